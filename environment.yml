@@ -1,0 +1,33 @@
+# Everything that builds, tests and lints onnxcut. `make` installs it into .env/.
+name: onnxcut
+channels:
+  - conda-forge
+dependencies:
+  - libonnx=1.22.0
+  - onnxruntime-cpp ==1.24.2 *_cpu
+  - libprotobuf=7.35.1
+  - re2=2025.11.05
+  - nlohmann_json=3.12.0
+  - cli11=2.7.2
+  - spdlog=1.17.0
+  - gtest=1.17.0
+  - gmock=1.17.0
+  - cxx-compiler=2.0.0
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - mold=2.40.4
+  - ccache=4.14
+  - clang-tools=22.1.0
+  - python=3.12
+  - pip
+  - pip:
+      - onnx==1.21.0 # the last release that installs the backend test models
+      - onnxruntime==1.24.2
+      - numpy==2.2.6
+      - pillow==11.3.0
+      - pytest==8.4.2
+      - pytest-xdist==3.8.0
+      - ruff==0.17.8
+      - mypy==2.5.0
+      - types-PyYAML
+      - types-protobuf
