@@ -1,0 +1,15 @@
+# onnxcut_layer(FOLDER [USES layer...] [LIBRARIES target...])
+# Makes the static library onnxcut_<last part of FOLDER> from the sources under FOLDER.
+function(onnxcut_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LIBRARIES")
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(TRANSFORM layer_USES PREPEND onnxcut_)
+  add_library(onnxcut_${name} STATIC ${sources})
+  target_include_directories(onnxcut_${name} PUBLIC
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}/passes>")
+  target_link_libraries(onnxcut_${name} PUBLIC ${layer_USES} PRIVATE ${layer_LIBRARIES})
+  # Weights that we compute must be the same bits on every machine.
+  target_compile_options(onnxcut_${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+  set_property(GLOBAL APPEND PROPERTY ONNXCUT_LAYERS onnxcut_${name})
+endfunction()

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+namespace onnxcut {
+
+/// Hears of this thread's long work for as long as it lives. The listener may throw to stop the work.
+class ProgressScope {
+ public:
+  using Listener = std::function<void(std::string_view stage, size_t done, size_t total)>;
+
+  explicit ProgressScope(Listener listener);
+  ProgressScope(const ProgressScope&) = delete;
+  ProgressScope& operator=(const ProgressScope&) = delete;
+  ~ProgressScope();
+
+ private:
+  Listener outer_;
+};
+
+/// Cheap enough to call once for each node: the listener hears at most twenty calls a second.
+void report_progress(std::string_view stage, size_t done, size_t total);
+
+}  // namespace onnxcut

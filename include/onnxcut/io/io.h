@@ -1,0 +1,19 @@
+#pragma once
+
+#include "onnxcut/ir/model.h"
+
+namespace onnxcut {
+
+/// Reads a model without reading its weights. Throws InputError. Only inputs and constants have facts yet.
+Model load(const std::string& path);
+/// Reads a serialized ModelProto.
+Model load_bytes(std::string bytes);
+/// Reads ONNX's text syntax.
+Model parse_text(std::string_view text);
+
+/// Writes the model with the shapes in its facts, all or nothing, and returns the size of the files in bytes.
+size_t save(const Model& model, const std::string& path);
+/// A serialized ModelProto with the weights inside. Throws RequestError past 2 GB.
+std::string serialize(const Model& model);
+
+}  // namespace onnxcut

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "onnxcut/rewrite/builder.h"
+
+namespace onnxcut {
+
+/// The operands of a NonMaxSuppression, all of static shape, some of whose boxes are only padding.
+struct NmsProblem {
+  Value* boxes = nullptr;            ///< float32 [batch, n, 4]
+  Value* scores = nullptr;           ///< float32 [batch, classes, n]
+  Value* valid = nullptr;            ///< bool, broadcastable to the scores; null where all are. Padding may hold NaN.
+  Value* iou_threshold = nullptr;    ///< Of one element; null is 0.
+  Value* score_threshold = nullptr;  ///< Of one element; null lets every valid box in, even at a score of -inf.
+  int64_t capacity = 0;              ///< The most boxes to select for each picture and class; at least 1.
+  bool center_boxes = false;
+  /// A finite number that no valid score is below, where one is proven. It makes the block smaller.
+  std::optional<float> score_floor;
+};
+
+struct NmsSelection {
+  Value* indices;  ///< int64 [batch, classes, capacity]: the operator's choices in its order, then any index in range.
+  Value* valid;    ///< bool, of the same shape: true for the choices.
+};
+
+/// NonMaxSuppression with a result of static shape.
+NmsSelection build_nms(Builder& build, const NmsProblem& problem);
+
+}  // namespace onnxcut

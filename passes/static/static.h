@@ -1,0 +1,32 @@
+#pragma once
+
+#include "onnxcut/rewrite/rewriter.h"
+
+namespace onnxcut {
+
+/// Capacities below the proven ones. Asking for any adds the output `overflow`, where it bites.
+struct StaticOptions {
+  std::optional<int64_t> max_detections;  ///< Rows out of the last NMS.
+  std::optional<int64_t> max_proposals;   ///< Rows out of each NMS that feeds another.
+  std::optional<int64_t> max_candidates;  ///< Rows into each NMS.
+};
+
+struct StaticReport {
+  /// An output whose axis of n rows now has `capacity`, with n in the output `count`.
+  struct PaddedOutput {
+    std::string name, count;
+    int64_t axis, capacity;
+  };
+  std::vector<PaddedOutput> outputs;
+  std::string overflow;  ///< The name of that output, if it was added.
+  bool changed = false;
+  std::vector<std::string> notes;  ///< For the summary.
+};
+
+/// Replaces every data-dependent shape by a fixed capacity and a count. `cleanup` are the rules that tidy the graph
+/// before and after; they must include folding. Throws RequestError with the node, the reason and the flags that
+/// would work, and the model is then in no useful state.
+StaticReport make_static(Model& model, const StaticOptions& options, const Rules& cleanup,
+                         const RewriteOptions& cleanup_options = {});
+
+}  // namespace onnxcut
