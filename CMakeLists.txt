@@ -36,6 +36,8 @@ onnxcut_layer(src/io USES ir LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::lib
 
 onnxcut_layer(src/ops USES ir)
 
+onnxcut_layer(src/data USES io)
+
 onnxcut_layer(src/infer USES io ops LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
 onnxcut_layer(src/eval USES io ops LIBRARIES onnxruntime::onnxruntime)

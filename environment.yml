@@ -10,6 +10,10 @@ dependencies:
   - nlohmann_json=3.12.0
   - cli11=2.7.2
   - spdlog=1.17.0
+  - miniz=3.1.1
+  - libpng=1.6.59
+  - libjpeg-turbo=3.2.0
+  - zlib=1.3.2
   - gtest=1.17.0
   - gmock=1.17.0
   - cxx-compiler=2.0.0
