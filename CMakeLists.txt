@@ -46,6 +46,8 @@ onnxcut_layer(src/rewrite USES infer eval)
 
 onnxcut_layer(passes/fold USES rewrite)
 
+onnxcut_layer(passes/simplify USES fold)
+
 if(ONNXCUT_TESTS)
   enable_testing()
   add_subdirectory(tests)
