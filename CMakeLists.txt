@@ -48,6 +48,8 @@ onnxcut_layer(passes/fold USES rewrite)
 
 onnxcut_layer(passes/simplify USES fold)
 
+onnxcut_layer(passes/nms USES rewrite)
+
 if(ONNXCUT_TESTS)
   enable_testing()
   add_subdirectory(tests)
