@@ -1,0 +1,74 @@
+#pragma once
+
+#include "onnxcut/base/style.h"
+#include "onnxcut/recipe/recipe.h"
+
+/// The whole of what `onnxcut MODEL` does, as a library call.
+namespace onnxcut {
+
+/// The command line's flags, spelled as there. Each is shorthand for a step.
+struct Job {
+  std::vector<std::string> input_shapes;  ///< NAME:1,3,640,640
+  std::vector<std::string> dims;          ///< batch=1
+  std::vector<std::string> inputs, outputs;
+  std::vector<std::string> tensor_types;  ///< NAME:float32:1,100,4
+  std::optional<Recipe> recipe;           ///< See `Catalog::find_recipe` and `Recipe::parse`.
+  Datum::Map settings;                    ///< See `parse_setting`.
+  bool make_static = false;
+  std::string target;
+  std::optional<int64_t> opset;
+  bool simplify = true;
+  bool freeze_inputs = false;
+  RewriteOptions rewrite;
+  std::optional<bool> verify;     ///< By default, only where post-processing is replaced.
+  std::vector<std::string> data;  ///< Inputs to verify with.
+};
+
+/// K=V, where V is JSON or else text.
+Datum::Entry parse_setting(std::string_view setting);
+
+/// The steps that the job stands for, validated.
+Plan make_plan(const Job& job, const Catalog& catalog);
+
+struct ModelSummary {
+  struct Port {
+    std::string name;
+    Type type;
+  };
+  std::string path;             ///< Empty for a model in memory.
+  std::optional<size_t> bytes;  ///< Of its files.
+  size_t operators = 0;         ///< Without Constants, with subgraphs.
+  std::map<std::string, size_t> operators_by_type;
+  std::vector<Port> inputs, outputs;
+};
+
+ModelSummary summarize(const Model& model);
+
+struct Verification {
+  bool verified = false;           ///< False where nothing could be compared. A difference is an error instead.
+  std::vector<std::string> lines;  ///< For the summary: what was compared, and what was not.
+  Datum details;                   ///< For --json.
+};
+
+struct JobReport {
+  ModelSummary before, after;
+  RunReport run;
+  std::optional<Verification> verification;
+  double seconds = 0;
+};
+
+/// Runs and verifies the job on a model in memory. Throws RequestError where the results differ.
+JobReport run_job(Model& model, const Job& job, const Catalog& catalog);
+
+/// Loads, runs, verifies and saves. Without an `output` it is a dry run.
+JobReport run_job(const std::string& input, const std::optional<std::string>& output, const Job& job,
+                  const Catalog& catalog);
+
+/// "model.onnx" gives "model.cut.onnx", beside it.
+std::string default_output_path(const std::string& input);
+
+/// The summary; `detailed` adds the steps and the rules that fired.
+std::string to_text(const JobReport& report, Style style = {}, bool detailed = false);
+Datum to_datum(const JobReport& report);
+
+}  // namespace onnxcut

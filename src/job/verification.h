@@ -1,0 +1,21 @@
+#pragma once
+
+#include "onnxcut/job/job.h"
+
+namespace onnxcut {
+
+/// Steps in a row that can be checked as one: a single step that changes results, or all the others up to the next.
+struct Stretch {
+  std::vector<std::string> steps;
+  Effect effect = Effect::KeepsResults;  ///< The strongest among them.
+  const Model* before = nullptr;         ///< Inferred, like `after`.
+  const Model* after = nullptr;
+  size_t rewrites = 0;
+  /// Runs the steps again on `model`, a clone of `before`, stopping the rules after `limit` rewrites.
+  std::function<RewriteReport(Model& model, size_t limit)> replay;
+};
+
+/// Throws RequestError where results differ.
+Verification verify_stretches(const std::vector<Stretch>& stretches, const Job& job);
+
+}  // namespace onnxcut
