@@ -1,0 +1,1 @@
+"""Makes real ONNX models to test and measure onnxcut on."""
