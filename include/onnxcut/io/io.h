@@ -7,7 +7,7 @@ namespace onnxcut {
 /// Reads a model without reading its weights. Throws InputError. Only inputs and constants have facts yet.
 Model load(const std::string& path);
 /// Reads a serialized ModelProto.
-Model load_bytes(std::string bytes);
+Model load_bytes(std::string_view bytes);
 /// Reads ONNX's text syntax.
 Model parse_text(std::string_view text);
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// What the reader accepts; docs/limits.md tells users.
+namespace onnxcut::limits {
+
+inline constexpr int64_t oldest_ir_version = 3;
+/// Outside these opsets, operators are passed through as they are.
+inline constexpr int64_t oldest_opset = 7, newest_opset = 27;
+inline constexpr size_t subgraph_depth = 100;
+inline constexpr size_t call_depth = 100;
+/// The nodes that one call of a function stands for.
+inline constexpr size_t nodes_per_call = 10'000'000;
+/// Protobuf's own limit on a message.
+inline constexpr size_t message_bytes = (size_t{1} << 31) - 1;
+
+}  // namespace onnxcut::limits

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "onnxcut/ir/graph.h"
+
+namespace onnxcut {
+
+/// Hands out names that differ from each other, in constant time each.
+class NameSet {
+ public:
+  /// Whether the name was free. It must outlive the set.
+  bool claim(std::string_view name);
+  /// `stem`, or else the first free one of stem_1, stem_2 and so on.
+  std::string_view claim_like(std::string_view stem);
+
+  size_t size() const { return claimed_.size(); }
+  /// Frees all but the first `count` names.
+  void truncate(size_t count);
+
+ private:
+  std::unordered_set<std::string_view> taken_;
+  std::vector<std::string_view> claimed_;
+  std::deque<std::string> made_;
+  std::unordered_map<std::string, size_t> last_suffix_;
+};
+
+/// An output as it is written.
+struct NamedOutput {
+  std::string_view name;
+  bool needs_identity = false;
+};
+
+/// The names that values are saved under. No graph shares one with a graph around it.
+class ValueNames {
+ public:
+  /// Names the values of one graph for as long as it lives. Graphs are entered from the outside in.
+  class Scope {
+   public:
+    /// Where `is_interface`, callers know the inputs and outputs by name, and a clash among them is a RequestError.
+    Scope(ValueNames& names, const Graph& graph, const std::vector<Node*>& nodes, bool is_interface);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { names_.set_.truncate(outer_count_); }
+
+    const std::vector<NamedOutput>& outputs() const { return outputs_; }
+    /// Whether the value is written under the name of an output.
+    bool is_output(const Value* value) const;
+
+   private:
+    void name_outputs(const Graph& graph, bool is_interface);
+
+    ValueNames& names_;
+    size_t outer_count_;
+    std::vector<NamedOutput> outputs_;
+    std::unordered_map<std::string_view, const Value*> output_values_;
+  };
+
+  /// Empty for an omitted input or output.
+  std::string_view of(const Value* value) const;
+
+ private:
+  void assign(const Value* value, std::string_view name);
+
+  NameSet set_;
+  std::vector<std::string_view> by_id_;
+};
+
+/// A name for each node: its own where it is the first to bear it. Unnamed nodes stay so.
+std::vector<std::string> unique_node_names(const std::vector<Node*>& nodes);
+
+}  // namespace onnxcut

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace onnxcut {
+
+/// A file that appears under its name whole, or not at all. Every failure is an InputError.
+class PendingFile {
+ public:
+  explicit PendingFile(std::string path);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  /// Several threads may write at once.
+  void write(size_t offset, std::string_view bytes) const;
+  /// Replaces whatever has the name; a link is replaced, not followed.
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_, temporary_;
+  int descriptor_ = -1;
+  bool has_temporary_name_ = false;
+};
+
+/// Writes a whole file in that way.
+void write_file(const std::string& path, std::string_view contents);
+
+}  // namespace onnxcut

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "onnxcut/base/mapped_file.h"
+#include "onnxcut/tensor/tensor.h"
+
+namespace onnxcut {
+
+/// Where the bytes of a model that is being read lie: in memory, or in a file and the data files beside it.
+class Source {
+ public:
+  Source() = default;
+  explicit Source(std::shared_ptr<const MappedFile> file) : file_(std::move(file)) {}
+
+  /// Null for a model in memory.
+  const std::shared_ptr<const MappedFile>& file() const { return file_; }
+  /// The paths of the data files that have been opened.
+  std::vector<std::string> data_files() const;
+
+  /// A tensor of bytes that lie in the model.
+  Tensor tensor(DType dtype, Ints shape, std::string_view bytes) const;
+  /// Throws InputError where the data file is missing, short, or outside the model's folder.
+  Tensor external_tensor(DType dtype, Ints shape, const std::string& location, uint64_t offset);
+
+  /// Notes that reading has gone over these bytes, and now and then gives back the pages that it touched.
+  void passed(std::string_view bytes);
+
+ private:
+  std::shared_ptr<const MappedFile> file_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> data_files_;
+  size_t passed_ = 0;
+};
+
+}  // namespace onnxcut

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "onnxcut/ir/model.h"
+
+namespace onnxcut {
+
+/// Throws InputError for a model that no pass could work on: one with a cycle, or with functions that never end.
+void validate(const Model& model);
+
+}  // namespace onnxcut
