@@ -54,8 +54,12 @@ class Session:
         return time.thread_time() - start
 
 
+def same_form(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
+    return (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+
+
 def close(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
-    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+    if not same_form(expected, actual):
         return False
     if expected.dtype.kind != "f":
         return np.array_equal(expected, actual)
@@ -127,6 +131,19 @@ class Model:
         return cases
 
     @cached_property
+    def is_chaotic(self) -> bool:
+        """Whether the last bit of the inputs moves the outputs past the tolerance, as with a vocoder's phase."""
+        if self.is_detector or not self.cases:
+            return False
+        feeds, expected = self.cases[0]
+        nudged = {name: np.nextafter(value, 2 * value) for name, value in feeds.items() if value.dtype.kind == "f"}
+        return not all(close(expected[name], value) for name, value in Session(self.path)(feeds | nudged).items())
+
+    @property
+    def caveat(self) -> str:
+        return " (no sample inputs)" if not self.cases else " (only shapes compared)" * self.is_chaotic
+
+    @cached_property
     def cut_cases(self) -> list[tuple[Tensors, Tensors]]:
         model, name = onnx.load(self.path), self.middle_tensor
         model.graph.output.add(name=name)
@@ -150,7 +167,8 @@ class Model:
             rows = [count for pair in pairs if (count := unmatched_detections(*pair))]
             # Rounding may tip a borderline box over a threshold, on one picture.
             return ("wrong", f"detections differ on {len(rows)} pictures") if len(rows) > 1 or sum(rows) > 2 else None
-        differing = [name for expected, actual in pairs for name in expected if not close(expected[name], actual[name])]
+        same = same_form if self.is_chaotic else close
+        differing = [name for expected, actual in pairs for name in expected if not same(expected[name], actual[name])]
         return ("wrong", f"output {differing[0]} differs") if differing else None
 
     @cached_property

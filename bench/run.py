@@ -68,8 +68,8 @@ def run_job(job: str, tools: list[str], paths: list[Path], args: argparse.Namesp
     for model in map(Model, paths):
         if job == "static" and not model.is_detector:
             continue
-        unchecked = args.check and job != "inspect" and not model.cases
-        rows.append(row := Row(model.path.stem + " (no sample inputs)" * unchecked, model.nodes))
+        caveat = model.caveat if args.check and job != "inspect" else ""
+        rows.append(row := Row(model.path.stem + caveat, model.nodes))
         for tool in tools:
             row.outcomes[tool] = outcome = attempt(job, tool, model, args)
             seconds = f"{outcome.cost.seconds:.3f} s" if outcome.cost else ""
