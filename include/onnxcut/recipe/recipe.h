@@ -30,6 +30,9 @@ struct Catalog {
   Recipe find_recipe(const std::string& name_or_path, const std::string& folder = {}) const;
 };
 
+/// The step that stands for another recipe's steps. Planning expands it, where a catalog lists it.
+Step include_step();
+
 /// One step, ready to run.
 struct PlannedStep {
   const Step* step = nullptr;
@@ -38,6 +41,9 @@ struct PlannedStep {
   std::string folder;
 };
 using Plan = std::vector<PlannedStep>;
+
+inline constexpr size_t max_plan_steps = 10'000;
+inline constexpr size_t max_include_depth = 16;
 
 /// Fills in parameters, expands includes and validates everything; throws InputError with the file, the step and the
 /// key. Each setting overrides the parameter of its name in every recipe that has one. The catalog must outlive it.
@@ -55,12 +61,12 @@ struct RunReport {
   std::vector<std::string> notes;
 };
 
+void add_to(RewriteReport& sum, const RewriteReport& more);
+
 struct RunOptions {
   RewriteOptions rewrite;  ///< Its limit counts over all steps.
   /// Runs only the steps from `first` up to, but not including, `last`.
   size_t first = 0, last = SIZE_MAX;
-  /// Hears of each step when it is done, by its place in the plan.
-  std::function<void(size_t index, const StepReport& report)> after_step;
 };
 
 /// Leaves the model inferred. After an error it is in no useful state.

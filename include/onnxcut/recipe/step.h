@@ -17,6 +17,7 @@ enum class Kind : uint8_t {
   Integers,
   Numbers,
   Texts,
+  Rules,    ///< Names of the simplifier's rules.
   Tensor,   ///< A selector that must match one tensor.
   Tensors,  ///< Selectors.
   Node,     ///< A selector that must match one node.
@@ -33,6 +34,7 @@ struct Parameter {
   std::vector<std::string> choices;  ///< The texts that it may be; none means any.
   std::optional<double> minimum, maximum;
   bool by_name = false;  ///< It takes an object, whose entries are each of this kind.
+  bool keys_are_tensors = false;  ///< The keys of that object name tensors, which an earlier simplify must keep.
 };
 
 /// A step's arguments, already checked against its parameters, with defaults filled in. A null counts as absent.
@@ -68,6 +70,8 @@ enum class Effect : uint8_t {
   ReplacesPostProcessing,  ///< The same detections, perhaps padded and counted. It turns verification on.
   ChangesResults,          ///< On purpose; or it changes which inputs and outputs there are.
 };
+
+std::string_view to_string(Effect effect);
 
 /// What a running step works on and reports to. Its selectors throw, naming the key, where they match too few or many.
 class StepContext {

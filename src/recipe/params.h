@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+
+#include "onnxcut/recipe/datum.h"
+
+namespace onnxcut {
+
+/// The values of one recipe's parameters.
+class Params {
+ public:
+  /// `budget` is how many more bytes all expansions may make, so that a short recipe cannot fill the memory.
+  Params(const Datum* defaults, std::string folder, size_t& budget);
+
+  std::vector<std::string> names() const;
+  /// Overrides a default with a value whose paths start at `folder`. False where there is no such parameter.
+  bool set(const std::string& name, const Datum& value, const std::string& folder);
+
+  /// "${name}" alone becomes the value, whatever its type; inside other text it becomes text. "$${" is a plain "${".
+  Datum expand(const Datum& written) const;
+  /// Where a path that is written so starts: at whoever gave it.
+  const std::string& folder_of(const Datum& written) const;
+
+  void spend(size_t bytes) const;
+  void spend_on(const Datum& datum) const;
+
+ private:
+  struct Param {
+    Datum value;
+    std::string folder;
+  };
+  const Param& find(const std::string& name) const;
+  std::string expand_text(std::string_view text) const;
+
+  std::map<std::string, Param> params_;
+  std::string folder_;
+  size_t* budget_;
+};
+
+inline constexpr size_t max_expanded_bytes = size_t{64} << 20;
+
+}  // namespace onnxcut

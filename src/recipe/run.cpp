@@ -1,0 +1,136 @@
+#include <chrono>
+
+#include "onnxcut/base/messages.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/recipe/recipe.h"
+#include "onnxcut/recipe/select.h"
+#include "recipe/pins.h"
+
+namespace onnxcut {
+namespace {
+
+/// Makes each output's value bear the output's name, so that a step need not tell the two apart.
+void name_outputs(Graph& graph) {
+  const std::vector<bool> needs_identity = graph.outputs_needing_identity();
+  for (size_t i = 0; i < needs_identity.size(); ++i) {
+    Value* value = graph.outputs()[i];
+    const std::string& name = graph.ports()[i].name;
+    if (value->name == name && !needs_identity[i]) continue;
+    if (needs_identity[i] || !value->name.empty()) {
+      Value* copy = graph.add_node(Op::Identity, {value}).output();
+      copy->facts = value->facts;
+      graph.set_output(i, copy);
+    }
+    graph.outputs()[i]->name = name;
+  }
+}
+
+/// Takes those Identity nodes away again, where the step has left them as they were.
+void unname_outputs(Graph& graph, const Values& before, const Values& named) {
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (named[i] == before[i] || named[i]->is_removed() || !named[i]->producer_if(Op::Identity)) continue;
+    Node& identity = *named[i]->producer();
+    named[i]->replace_uses_with(identity.input(0));
+    graph.remove(identity);
+  }
+}
+
+class Context final : public StepContext {
+ public:
+  Effect effect;
+
+  Context(Model& model, std::span<const PlannedStep> steps, const Catalog& catalog, const RewriteOptions& options,
+          RunReport& report)
+      : effect(steps.front().step->effect), model_(model), steps_(steps), catalog_(catalog), options_(options), report_(report) {}
+
+  Model& model() const override { return model_; }
+  const std::string& folder() const override { return planned().folder; }
+
+  Value* tensor(std::string_view key) const override { return select(key, &Selection::tensor); }
+  Values tensors(std::string_view key) const override {
+    return planned().arguments.has(key) ? select(key, &Selection::tensors) : Values{};
+  }
+  Node& node(std::string_view key) const override { return select(key, &Selection::node); }
+  std::vector<Node*> nodes(std::string_view key) const override {
+    return planned().arguments.has(key) ? select(key, &Selection::nodes) : std::vector<Node*>{};
+  }
+
+  const Rules& rules() const override { return catalog_.rules; }
+
+  RewriteOptions rewrite_options() const override {
+    RewriteOptions options = options_;
+    if (options.limit != SIZE_MAX) options.limit -= std::min(options.limit, report_.rewrites.total);
+    return options;
+  }
+
+  RewriteReport rewrite(const Rules& rules, const RewriteOptions& options) override {
+    Pins pins(model_, steps_.subspan(1));
+    RewriteReport done = onnxcut::rewrite(model_, rules, options);
+    pins.release();
+    add_to(report_.rewrites, done);
+    return done;
+  }
+
+  void note(std::string text) override { report_.notes.push_back(std::move(text)); }
+  void set_effect(Effect actual) override { effect = actual; }
+
+ private:
+  const PlannedStep& planned() const { return steps_.front(); }
+
+  template <class Result>
+  Result select(std::string_view key, Result (Selection::*find)(const Datum&) const) const {
+    const Datum& selectors = planned().arguments.datum(key);
+    const Selection selection(model_.graph());
+    return in_place(planned().place.empty() ? "" : quote(key), [&]() -> Result { return (selection.*find)(selectors); });
+  }
+
+  Model& model_;
+  std::span<const PlannedStep> steps_;  // this one and all that follow
+  const Catalog& catalog_;
+  const RewriteOptions& options_;
+  RunReport& report_;
+};
+
+/// Runs a step that edits the graph by hand, and refuses a result whose shapes no longer fit.
+void run_edit(const PlannedStep& planned, Context& context) {
+  Model& model = context.model();
+  Graph& graph = model.graph();
+  const bool was_sound = !infer_shapes(model);
+  const Values before = graph.outputs();
+  name_outputs(graph);
+  const Values named = graph.outputs();
+  planned.step->run(planned.arguments, context);
+  unname_outputs(model.graph(), before, named);
+  if (const auto conflict = infer_shapes(model); conflict && was_sound) {
+    throw RequestError(describe(*conflict->node), " could no longer run: ", conflict->reason);
+  }
+}
+
+}  // namespace
+
+void add_to(RewriteReport& sum, const RewriteReport& more) {
+  for (const auto& [rule, count] : more.applied) sum.applied[rule] += count;
+  sum.total += more.total;
+  if (!more.last.empty()) sum.last = more.last;
+  // Each run meets the same rewrites that it cannot afford.
+  sum.over_budget = std::max(sum.over_budget, more.over_budget);
+}
+
+RunReport run_plan(Model& model, const Plan& plan, const Catalog& catalog, const RunOptions& options) {
+  RunReport report;
+  for (size_t index = options.first; index < std::min(options.last, plan.size()); ++index) {
+    const auto start = std::chrono::steady_clock::now();
+    const PlannedStep& planned = plan[index];
+    Context context(model, std::span(plan).subspan(index), catalog, options.rewrite, report);
+    in_place(planned.place, [&] {
+      if (!planned.step->infers) return run_edit(planned, context);
+      planned.step->run(planned.arguments, context);
+    });
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    report.steps.push_back({planned.step->name, context.effect, taken.count()});
+  }
+  if (report.steps.empty()) infer_shapes(model);
+  return report;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "onnxcut/recipe/recipe.h"
+
+namespace onnxcut {
+
+/// Such as "a list of numbers", for messages and the reference.
+std::string describe(const Parameter& parameter);
+
+bool is_selector(Kind kind);
+
+/// The argument in the form that `Arguments` reads, its paths starting at `folder`. Throws InputError.
+Datum validate(const Parameter& parameter, const Datum& argument, const Catalog& catalog, const std::string& folder);
+
+/// Throws InputError unless `object` is an object that has none but these keys.
+const Datum::Map& check_keys(const Datum& object, const std::vector<std::string>& keys);
+
+/// A value for a message, cut short where it is long.
+std::string excerpt(const Datum& datum);
+
+/// `path` as it is seen from the current folder.
+std::string resolve_path(const std::string& folder, const std::string& path);
+
+}  // namespace onnxcut
