@@ -1,18 +1,17 @@
 #pragma once
 
-#include "onnxcut/recipe/step.h"
+#include "onnxcut/recipe/recipe.h"
 
 /// The built-in steps, by topic. catalog.cpp lists them in the order of the reference page.
 namespace onnxcut {
 
 Steps cutting_steps();
 
-Steps interface_steps();
-
-Steps editing_steps();
+Steps shaping_steps();
 
 Steps simplifying_steps();
 
-Steps checking_steps();
+/// The files of recipes/, which the build compiles in.
+std::vector<BuiltinRecipe> builtin_recipes();
 
 }  // namespace onnxcut

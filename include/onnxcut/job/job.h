@@ -20,7 +20,7 @@ struct Job {
   bool simplify = true;
   bool freeze_inputs = false;
   RewriteOptions rewrite;
-  std::optional<bool> verify;     ///< By default, only where post-processing is replaced.
+  std::optional<bool> verify;     ///< By default, where post-processing is replaced or data is given.
   std::vector<std::string> data;  ///< Inputs to verify with.
 };
 
@@ -65,7 +65,7 @@ JobReport run_job(const std::string& input, const std::optional<std::string>& ou
                   const Catalog& catalog);
 
 /// "model.onnx" gives "model.cut.onnx", beside it.
-std::string default_output_path(const std::string& input);
+std::string default_output_path(const std::string& input, std::string_view part = "cut");
 
 /// The summary; `detailed` adds the steps and the rules that fired.
 std::string to_text(const JobReport& report, Style style = {}, bool detailed = false);

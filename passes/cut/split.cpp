@@ -1,0 +1,61 @@
+#include <algorithm>
+
+#include "cut/reach.h"
+#include "onnxcut/base/messages.h"
+#include "onnxcut/ops/traits.h"
+#include "onnxcut/passes/cut.h"
+
+namespace onnxcut {
+namespace {
+
+/// The values that a part cannot work out for itself from constants.
+ValueSet varying_values(const Graph& graph) {
+  Values starts = graph.inputs();
+  std::erase_if(starts, [](const Value* input) { return !is_fed(input); });
+  for (const Node* node : graph.nodes()) {
+    if (!is_deterministic(*node)) std::ranges::copy(node->outputs(), std::back_inserter(starts));
+  }
+  return downstream_of(graph, starts);
+}
+
+}  // namespace
+
+SplitPoints prepare_split(Model& model, const Values& at) {
+  Graph& graph = model.graph();
+  const ValueSet asked(at.begin(), at.end());
+  for (const Node* node : graph.nodes()) {
+    for (Value* output : node->outputs()) {
+      if (output && !asked.contains(output)) freeze_if_known(output);
+    }
+  }
+
+  // The head computes every output of its nodes, whether `at` needs it or not.
+  const ValueSet needed_by_head = upstream_of(at);
+  const ValueSet varying = varying_values(graph);
+  Values made_by_head;
+  for (const Node* node : graph.nodes()) {
+    if (std::ranges::none_of(node->outputs(), [&](Value* output) { return needed_by_head.contains(output); })) continue;
+    for (Value* output : node->outputs()) {
+      if (varying.contains(output) || asked.contains(output)) made_by_head.push_back(output);
+    }
+  }
+  for (const Value* tensor : at) {
+    if (!tensor->producer()) throw RequestError(quote(tensor->name), " is an input or a constant: nothing comes before it");
+  }
+  const ValueSet in_head(made_by_head.begin(), made_by_head.end());
+
+  SplitPoints points{.head_outputs = at, .tail_outputs = graph.outputs()};
+  std::erase_if(points.tail_outputs, [&](const Value* output) { return in_head.contains(output); });
+  if (points.tail_outputs.empty()) throw RequestError("nothing comes after ", quote_some(names_of(at)));
+  const ValueSet needed_by_tail = upstream_of(points.tail_outputs, in_head);
+  for (Value* value : made_by_head) {
+    if (!asked.contains(value) && (value->is_output() || needed_by_tail.contains(value))) points.head_outputs.push_back(value);
+  }
+  const auto is_needed = [&](const Value* value) { return needed_by_tail.contains(value); };
+  std::ranges::copy_if(points.head_outputs, std::back_inserter(points.tail_inputs), is_needed);
+  std::ranges::copy_if(graph.inputs(), std::back_inserter(points.tail_inputs),
+                       [&](const Value* input) { return is_fed(input) && is_needed(input); });
+  return points;
+}
+
+}  // namespace onnxcut

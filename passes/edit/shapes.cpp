@@ -1,0 +1,110 @@
+#include "onnxcut/passes/shapes.h"
+
+#include <algorithm>
+
+#include "onnxcut/base/messages.h"
+
+namespace onnxcut {
+namespace {
+
+std::vector<Dim> named_input_symbols(const Model& model) {
+  std::vector<Dim> symbols;
+  for (const Value* input : model.graph().inputs()) {
+    for (const Dim& dim : input->declared.shape.value_or(Shape{})) {
+      if (dim.symbol() && !dim.symbol()->name.empty() && std::ranges::count(symbols, dim) == 0) symbols.push_back(dim);
+    }
+  }
+  return symbols;
+}
+
+/// Visits what is declared for every output and inner tensor; `vouched` says that it is the user's own word.
+void for_each_declared(Model& model, const std::function<void(Type& type, bool vouched)>& visit) {
+  for (Graph* graph : model.graph().all_graphs()) {
+    for (size_t i = 0; i < graph->ports().size(); ++i) visit(graph->port(i).declared, graph->outputs()[i]->vouched);
+    if (graph->owner()) {
+      for (Value* input : graph->inputs()) visit(input->declared, input->vouched);
+    }
+    for (const Node* node : graph->nodes()) {
+      for (Value* output : node->outputs()) {
+        if (output) visit(output->declared, output->vouched);
+      }
+    }
+  }
+}
+
+bool has_default(const Value* input) { return input->initializer() || !input->sparse.empty(); }
+
+}  // namespace
+
+Dim input_symbol(const Model& model, const std::string& name) {
+  for (const Dim& dim : named_input_symbols(model)) {
+    if (dim.symbol()->name == name) return dim;
+  }
+  return Dim(Symbol{Origin::Input, name});
+}
+
+std::vector<std::string> input_symbol_names(const Model& model) {
+  std::vector<std::string> names;
+  for (const Dim& dim : named_input_symbols(model)) names.push_back(dim.symbol()->name);
+  return names;
+}
+
+bool set_input_shape(Model& model, Value* input, const Shape& shape) {
+  Type& type = input->declared;
+  const std::string now = cat(quote(input->name), " is ", printable(to_string(type)));
+  if (!type.other.empty()) throw InputError(quote(input->name), " is no tensor, so it has no shape");
+  if (type.shape && type.shape->size() != shape.size()) {
+    throw InputError(now, ", so it takes ", count_of(type.shape->size(), "size"), ", not ", shape.size());
+  }
+  if (input->initializer() && constants(shape).value_or(input->initializer()->shape()) != input->initializer()->shape()) {
+    throw InputError(now, ", and its default value would not fit another shape");
+  }
+  bool changes_fixed_size = false;
+  for (size_t axis = 0; type.shape && axis < shape.size(); ++axis) {
+    changes_fixed_size |= (*type.shape)[axis].is_constant() && (*type.shape)[axis] != shape[axis];
+  }
+  if (changes_fixed_size) forget_declared_sizes(model);
+  type.shape = shape;
+  input->facts = {type};
+  return changes_fixed_size;
+}
+
+void set_dim(Model& model, const std::string& name, const Dim& size) {
+  const std::vector<std::string> names = input_symbol_names(model);
+  if (std::ranges::count(names, name) == 0) {
+    throw InputError("no input has a dimension named ", quote(name),
+                     names.empty() ? "; none has a name, so use --input-shape" : suggest(name, names));
+  }
+  const auto substitute = [&](Type& type, bool /*vouched*/) {
+    if (!type.shape) return;
+    for (Dim& dim : *type.shape) {
+      dim = dim.substitute([&](const Dim& symbol) { return symbol.symbol()->name == name ? size : symbol; });
+    }
+  };
+  for (Value* input : model.graph().inputs()) substitute(input->declared, true);
+  for_each_declared(model, substitute);
+}
+
+void forget_declared_sizes(Model& model) {
+  for_each_declared(model, [](Type& type, bool vouched) {
+    if (vouched || !type.shape) return;
+    for (Dim& dim : *type.shape) {
+      if (dim.is_constant()) dim = Dim(Symbol{});
+    }
+  });
+}
+
+Values overridable_inputs(const Model& model) {
+  Values inputs;
+  if (model.ir_version >= 4) std::ranges::copy_if(model.graph().inputs(), std::back_inserter(inputs), has_default);
+  return inputs;
+}
+
+size_t freeze_inputs(Model& model) {
+  Values inputs = model.graph().inputs();
+  const size_t count = std::erase_if(inputs, has_default);
+  model.graph().set_inputs(inputs);
+  return count;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,31 @@
+#include "onnxcut/catalog.h"
+
+#include "simplify/simplify.h"
+#include "steps/steps.h"
+
+namespace onnxcut {
+namespace {
+
+Steps builtin_steps() {
+  const std::vector<Steps> topics = {
+      cutting_steps(),
+
+      shaping_steps(),
+
+      simplifying_steps(),
+
+      {include_step()},
+  };
+  Steps steps;
+  for (const Steps& topic : topics) steps.insert(steps.end(), topic.begin(), topic.end());
+  return steps;
+}
+
+}  // namespace
+
+const Catalog& builtin_catalog() {
+  static const Catalog catalog{builtin_steps(), simplify_rules(), builtin_recipes()};
+  return catalog;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,73 @@
+#include "job/advice.h"
+
+#include <algorithm>
+
+#include "onnxcut/base/messages.h"
+#include "onnxcut/passes/shapes.h"
+
+namespace onnxcut {
+namespace {
+
+bool has_size_from(const Value* value, Origin origin) {
+  return value->shape() && std::ranges::any_of(*value->shape(), [origin](const Dim& dim) { return dim.depends_on(origin); });
+}
+
+std::string on_data_dependence(const Graph& graph, const std::vector<Node*>& nodes) {
+  std::map<std::string_view, size_t> counts;
+  for (const Node* node : nodes) {
+    if (node->is({Op::NonZero, Op::Compress, Op::Unique})) ++counts[node->op_type()];
+  }
+  std::vector<std::string> signs;
+  for (const auto& [type, count] : counts) signs.push_back(cat(count, ' ', type));
+  const size_t outputs = std::ranges::count_if(graph.outputs(), [](Value* value) { return has_size_from(value, Origin::Data); });
+  if (outputs > 0) signs.push_back(count_of(outputs, "output"));
+  if (signs.empty()) return {};
+  return cat("Some shapes depend on the data (", join(signs), "), which most converters refuse; --static fixes them.");
+}
+
+std::string on_dynamic_inputs(const Model& model) {
+  for (const Value* input : model.graph().inputs()) {
+    if (input->initializer() || !has_size_from(input, Origin::Input)) continue;
+    const std::vector<std::string> names = input_symbol_names(model);
+    return cat("The input ", quote(input->name), " has dynamic sizes; --input-shape",
+               names.empty() ? "" : " or --dim " + shell_word(names.front() + "=N"), " fixes them, and more can then be folded.");
+  }
+  return {};
+}
+
+std::string on_overridable_inputs(const Model& model) {
+  const size_t count = overridable_inputs(model).size();
+  if (count == 0) return {};
+  return cat("Left ", count_of(count, "initializer"), " alone that the model also lists among its inputs, ",
+             "where a caller may override them; --freeze-inputs makes them constants.");
+}
+
+std::string on_unknown_operators(const Model& model, const std::vector<Node*>& nodes) {
+  std::set<std::string> types;
+  for (const Node* node : nodes) {
+    if (node->op() != Op::Other || model.function_of(*node)) continue;
+    const OperatorId id = node->operator_id();
+    types.insert(id.domain.empty() ? id.type : cat(id.domain, '.', id.type));
+  }
+  if (types.empty()) return {};
+  return cat("Passed through operators that onnxcut does not know: ", quote_some({types.begin(), types.end()}),
+             "; --tensor-type gives the shapes that follow them.");
+}
+
+std::string on_budget(size_t count) {
+  if (count == 0) return {};
+  return cat("Left ", count_of(count, "constant expression"), " unfolded, since the file would have grown too much.");
+}
+
+}  // namespace
+
+std::vector<std::string> advice_for(const Model& model, const RunReport& run) {
+  const std::vector<Node*> nodes = model.graph().all_nodes();
+  std::vector<std::string> advice{on_data_dependence(model.graph(), nodes), on_dynamic_inputs(model),
+                                  on_overridable_inputs(model), on_unknown_operators(model, nodes),
+                                  on_budget(run.rewrites.over_budget)};
+  std::erase(advice, "");
+  return advice;
+}
+
+}  // namespace onnxcut

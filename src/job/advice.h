@@ -1,0 +1,10 @@
+#pragma once
+
+#include "onnxcut/recipe/recipe.h"
+
+namespace onnxcut {
+
+/// What a run has left alone that the user may care about, each with the flag that changes it.
+std::vector<std::string> advice_for(const Model& model, const RunReport& run);
+
+}  // namespace onnxcut

@@ -1,0 +1,118 @@
+// What each flag is shorthand for.
+#include <algorithm>
+
+#include "onnxcut/base/messages.h"
+#include "onnxcut/job/job.h"
+
+namespace onnxcut {
+namespace {
+
+using Map = Datum::Map;
+
+/// A recipe that gives its steps no place in messages, since the user wrote no file.
+Recipe recipe_of(Datum::List steps) { return {{}, {}, Map{{"steps", std::move(steps)}}}; }
+
+/// So that a name is not taken for a recipe's parameter.
+std::string literal(std::string text) {
+  for (size_t at = text.find("${"); at != std::string::npos; at = text.find("${", at + 3)) text.insert(at, "$");
+  return text;
+}
+
+Datum literals(const std::vector<std::string>& names) {
+  Datum::List list;
+  for (const std::string& name : names) list.emplace_back(literal(name));
+  return list;
+}
+
+Datum::Entry split_at(const std::string& text, size_t place) {
+  return {literal(text.substr(0, place)), literal(text.substr(place + 1))};
+}
+
+Datum set_shape_step(const Job& job) {
+  Map inputs;
+  for (const std::string& text : job.input_shapes) {
+    const size_t colon = text.rfind(':');
+    inputs.push_back(colon == std::string::npos ? Datum::Entry{"", literal(text)} : split_at(text, colon));
+  }
+  Map dims;
+  for (const std::string& text : job.dims) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos) throw InputError("--dim takes NAME=SIZE, such as batch=1, not ", quote(text));
+    dims.push_back(split_at(text, equals));
+  }
+  return Map{{"step", "set_shape"}, {"inputs", inputs}, {"dims", dims}};
+}
+
+/// NAME:TYPE:SIZES or NAME:TYPE, where the name may hold colons.
+Datum::Entry split_tensor_type(const std::string& text) {
+  size_t colon = text.rfind(':');
+  if (colon != std::string::npos && colon > 0 && !parse_dtype(text.substr(colon + 1))) colon = text.rfind(':', colon - 1);
+  if (colon == std::string::npos || colon == 0) {
+    throw InputError("--tensor-type takes NAME:TYPE:SIZES, such as boxes:float32:1,100,4, not ", quote(text));
+  }
+  return split_at(text, colon);
+}
+
+Datum cut_step(const Job& job) {
+  Map step{{"step", "cut"}, {"inputs", literals(job.inputs)}, {"outputs", literals(job.outputs)}};
+  Map types;
+  std::ranges::transform(job.tensor_types, std::back_inserter(types), split_tensor_type);
+  if (!types.empty()) step.push_back({"types", types});
+  return step;
+}
+
+Recipe unplaced(Recipe recipe) {
+  recipe.origin.clear();
+  return recipe;
+}
+
+Recipe target_recipe(const std::string& target, const Catalog& catalog) {
+  const std::vector<std::string> targets{"onnxruntime", "openvino", "tflite", "tensorrt", "npu"};
+  if (std::ranges::count(targets, target) == 0) throw InputError("there is no target ", quote(target), suggest(target, targets));
+  return catalog.find_recipe(target);
+}
+
+std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
+  Datum::List first;
+  if (job.freeze_inputs) first.emplace_back(Map{{"step", "freeze_inputs"}});
+  if (!job.input_shapes.empty() || !job.dims.empty()) first.push_back(set_shape_step(job));
+  if (!job.inputs.empty() || !job.outputs.empty() || !job.tensor_types.empty()) first.push_back(cut_step(job));
+  if (job.opset) first.emplace_back(Map{{"step", "opset"}, {"version", *job.opset}});
+
+  std::vector<Recipe> recipes{recipe_of(first)};
+  if (job.recipe) recipes.push_back(*job.recipe);
+  if (job.make_static || !job.target.empty()) recipes.push_back(unplaced(catalog.find_recipe("static")));
+  if (!job.target.empty()) recipes.push_back(target_recipe(job.target, catalog));
+  // Planned even where it will not run, so that the names given to --skip are checked.
+  const Datum simplify = Map{{"step", "simplify"}, {"skip", literals({job.rewrite.skip.begin(), job.rewrite.skip.end()})}};
+  recipes.push_back(recipe_of({simplify}));
+  return recipes;
+}
+
+}  // namespace
+
+Datum::Entry parse_setting(std::string_view setting) {
+  const size_t equals = setting.find('=');
+  if (equals == std::string_view::npos) throw InputError("--set takes NAME=VALUE, not ", quote(setting));
+  const std::string name(setting.substr(0, equals));
+  const std::string value(setting.substr(equals + 1));
+  for (const std::string& json : {value, value.find(',') == std::string::npos ? value : '[' + value + ']'}) {
+    try {
+      return {name, parse_json(json)};
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is text
+    }
+  }
+  return {name, value};
+}
+
+Plan make_plan(const Job& job, const Catalog& catalog) {
+  Plan plan = make_plan(recipes_of(job, catalog), catalog, job.settings);
+  // A recipe that ends by simplifying has its own say in how.
+  const auto last_of_recipes = std::ranges::find_if(plan.rbegin() + 1, plan.rend(), [](const PlannedStep& planned) {
+    return planned.step->name != "assert";
+  });
+  if (!job.simplify || (last_of_recipes != plan.rend() && last_of_recipes->step->name == "simplify")) plan.pop_back();
+  return plan;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,116 @@
+#include "onnxcut/job/job.h"
+
+#include <strings.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+
+#include "job/advice.h"
+#include "job/verification.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/io/io.h"
+
+namespace onnxcut {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+size_t size_of_files(const std::vector<std::string>& paths) {
+  size_t bytes = 0;
+  for (const std::string& path : paths) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) == 0) bytes += status.st_size;
+  }
+  return bytes;
+}
+
+Effect effect_of(const PlannedStep& planned) { return planned.step->effect; }
+
+size_t end_of_stretch(const Plan& plan, size_t first) {
+  const auto changes_results = [&plan](size_t index) { return effect_of(plan[index]) == Effect::ChangesResults; };
+  size_t last = first + 1;
+  while (!changes_results(first) && last < plan.size() && !changes_results(last)) ++last;
+  return last;
+}
+
+/// Runs the plan a stretch at a time, and keeps the model as it was between them to compare.
+void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, JobReport& report) {
+  std::deque<Model> snapshots;
+  infer_shapes(snapshots.emplace_back(model.clone()));
+  std::vector<Stretch> stretches;
+  for (size_t first = 0; first < plan.size();) {
+    const RunOptions options{job.rewrite, first, end_of_stretch(plan, first)};
+    const RunReport run = run_plan(model, plan, catalog, options);
+    first = options.last;
+
+    Stretch& stretch = stretches.emplace_back(Stretch{.before = &snapshots.back(), .rewrites = run.rewrites.total});
+    if (first < plan.size()) infer_shapes(snapshots.emplace_back(model.clone()));
+    stretch.after = first < plan.size() ? &snapshots.back() : &model;
+    stretch.replay = [&plan, &catalog, options](Model& copy, size_t limit) {
+      RunOptions limited = options;
+      limited.rewrite.limit = limit;
+      return run_plan(copy, plan, catalog, limited).rewrites;
+    };
+    for (const StepReport& step : run.steps) {
+      stretch.steps.push_back(step.name);
+      stretch.effect = std::max(stretch.effect, step.effect);
+      report.run.steps.push_back(step);
+    }
+    add_to(report.run.rewrites, run.rewrites);
+    std::ranges::copy(run.notes, std::back_inserter(report.run.notes));
+  }
+  if (plan.empty()) infer_shapes(model);
+  const bool replaced = std::ranges::count(report.run.steps, Effect::ReplacesPostProcessing, &StepReport::effect) > 0;
+  if (job.verify.value_or(replaced || !job.data.empty())) report.verification = verify_stretches(stretches, job);
+}
+
+JobReport run_planned(Model& model, const Plan& plan, const Job& job, const Catalog& catalog) {
+  JobReport report{.before = summarize(model)};
+  const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
+  if (job.verify.value_or(may_replace || !job.data.empty())) {
+    run_and_verify(model, plan, job, catalog, report);
+  } else {
+    report.run = run_plan(model, plan, catalog, {job.rewrite});
+  }
+  report.after = summarize(model);
+  std::ranges::copy(advice_for(model, report.run), std::back_inserter(report.run.notes));
+  return report;
+}
+
+}  // namespace
+
+JobReport run_job(Model& model, const Job& job, const Catalog& catalog) {
+  const Clock::time_point start = Clock::now();
+  JobReport report = run_planned(model, make_plan(job, catalog), job, catalog);
+  report.seconds = seconds_since(start);
+  return report;
+}
+
+JobReport run_job(const std::string& input, const std::optional<std::string>& output, const Job& job,
+                  const Catalog& catalog) {
+  const Clock::time_point start = Clock::now();
+  const Plan plan = make_plan(job, catalog);
+  Model model = load(input);
+  const size_t bytes = size_of_files(model.source_files);
+  JobReport report = run_planned(model, plan, job, catalog);
+  report.before.path = input;
+  report.before.bytes = bytes;
+  if (output) {
+    report.after.bytes = save(model, *output);
+    report.after.path = *output;
+  }
+  report.seconds = seconds_since(start);
+  return report;
+}
+
+std::string default_output_path(const std::string& input, std::string_view part) {
+  constexpr std::string_view ending = ".onnx";
+  const size_t stem = input.size() - std::min(input.size(), ending.size());
+  return cat(strcasecmp(input.c_str() + stem, ending.data()) == 0 ? input.substr(0, stem) : input, '.', part, ending);
+}
+
+}  // namespace onnxcut
