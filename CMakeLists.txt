@@ -21,6 +21,7 @@ find_package(nlohmann_json REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)
 
+include(cmake/embed_recipes.cmake)
 include(cmake/layer.cmake)
 
 # Each layer uses only those that it names, and what they use.
@@ -49,6 +50,30 @@ onnxcut_layer(passes/fold USES rewrite)
 onnxcut_layer(passes/simplify USES fold)
 
 onnxcut_layer(passes/nms USES rewrite)
+
+onnxcut_layer(passes/cut USES infer)
+
+onnxcut_layer(passes/edit USES rewrite cut)
+
+onnxcut_layer(src/recipe USES rewrite LIBRARIES nlohmann_json::nlohmann_json re2::re2)
+
+onnxcut_layer(passes/steps USES
+  recipe
+
+  cut edit
+
+  simplify
+)
+onnxcut_embed_recipes(onnxcut_steps)
+
+onnxcut_layer(src/job USES recipe edit)
+set_source_files_properties(src/job/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS "ONNXCUT_VERSION=\"${PROJECT_VERSION}\";ONNXCUT_ONNX_VERSION=\"${ONNX_VERSION}\"")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(onnxcut ${cli_sources})
+target_link_libraries(onnxcut PRIVATE onnxcut_job onnxcut_steps CLI11::CLI11)
+target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 
 if(ONNXCUT_TESTS)
   enable_testing()

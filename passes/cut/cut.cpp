@@ -61,7 +61,8 @@ std::vector<Type> types_at_ends(Model& model, const Values& tensors) {
 
 /// A tensor that a rule has made has no name yet.
 void ensure_name(Value* tensor) {
-  if (tensor->name.empty()) tensor->name = cat(tensor->producer() ? tensor->producer()->op_type() : "constant", '_', tensor->id());
+  if (tensor->name.empty())
+    tensor->name = cat(tensor->producer() ? tensor->producer()->op_type() : "constant", '_', tensor->id());
 }
 
 std::vector<Port> ports_for(Model& model, const Values& tensors) {
@@ -153,7 +154,8 @@ Values missing_tensors(Graph& graph, const Values& inputs) {
   std::erase_if(unreached, [](const Value* value) { return !value->is_output(); });
   constexpr size_t most = 40;
   std::string message = cat("the cut needs more inputs: ", quote_some(names_of(missing), most));
-  if (!std::ranges::is_permutation(missing, fed)) message += cat(" (or the model's own ", quote_some(names_of(fed)), ')');
+  if (!std::ranges::is_permutation(missing, fed))
+    message += cat(" (or the model's own ", quote_some(names_of(fed)), ')');
   if (!unreached.empty()) {
     message += cat("; name the outputs to keep, since nothing given leads to ", quote_some(names_of(unreached)));
   }
@@ -195,9 +197,11 @@ void vouch_for(Value* tensor, Type type) {
   const Type& proven = tensor->facts.type;
   bool fits = !proven.is_known() || proven.dtype == type.dtype;
   if (proven.shape && type.shape) {
-    fits = fits && std::ranges::equal(*proven.shape, *type.shape, [](const Dim& a, const Dim& b) { return !provably_ne(a, b); });
+    fits = fits && std::ranges::equal(*proven.shape, *type.shape,
+                                      [](const Dim& a, const Dim& b) { return !provably_ne(a, b); });
   }
-  if (!fits) throw InputError(quote(tensor->name), " is ", printable(to_string(proven)), ", not ", printable(to_string(type)));
+  if (!fits)
+    throw InputError(quote(tensor->name), " is ", printable(to_string(proven)), ", not ", printable(to_string(type)));
   fill_in(type, proven);
   for (size_t i = 0; i < tensor->graph().outputs().size(); ++i) {
     if (tensor->graph().outputs()[i] == tensor) tensor->graph().port(i).declared = type;

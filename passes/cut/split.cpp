@@ -40,7 +40,8 @@ SplitPoints prepare_split(Model& model, const Values& at) {
     }
   }
   for (const Value* tensor : at) {
-    if (!tensor->producer()) throw RequestError(quote(tensor->name), " is an input or a constant: nothing comes before it");
+    if (!tensor->producer())
+      throw RequestError(quote(tensor->name), " is an input or a constant: nothing comes before it");
   }
   const ValueSet in_head(made_by_head.begin(), made_by_head.end());
 
@@ -49,7 +50,8 @@ SplitPoints prepare_split(Model& model, const Values& at) {
   if (points.tail_outputs.empty()) throw RequestError("nothing comes after ", quote_some(names_of(at)));
   const ValueSet needed_by_tail = upstream_of(points.tail_outputs, in_head);
   for (Value* value : made_by_head) {
-    if (!asked.contains(value) && (value->is_output() || needed_by_tail.contains(value))) points.head_outputs.push_back(value);
+    if (!asked.contains(value) && (value->is_output() || needed_by_tail.contains(value)))
+      points.head_outputs.push_back(value);
   }
   const auto is_needed = [&](const Value* value) { return needed_by_tail.contains(value); };
   std::ranges::copy_if(points.head_outputs, std::back_inserter(points.tail_inputs), is_needed);

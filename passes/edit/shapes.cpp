@@ -56,7 +56,8 @@ bool set_input_shape(Model& model, Value* input, const Shape& shape) {
   if (type.shape && type.shape->size() != shape.size()) {
     throw InputError(now, ", so it takes ", count_of(type.shape->size(), "size"), ", not ", shape.size());
   }
-  if (input->initializer() && constants(shape).value_or(input->initializer()->shape()) != input->initializer()->shape()) {
+  if (input->initializer() &&
+      constants(shape).value_or(input->initializer()->shape()) != input->initializer()->shape()) {
     throw InputError(now, ", and its default value would not fit another shape");
   }
   bool changes_fixed_size = false;

@@ -40,7 +40,8 @@ void cut_and_tell(StepContext& context, const Values& inputs, const Values& outp
   }
   cut(context.model(), inputs, outputs);
   for (const Value* input : graph.inputs()) std::erase(gone, input->name);
-  if (!gone.empty()) context.note(cat("Dropped ", count_of(gone.size(), "input"), " that no output needs: ", quote_some(gone), '.'));
+  if (!gone.empty())
+    context.note(cat("Dropped ", count_of(gone.size(), "input"), " that no output needs: ", quote_some(gone), '.'));
 }
 
 Step cut_step() {
@@ -62,8 +63,11 @@ Step cut_step() {
               },
           .check =
               [](const Arguments& arguments) {
-                const auto is_given = [&](const char* key) { return arguments.has(key) && !arguments.datum(key).items().empty(); };
-                if (!is_given("inputs") && !is_given("outputs") && !is_given("types")) throw InputError("give 'outputs' or 'inputs'");
+                const auto is_given = [&](const char* key) {
+                  return arguments.has(key) && !arguments.datum(key).items().empty();
+                };
+                if (!is_given("inputs") && !is_given("outputs") && !is_given("types"))
+                  throw InputError("give 'outputs' or 'inputs'");
                 check_types(arguments);
               }};
 }
@@ -71,7 +75,10 @@ Step cut_step() {
 Step add_outputs_step() {
   return {.name = "add_outputs",
           .summary = "Make inner tensors outputs too",
-          .parameters = {{.name = "outputs", .kind = Kind::Tensors, .description = "They follow the present ones.", .required = true},
+          .parameters = {{.name = "outputs",
+                          .kind = Kind::Tensors,
+                          .description = "They follow the present ones.",
+                          .required = true},
                          types_parameter()},
           .example = R"({"step": "add_outputs", "outputs": "op:Relu"})",
           .run =
@@ -98,7 +105,8 @@ void remove_outputs(const Arguments& /*arguments*/, StepContext& context) {
 Step remove_outputs_step() {
   return {.name = "remove_outputs",
           .summary = "Drop outputs, and all that only they need",
-          .parameters = {{.name = "outputs", .kind = Kind::Tensors, .description = "The outputs to drop.", .required = true}},
+          .parameters =
+              {{.name = "outputs", .kind = Kind::Tensors, .description = "The outputs to drop.", .required = true}},
           .example = R"({"step": "remove_outputs", "outputs": ["scores"]})",
           .run = remove_outputs};
 }

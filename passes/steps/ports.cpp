@@ -11,7 +11,8 @@ namespace {
 std::vector<size_t> places_of(const std::vector<std::string>& names, const std::string& name, std::string_view noun) {
   if (name.empty()) {
     if (names.size() == 1) return {0};
-    throw InputError("the model has ", count_of(names.size(), noun), ", so name the one that is meant: ", quote_some(names));
+    throw InputError("the model has ", count_of(names.size(), noun),
+                     ", so name the one that is meant: ", quote_some(names));
   }
   if (const auto found = std::ranges::find(names, name); found != names.end()) return {size_t(found - names.begin())};
   std::vector<size_t> places;

@@ -36,24 +36,30 @@ void check_shapes(const Arguments& arguments) {
 Step set_shape_step() {
   return {.name = "set_shape",
           .summary = "Fix the shapes of inputs, or single symbolic dimensions",
-          .details = "A word is a symbolic dimension, and -1 is one without a name. Shapes that the model cannot run on are refused.",
+          .details =
+              "A word is a symbolic dimension, and -1 is one without a name. Shapes that the model cannot run on are "
+              "refused.",
           .parameters = {{.name = "inputs",
                           .kind = Kind::Any,
                           .description = "Each input's shape, as [1, 3, \"h\", \"w\"] or \"1,3,h,w\".",
                           .by_name = true},
-                         {.name = "dims", .kind = Kind::Any, .description = "Each dimension's size, or new name.", .by_name = true}},
+                         {.name = "dims",
+                          .kind = Kind::Any,
+                          .description = "Each dimension's size, or new name.",
+                          .by_name = true}},
           .example = R"({"step": "set_shape", "inputs": {"image": [1, 3, 64, 64]}})",
           .run = set_shape,
           .check = check_shapes};
 }
 
 Step freeze_inputs_step() {
-  return {.name = "freeze_inputs",
-          .summary = "Make constants of the inputs that have a default value",
-          .details = "From IR 4 on a caller may override such a weight, so nothing is folded into it until it is frozen.",
-          .example = R"({"step": "freeze_inputs"})",
-          .effect = Effect::KeepsResults,
-          .run = [](const Arguments& /*arguments*/, StepContext& context) { freeze_inputs(context.model()); }};
+  return {
+      .name = "freeze_inputs",
+      .summary = "Make constants of the inputs that have a default value",
+      .details = "From IR 4 on a caller may override such a weight, so nothing is folded into it until it is frozen.",
+      .example = R"({"step": "freeze_inputs"})",
+      .effect = Effect::KeepsResults,
+      .run = [](const Arguments& /*arguments*/, StepContext& context) { freeze_inputs(context.model()); }};
 }
 
 }  // namespace

@@ -10,8 +10,9 @@ Step simplify_step() {
   return {.name = "simplify",
           .summary = "Fold constants, and apply the rules until none fits",
           .details = "`onnxcut list rules` prints the rules. Tensors and nodes that later steps name are kept.",
-          .parameters = {{.name = "exact", .kind = Kind::Flag, .description = "Run the bit-exact rules only.", .fallback = false},
-                         {.name = "skip", .kind = Kind::Rules, .description = "Rules to leave out."}},
+          .parameters =
+              {{.name = "exact", .kind = Kind::Flag, .description = "Run the bit-exact rules only.", .fallback = false},
+               {.name = "skip", .kind = Kind::Rules, .description = "Rules to leave out."}},
           .example = R"({"step": "simplify", "exact": true})",
           .effect = Effect::KeepsResults,
           .run =
@@ -25,13 +26,15 @@ Step simplify_step() {
 }
 
 Step fold_step() {
-  return {.name = "fold",
-          .summary = "Fold constants and known sizes, and no more",
-          .details = "Dead code goes, and equal nodes and weights are merged. A result that would bloat the file stays a node.",
-          .example = R"({"step": "fold"})",
-          .effect = Effect::KeepsResults,
-          .run = [](const Arguments& /*arguments*/, StepContext& context) { context.rewrite(folding_rules()); },
-          .infers = true};
+  return {
+      .name = "fold",
+      .summary = "Fold constants and known sizes, and no more",
+      .details =
+          "Dead code goes, and equal nodes and weights are merged. A result that would bloat the file stays a node.",
+      .example = R"({"step": "fold"})",
+      .effect = Effect::KeepsResults,
+      .run = [](const Arguments& /*arguments*/, StepContext& context) { context.rewrite(folding_rules()); },
+      .infers = true};
 }
 
 Step infer_shapes_step() {

@@ -13,7 +13,8 @@ std::optional<Number> parse(const Invocation& call, std::string_view option, std
   const std::string text = call.text(option);
   Number number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) throw InputError(option, " takes ", wanted, ", not ", quote(text));
+  if (error != std::errc() || end != text.data() + text.size())
+    throw InputError(option, " takes ", wanted, ", not ", quote(text));
   return number;
 }
 
@@ -31,7 +32,11 @@ std::vector<std::string> Invocation::texts(std::string_view option) const {
   return found == values.end() ? std::vector<std::string>{} : found->second;
 }
 
-std::optional<int64_t> Invocation::integer(std::string_view option) const { return parse<int64_t>(*this, option, "an integer"); }
-std::optional<double> Invocation::number(std::string_view option) const { return parse<double>(*this, option, "a number"); }
+std::optional<int64_t> Invocation::integer(std::string_view option) const {
+  return parse<int64_t>(*this, option, "an integer");
+}
+std::optional<double> Invocation::number(std::string_view option) const {
+  return parse<double>(*this, option, "a number");
+}
 
 }  // namespace onnxcut::cli

@@ -8,7 +8,9 @@
 namespace onnxcut::cli {
 namespace {
 
-void append(std::vector<Option>& options, const std::vector<Option>& more) { options.insert(options.end(), more.begin(), more.end()); }
+void append(std::vector<Option>& options, const std::vector<Option>& more) {
+  options.insert(options.end(), more.begin(), more.end());
+}
 
 std::vector<Option> shape_options() {
   return {{"--input-shape", Takes::OneEachTime, "NAME:1,3,h,w", "Fix an input's shape; a word is a symbolic dimension"},
@@ -56,7 +58,8 @@ Outcome outcome_of(const Report& report, const Invocation& call) {
 
 Outcome version_outcome(const Invocation& call) {
   const Versions of = versions();
-  if (call.has("--json")) return {to_json(Datum::Map{{"onnxcut", of.onnxcut}, {"onnx", of.onnx}, {"onnxruntime", of.onnxruntime}})};
+  if (call.has("--json"))
+    return {to_json(Datum::Map{{"onnxcut", of.onnxcut}, {"onnx", of.onnx}, {"onnxruntime", of.onnxruntime}})};
   return {cat("onnxcut ", of.onnxcut, " (ONNX ", of.onnx, ", ONNX Runtime ", of.onnxruntime, ')')};
 }
 
@@ -113,11 +116,12 @@ Command split_command() {
       {"-o,--output", Takes::One, "FOLDER", "Where the two files go; by default beside MODEL"}};
   append(options, shape_options());
   append(options, finishing_options());
-  return {.name = "split",
-          .summary = "Write a head and a tail that together equal the model.",
-          .options = options,
-          .examples = "  onnxcut split model.onnx --at features -o parts   parts/model.head.onnx, parts/model.tail.onnx\n",
-          .run = split};
+  return {
+      .name = "split",
+      .summary = "Write a head and a tail that together equal the model.",
+      .options = options,
+      .examples = "  onnxcut split model.onnx --at features -o parts   parts/model.head.onnx, parts/model.tail.onnx\n",
+      .run = split};
 }
 
 }  // namespace onnxcut::cli

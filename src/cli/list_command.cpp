@@ -25,7 +25,8 @@ Outcome run(const Invocation& call) {
 
   const std::vector<std::string> names{"steps", "rules", "recipes"};
   const std::string wanted = call.text("WHAT");
-  if (call.has("WHAT") && std::ranges::count(names, wanted) == 0) throw InputError("cannot list ", quote(wanted), suggest(wanted, names));
+  if (call.has("WHAT") && std::ranges::count(names, wanted) == 0)
+    throw InputError("cannot list ", quote(wanted), suggest(wanted, names));
   Datum::Map data;
   std::vector<std::string> texts;
   for (const Table table : {Table::Steps, Table::Rules, Table::Recipes}) {

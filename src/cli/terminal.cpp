@@ -32,7 +32,8 @@ void ProgressBar::draw(std::string_view stage, size_t done, size_t total) {
   constexpr size_t width = 25;
   const size_t percent = total == 0 ? 0 : std::min(done, total) * 100 / total;
   const size_t filled = percent * width / 100;
-  std::string line = cat('[', std::string(filled, '#'), std::string(width - filled, '.'), "] ", percent, "% ", printable(stage));
+  std::string line =
+      cat('[', std::string(filled, '#'), std::string(width - filled, '.'), "] ", percent, "% ", printable(stage));
   drawn_ = std::max(drawn_, line.size());
   line.resize(drawn_, ' ');
   std::fputs(cat('\r', line).c_str(), stderr);

@@ -9,7 +9,8 @@ namespace onnxcut {
 namespace {
 
 bool has_size_from(const Value* value, Origin origin) {
-  return value->shape() && std::ranges::any_of(*value->shape(), [origin](const Dim& dim) { return dim.depends_on(origin); });
+  return value->shape() &&
+         std::ranges::any_of(*value->shape(), [origin](const Dim& dim) { return dim.depends_on(origin); });
 }
 
 std::string on_data_dependence(const Graph& graph, const std::vector<Node*>& nodes) {
@@ -19,7 +20,8 @@ std::string on_data_dependence(const Graph& graph, const std::vector<Node*>& nod
   }
   std::vector<std::string> signs;
   for (const auto& [type, count] : counts) signs.push_back(cat(count, ' ', type));
-  const size_t outputs = std::ranges::count_if(graph.outputs(), [](Value* value) { return has_size_from(value, Origin::Data); });
+  const size_t outputs =
+      std::ranges::count_if(graph.outputs(), [](Value* value) { return has_size_from(value, Origin::Data); });
   if (outputs > 0) signs.push_back(count_of(outputs, "output"));
   if (signs.empty()) return {};
   return cat("Some shapes depend on the data (", join(signs), "), which most converters refuse; --static fixes them.");
@@ -30,7 +32,8 @@ std::string on_dynamic_inputs(const Model& model) {
     if (input->initializer() || !has_size_from(input, Origin::Input)) continue;
     const std::vector<std::string> names = input_symbol_names(model);
     return cat("The input ", quote(input->name), " has dynamic sizes; --input-shape",
-               names.empty() ? "" : " or --dim " + shell_word(names.front() + "=N"), " fixes them, and more can then be folded.");
+               names.empty() ? "" : " or --dim " + shell_word(names.front() + "=N"),
+               " fixes them, and more can then be folded.");
   }
   return {};
 }

@@ -46,7 +46,8 @@ Datum set_shape_step(const Job& job) {
 /// NAME:TYPE:SIZES or NAME:TYPE, where the name may hold colons.
 Datum::Entry split_tensor_type(const std::string& text) {
   size_t colon = text.rfind(':');
-  if (colon != std::string::npos && colon > 0 && !parse_dtype(text.substr(colon + 1))) colon = text.rfind(':', colon - 1);
+  if (colon != std::string::npos && colon > 0 && !parse_dtype(text.substr(colon + 1)))
+    colon = text.rfind(':', colon - 1);
   if (colon == std::string::npos || colon == 0) {
     throw InputError("--tensor-type takes NAME:TYPE:SIZES, such as boxes:float32:1,100,4, not ", quote(text));
   }
@@ -68,7 +69,8 @@ Recipe unplaced(Recipe recipe) {
 
 Recipe target_recipe(const std::string& target, const Catalog& catalog) {
   const std::vector<std::string> targets{"onnxruntime", "openvino", "tflite", "tensorrt", "npu"};
-  if (std::ranges::count(targets, target) == 0) throw InputError("there is no target ", quote(target), suggest(target, targets));
+  if (std::ranges::count(targets, target) == 0)
+    throw InputError("there is no target ", quote(target), suggest(target, targets));
   return catalog.find_recipe(target);
 }
 
@@ -84,7 +86,8 @@ std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
   if (job.make_static || !job.target.empty()) recipes.push_back(unplaced(catalog.find_recipe("static")));
   if (!job.target.empty()) recipes.push_back(target_recipe(job.target, catalog));
   // Planned even where it will not run, so that the names given to --skip are checked.
-  const Datum simplify = Map{{"step", "simplify"}, {"skip", literals({job.rewrite.skip.begin(), job.rewrite.skip.end()})}};
+  const Datum simplify =
+      Map{{"step", "simplify"}, {"skip", literals({job.rewrite.skip.begin(), job.rewrite.skip.end()})}};
   recipes.push_back(recipe_of({simplify}));
   return recipes;
 }
@@ -108,9 +111,8 @@ Datum::Entry parse_setting(std::string_view setting) {
 Plan make_plan(const Job& job, const Catalog& catalog) {
   Plan plan = make_plan(recipes_of(job, catalog), catalog, job.settings);
   // A recipe that ends by simplifying has its own say in how.
-  const auto last_of_recipes = std::ranges::find_if(plan.rbegin() + 1, plan.rend(), [](const PlannedStep& planned) {
-    return planned.step->name != "assert";
-  });
+  const auto last_of_recipes = std::ranges::find_if(
+      plan.rbegin() + 1, plan.rend(), [](const PlannedStep& planned) { return planned.step->name != "assert"; });
   if (!job.simplify || (last_of_recipes != plan.rend() && last_of_recipes->step->name == "simplify")) plan.pop_back();
   return plan;
 }

@@ -68,7 +68,8 @@ class SummaryWriter {
     std::vector<std::pair<int64_t, std::string>> changes;
     for (const auto& [type, count] : counts) {
       if (count.first == count.second) continue;
-      changes.emplace_back(-std::abs(count.first - count.second), cat(printable(type), ' ', count.first, " -> ", count.second));
+      changes.emplace_back(-std::abs(count.first - count.second),
+                           cat(printable(type), ' ', count.first, " -> ", count.second));
     }
     std::ranges::sort(changes);
     constexpr size_t in_a_line = 4;
@@ -105,7 +106,8 @@ Datum ports_datum(const std::vector<ModelSummary::Port>& ports) {
   Datum::List list;
   for (const auto& [name, type] : ports) {
     Datum::List sizes;
-    for (const Dim& dim : type.shape.value_or(Shape{})) sizes.push_back(dim.is_constant() ? Datum(*dim.constant()) : Datum(to_string(dim)));
+    for (const Dim& dim : type.shape.value_or(Shape{}))
+      sizes.push_back(dim.is_constant() ? Datum(*dim.constant()) : Datum(to_string(dim)));
     list.emplace_back(Map{{"name", name},
                           {"type", type.dtype == DType::Undefined ? Datum() : Datum(to_string(type.dtype))},
                           {"shape", type.shape ? Datum(sizes) : Datum()}});
@@ -139,7 +141,8 @@ ModelSummary summarize(const Model& model) {
     if (!input->initializer()) summary.inputs.push_back({input->name, input->declared});
   }
   for (size_t i = 0; i < main.ports().size(); ++i) {
-    summary.outputs.push_back({main.ports()[i].name, best_known(main.outputs()[i]->facts.type, main.ports()[i].declared)});
+    summary.outputs.push_back(
+        {main.ports()[i].name, best_known(main.outputs()[i]->facts.type, main.ports()[i].declared)});
   }
   return summary;
 }
@@ -171,7 +174,8 @@ Datum to_datum(const JobReport& report) {
   }
   Datum verification;
   if (const auto& checked = report.verification) {
-    verification = Map{{"verified", checked->verified}, {"lines", Datum::list_of(checked->lines)}, {"details", checked->details}};
+    verification =
+        Map{{"verified", checked->verified}, {"lines", Datum::list_of(checked->lines)}, {"details", checked->details}};
   }
   return Map{{"before", summary_datum(report.before)},
              {"after", summary_datum(report.after)},

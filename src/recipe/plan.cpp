@@ -16,7 +16,8 @@ const Datum::List& check_document(const Datum& document) {
   // The version comes first: a newer one may well have keys that we do not know.
   if (const Datum* version = document.find("version"); version && version->number() != recipe_version) {
     if (version->number() > recipe_version) {
-      throw InputError("'version' ", excerpt(*version), " is newer than this onnxcut, which reads version ", recipe_version);
+      throw InputError("'version' ", excerpt(*version), " is newer than this onnxcut, which reads version ",
+                       recipe_version);
     }
     throw InputError("'version' must be ", recipe_version, ", not ", excerpt(*version));
   }
@@ -76,7 +77,8 @@ class Planner {
     if (++steps_seen_ > max_plan_steps) throw InputError("more than the limit of ", max_plan_steps, " steps");
     const Datum* name = written.find("step");
     if (!name || !name->as<std::string>()) {
-      throw InputError(R"(a step is an object with the key "step", such as {"step": "simplify"}, not )", excerpt(written));
+      throw InputError(R"(a step is an object with the key "step", such as {"step": "simplify"}, not )",
+                       excerpt(written));
     }
     std::vector<std::string> names;
     for (const Step& step : catalog_.steps) {
@@ -162,7 +164,8 @@ Plan make_plan(const std::vector<Recipe>& recipes, const Catalog& catalog, const
   }
   for (const auto& [name, value] : settings) {
     if (!known.contains(name)) {
-      throw InputError("no recipe in this run has the parameter ", quote(name), suggest(name, {known.begin(), known.end()}));
+      throw InputError("no recipe in this run has the parameter ", quote(name),
+                       suggest(name, {known.begin(), known.end()}));
     }
     for (Params& each : params) each.set(name, value, {});
   }

@@ -41,7 +41,12 @@ class Context final : public StepContext {
 
   Context(Model& model, std::span<const PlannedStep> steps, const Catalog& catalog, const RewriteOptions& options,
           RunReport& report)
-      : effect(steps.front().step->effect), model_(model), steps_(steps), catalog_(catalog), options_(options), report_(report) {}
+      : effect(steps.front().step->effect),
+        model_(model),
+        steps_(steps),
+        catalog_(catalog),
+        options_(options),
+        report_(report) {}
 
   Model& model() const override { return model_; }
   const std::string& folder() const override { return planned().folder; }
@@ -81,7 +86,8 @@ class Context final : public StepContext {
   Result select(std::string_view key, Result (Selection::*find)(const Datum&) const) const {
     const Datum& selectors = planned().arguments.datum(key);
     const Selection selection(model_.graph());
-    return in_place(planned().place.empty() ? "" : quote(key), [&]() -> Result { return (selection.*find)(selectors); });
+    return in_place(planned().place.empty() ? "" : quote(key),
+                    [&]() -> Result { return (selection.*find)(selectors); });
   }
 
   Model& model_;

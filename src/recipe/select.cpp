@@ -38,7 +38,8 @@ std::optional<std::string> wanted_op(const Datum& selector) {
 
 Nodes of_type(Nodes nodes, const std::string& type) {
   const auto pattern = NamePattern::parse(type);
-  std::erase_if(nodes, [&](Node* node) { return pattern ? !pattern->matches(node->op_type()) : node->op_type() != type; });
+  std::erase_if(nodes,
+                [&](Node* node) { return pattern ? !pattern->matches(node->op_type()) : node->op_type() != type; });
   return nodes;
 }
 
@@ -119,7 +120,8 @@ Selection::Selection(Graph& graph) : graph_(&graph), tensors_(graph.inputs()), n
       if (output) tensors_.push_back(output);
     }
   }
-  for (size_t i = 0; i < graph.outputs().size(); ++i) tensor_by_name_.emplace(graph.ports()[i].name, graph.outputs()[i]);
+  for (size_t i = 0; i < graph.outputs().size(); ++i)
+    tensor_by_name_.emplace(graph.ports()[i].name, graph.outputs()[i]);
   for (Value* value : tensors_) {
     if (!value->name.empty()) tensor_by_name_.emplace(value->name, value);
   }
@@ -190,7 +192,8 @@ Nodes Selection::filter_nodes(const Datum& conditions) const {
   if (const Datum* producer = conditions.find("producer")) {
     const auto makers = set_of(nodes(*producer));
     std::erase_if(found, [&](Node* node) {
-      return std::ranges::none_of(node->inputs(), [&](Value* input) { return input && makers.contains(input->producer()); });
+      return std::ranges::none_of(node->inputs(),
+                                  [&](Value* input) { return input && makers.contains(input->producer()); });
     });
   }
   if (const Datum* consumer = conditions.find("consumer")) {

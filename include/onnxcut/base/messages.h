@@ -25,7 +25,9 @@ inline std::string quote_some(const std::vector<std::string>& names, size_t most
 }
 
 /// "1 node", "2 nodes"
-inline std::string count_of(size_t count, std::string_view noun) { return cat(count, ' ', noun, count == 1 ? "" : "s"); }
+inline std::string count_of(size_t count, std::string_view noun) {
+  return cat(count, ' ', noun, count == 1 ? "" : "s");
+}
 
 /// For an error about a name that is none of `choices`: the nearest spellings, or else the choices.
 inline std::string suggest(std::string_view name, const std::vector<std::string>& choices) {

@@ -33,7 +33,7 @@ struct Parameter {
   bool required = false;
   std::vector<std::string> choices;  ///< The texts that it may be; none means any.
   std::optional<double> minimum, maximum;
-  bool by_name = false;  ///< It takes an object, whose entries are each of this kind.
+  bool by_name = false;           ///< It takes an object, whose entries are each of this kind.
   bool keys_are_tensors = false;  ///< The keys of that object name tensors, which an earlier simplify must keep.
 };
 
