@@ -50,8 +50,8 @@ bool print(std::FILE* stream, std::string text) {
 
 Outcome failure(const std::string& message, int status, const Words& words) {
   print(stderr, cat("onnxcut: ", style_for(stderr).red("error:"), ' ', message));
-  const bool as_json = std::ranges::count(words, "--json") > 0;
-  return {as_json ? to_json(Datum::Map{{"error", message}, {"status", status}}) : "", status};
+  if (std::ranges::count(words, "--json") == 0) return {"", status};
+  return {to_json(Datum::Map{{"error", message}, {"status", status}}), status};
 }
 
 Outcome run_and_catch(const Words& words) {

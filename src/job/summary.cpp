@@ -2,19 +2,13 @@
 #include <array>
 #include <charconv>
 
+#include "io/saved_types.h"
 #include "onnxcut/job/job.h"
 
 namespace onnxcut {
 namespace {
 
 using Map = Datum::Map;
-
-/// What is proven, and where nothing is, what the file declares.
-Type best_known(Type proven, const Type& declared) {
-  if (!proven.is_known()) return declared;
-  if (!proven.shape) proven.shape = declared.shape;
-  return proven;
-}
 
 std::string fixed(double number, int decimals) {
   std::array<char, 64> text{};
@@ -141,8 +135,7 @@ ModelSummary summarize(const Model& model) {
     if (!input->initializer()) summary.inputs.push_back({input->name, input->declared});
   }
   for (size_t i = 0; i < main.ports().size(); ++i) {
-    summary.outputs.push_back(
-        {main.ports()[i].name, best_known(main.outputs()[i]->facts.type, main.ports()[i].declared)});
+    summary.outputs.push_back({main.ports()[i].name, saved_output_type(main, i)});
   }
   return summary;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "onnxcut/base/messages.h"
 #include "recipe/validate.h"
