@@ -7,4 +7,7 @@ namespace onnxcut {
 /// Constant folding within the size budget, folding of shape arithmetic, and constant If.
 Rules folding_rules();
 
+/// Moves a branch's contents into the graph that is being built in, and returns the branch's results.
+Values hoist(Graph& branch, Rewriter& build);
+
 }  // namespace onnxcut

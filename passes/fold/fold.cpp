@@ -1,0 +1,115 @@
+#include "fold/fold.h"
+
+#include <algorithm>
+
+#include "onnxcut/eval/evaluate.h"
+#include "onnxcut/ops/traits.h"
+#include "onnxcut/ops/views.h"
+#include "onnxcut/rewrite/rewriter.h"
+
+namespace onnxcut {
+namespace {
+
+// Past this, folding would need more memory than the rest of the job, whatever it does to the file's size.
+constexpr int64_t most_computed_bytes = int64_t{1} << 30;
+
+// The most room that the outputs can take; nothing where that is not known before running the node.
+std::optional<int64_t> most_output_bytes(const Node& node) {
+  Dim total = 0;
+  for (const Value* output : node.outputs()) {
+    if (!output) continue;
+    if (!output->shape() || output->dtype() == DType::Undefined) return std::nullopt;
+    constexpr int64_t typical_string = 32;
+    const int64_t width = output->dtype() == DType::String ? typical_string : (bit_width(output->dtype()) + 7) / 8;
+    total = total + product(*output->shape()) * width;
+  }
+  return total.bounds().high;
+}
+
+int64_t freed_bytes(const Node& node) {
+  Values inputs = node.inputs();
+  std::erase(inputs, nullptr);
+  std::ranges::sort(inputs, {}, &Value::id);
+  int64_t total = 0;
+  for (auto same = inputs.begin(); same != inputs.end();) {
+    const auto next = std::ranges::upper_bound(inputs, (*same)->id(), {}, &Value::id);
+    if (std::ssize((*same)->uses()) == next - same) total += static_cast<int64_t>((*same)->constant()->byte_size());
+    same = next;
+  }
+  return total;
+}
+
+// A quantized model must stay one, so its converters must still see these.
+bool is_quantization(const Node& node) {
+  return node.is({Op::DequantizeLinear, Op::QuantizeLinear, Op::DynamicQuantizeLinear});
+}
+
+Replacement fold_constants(Node& node, Rewriter& build) {
+  const auto is_constant = [](const Value* input) { return !input || input->constant(); };
+  if (!std::ranges::all_of(node.inputs(), is_constant) || !node.subgraphs().empty()) return no_match;
+  if (is_quantization(node) || !is_deterministic(node)) return no_match;
+  if (node.op() != Op::Constant) {
+    const auto bytes = most_output_bytes(node);
+    if (!bytes || (*bytes > most_computed_bytes && !is_reshaping(node.op()) && *bytes > freed_bytes(node)))
+      return no_match;
+    if (!build.may_grow(*bytes - freed_bytes(node))) return no_match;
+  }
+  const auto tensors = evaluate(build.model(), node);
+  if (!tensors) return no_match;
+  Values constants;
+  for (const Value* output : node.outputs()) {
+    constants.push_back(output && !output->uses().empty() ? build.constant(tensors->at(output->index())) : nullptr);
+  }
+  return constants;
+}
+
+Replacement fold_shapes(Node& node, Rewriter& build) {
+  Values folded;
+  for (const Value* output : node.outputs()) {
+    if (!output || !output->facts.elements || output->uses().empty()) continue;
+    const auto numbers = known_ints(output);
+    const auto sizes = output->sizes();
+    if (!numbers || !sizes) continue;
+    folded.resize(output->index() + 1);
+    folded.back() = build.constant(Tensor::from_ints(output->dtype(), *sizes, *numbers));
+  }
+  return folded.empty() ? no_match : Replacement(folded);
+}
+
+Replacement inline_constant_if(Node& node, Rewriter& build) {
+  const Ints condition = known_ints(node.input(0)).value_or(Ints{});
+  Graph* branch = condition.size() == 1 ? node.get_graph(condition[0] != 0 ? "then_branch" : "else_branch") : nullptr;
+  if (!branch || branch->outputs().size() != node.outputs().size() || !branch->inputs().empty()) return no_match;
+  return hoist(*branch, build);
+}
+
+}  // namespace
+
+Values hoist(Graph& branch, Rewriter& build) {
+  for (Value* initializer : branch.initializers()) {
+    if (initializer->constant()) {
+      Value* constant = build.constant(*initializer->constant());
+      build.replace(initializer, constant);
+    } else {
+      build.graph().adopt(initializer);
+    }
+  }
+  for (Node* node : branch.nodes()) {
+    build.graph().adopt(*node);
+    build.touch(*node);
+  }
+  return branch.outputs();
+}
+
+Rules folding_rules() {
+  const auto rule = [](const char* name, const char* equation, std::vector<Op> roots, auto apply) {
+    return Rule{name, equation, std::move(roots), apply, Exactness::BitExact, Stage::Fold};
+  };
+  return {
+      rule("fold_shapes", "Shape(x), and arithmetic on it = a constant, where the sizes are known", {}, fold_shapes),
+      rule("fold_constants", "f(constants) = a constant, within the size budget", {}, fold_constants),
+      rule("inline_constant_if", "If(true, a, b) = a", {Op::If}, inline_constant_if),
+  };
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,222 @@
+// Inference through subgraphs and local functions.
+#include <algorithm>
+
+#include "infer/inference.h"
+#include "onnxcut/ir/clone.h"
+
+namespace onnxcut {
+namespace {
+
+// Each level of loops multiplies the time to find the shapes that their state keeps.
+constexpr int deepest_followed_loop = 4;
+// Functions that call each other twice would take exponential time.
+constexpr int most_nested_calls = 4096;
+
+Graph& subgraph(const Inference& in, std::string_view name, size_t inputs, size_t outputs) {
+  Graph* graph = in.node.get_graph(name);
+  in.require(graph && graph->inputs().size() == inputs && graph->outputs().size() == outputs, "its ", name,
+             " is missing, or has the wrong number of inputs or outputs");
+  return *graph;
+}
+
+// What is true of a value that is either of two.
+Facts either(Inference& in, const Facts& a, const Facts& b) {
+  Facts result{{a.type.is_known() ? a.type.dtype : b.type.dtype, {}, a.type.other}};
+  result.disputed = a.disputed || b.disputed;
+  if (!a.type.shape || !b.type.shape || a.type.shape->size() != b.type.shape->size()) return result;
+  Shape& shape = result.type.shape.emplace(*a.type.shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim& other = (*b.type.shape)[axis];
+    if (shape[axis] != other)
+      shape[axis] = in.unknown({0, std::max(shape[axis].bounds().high, other.bounds().high)}, 0);
+  }
+  if (a.elements == b.elements && shape == a.type.shape) result.elements = a.elements;
+  return result;
+}
+
+void branch(Inference& in) {
+  const size_t count = in.node.outputs().size();
+  Graph& yes = subgraph(in, "then_branch", 0, count);
+  Graph& no = subgraph(in, "else_branch", 0, count);
+  infer_graph(in.model, yes);
+  infer_graph(in.model, no);
+  const Ints condition = known_ints(&in.input(0)).value_or(Ints{});
+  for (size_t i = 0; i < count; ++i) {
+    in.results[i] = condition.size() == 1 ? (condition[0] != 0 ? yes : no).outputs()[i]->facts
+                                          : either(in, yes.outputs()[i]->facts, no.outputs()[i]->facts);
+  }
+}
+
+int loop_depth(const Graph& graph) {
+  return graph.owner() ? loop_depth(*graph.parent()) + (graph.owner()->op() == Op::If ? 0 : 1) : 0;
+}
+
+// Assumes that the state keeps its shapes, and withdraws the assumption for each size that one turn disproves.
+void settle_state(Inference& in, Graph& body, std::span<Value* const> before, std::span<Value* const> after) {
+  for (bool settled = false; !settled;) {
+    infer_graph(in.model, body);
+    settled = true;
+    std::vector<std::optional<Shape>> shapes;
+    for (size_t i = 0; i < before.size(); ++i) {
+      std::optional<Shape>& shape = shapes.emplace_back(before[i]->facts.type.shape);
+      if (before[i]->rank() != after[i]->rank()) shape.reset();
+      for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
+        Dim& size = (*shape)[axis];
+        if (size != (*after[i]->shape())[axis] && !in.has_minted(size)) size = in.unknown({}, 0);
+      }
+      settled = settled && shape == before[i]->facts.type.shape;
+    }
+    for (size_t i = 0; i < before.size(); ++i) before[i]->facts.type.shape = shapes[i];
+  }
+}
+
+// A size that may change from turn to turn means nothing outside the loop.
+Type seen_from_outside(Inference& in, const Graph& body, Type type) {
+  const auto is_inner = [&](const Dim& dim) {
+    const Symbol& symbol = *dim.symbol();
+    const Value* source = in.model.value(symbol.source);
+    return symbol.origin != Origin::Input && (in.has_minted(dim) || !source || body.encloses(source->graph()));
+  };
+  for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+    Dim& size = (*type.shape)[axis];
+    if (std::ranges::any_of(size.symbols(), is_inner)) size = in.unknown({0, size.bounds().high}, 0);
+  }
+  return type;
+}
+
+// `first_input` and `first_output` say where the state lies among the body's inputs and outputs.
+void carry_state(Inference& in, Graph& body, size_t first_input, size_t first_output, size_t count) {
+  const auto before = std::span(body.inputs()).subspan(first_input, count);
+  for (size_t i = 0; i < count; ++i) {
+    const Facts& initial = in.input(first_input + i).facts;
+    before[i]->facts = {initial.type.is_known() ? initial.type : Type{before[i]->declared.dtype}, {}, initial.disputed};
+    if (!before[i]->declared.other.empty()) before[i]->facts.type = before[i]->declared;
+    if (loop_depth(body) > deepest_followed_loop) before[i]->facts.type.shape.reset();
+  }
+  settle_state(in, body, before, std::span(body.outputs()).subspan(first_output, count));
+  for (size_t i = 0; i < count; ++i) {
+    if (before[i]->facts.type.other.empty()) in.result(i) = seen_from_outside(in, body, before[i]->facts.type);
+  }
+}
+
+void stack_turns(Inference& in, const Graph& body, size_t output, const Value& row, int64_t axis, const Dim& turns) {
+  Type type = seen_from_outside(in, body, row.facts.type);
+  const auto place = type.shape ? normalize_axis(axis, std::ssize(*type.shape) + 1) : std::nullopt;
+  in.result(output).dtype = type.dtype;
+  if (!place || !type.shape) return;
+  // After no turn at all, ONNX Runtime makes up the sizes that are not constant.
+  for (Dim& size : *type.shape) {
+    if (!size.is_constant() && !provably_lt(0, turns)) size = in.unknown({0, size.bounds().high}, 0);
+  }
+  type.shape->insert(type.shape->begin() + *place, turns);
+  in.result(output) = type;
+}
+
+Dim loop_turns(Inference& in, const Graph& body) {
+  const Elements limit = in.node.input(0) ? in.elements(0).value_or(Elements{}) : Elements{};
+  if (limit.size() != 1) return in.counted({});
+  const Value* again = body.outputs()[0];
+  while (again->producer_if(Op::Identity) && again->producer()->input(0)) again = again->producer()->input(0);
+  const bool starts = !in.node.input(1) || known_ints(in.node.input(1)) == Ints{1};
+  const bool goes_on = again == body.inputs()[1] || known_ints(again) == Ints{1};
+  return starts && goes_on ? max(limit[0], 0) : in.counted({0, std::max<int64_t>(limit[0].bounds().high, 0)});
+}
+
+void loop(Inference& in) {
+  const size_t states = std::max<size_t>(in.node.inputs().size(), 2) - 2;
+  const size_t outputs = in.node.outputs().size();
+  in.require(outputs >= states, "it has fewer outputs than state");
+  Graph& body = subgraph(in, "body", states + 2, outputs + 1);
+  for (size_t i = 0; i < 2; ++i) {
+    // ONNX Runtime gives the counter and the condition the rank that the body declares.
+    Value* input = body.inputs()[i];
+    const bool is_list = input->declared.shape && !input->declared.shape->empty();
+    input->facts = {{i == 0 ? DType::Int64 : DType::Bool, is_list ? Shape{1} : Shape{}}};
+  }
+  carry_state(in, body, 2, 1, states);
+  const Dim turns = loop_turns(in, body);
+  for (size_t i = states; i < outputs; ++i) stack_turns(in, body, i, *body.outputs()[i + 1], 0, turns);
+}
+
+void scan(Inference& in) {
+  const int64_t scanned = in.node.get_int("num_scan_inputs", 0);
+  const int64_t states = std::ssize(in.node.inputs()) - scanned;
+  const int64_t outputs = std::ssize(in.node.outputs());
+  in.require(scanned > 0 && states >= 0 && outputs >= states, "its num_scan_inputs does not fit");
+  Graph& body = subgraph(in, "body", in.node.inputs().size(), outputs);
+  const Ints input_axes = in.node.get_ints("scan_input_axes", Ints(scanned, 0));
+  const Ints output_axes = in.node.get_ints("scan_output_axes", Ints(outputs - states, 0));
+  in.require(std::ssize(input_axes) == scanned && std::ssize(output_axes) == outputs - states, "its axes do not fit");
+  std::optional<Dim> turns;
+  for (int64_t i = 0; i < scanned; ++i) {
+    const Value& whole = in.input(states + i);
+    Facts& row = body.inputs()[states + i]->facts = {{whole.dtype()}, {}, whole.facts.disputed};
+    const auto axis = normalize_axis(input_axes[i], whole.rank().value_or(0));
+    if (!axis) continue;
+    Shape& shape = row.type.shape.emplace(*whole.shape());
+    turns = shape[*axis];
+    shape.erase(shape.begin() + *axis);
+  }
+  carry_state(in, body, 0, 0, states);
+  for (int64_t i = states; i < outputs; ++i) {
+    stack_turns(in, body, i, *body.outputs()[i], output_axes[i - states], turns ? *turns : in.unknown());
+  }
+}
+
+// Infers a copy of the body, in a model of its own that is then thrown away.
+void call(Inference& in, const Function& function) {
+  thread_local int depth = 0;
+  thread_local int calls = 0;
+  if (depth == 0) calls = 0;
+  if (++calls > most_nested_calls || depth > 64) return;
+  Model scratch;
+  Values arguments;
+  for (const Value* given : in.node.inputs()) {
+    Value* copy = arguments.emplace_back(given ? scratch.graph().add_input({}, {}) : nullptr);
+    if (given && given->constant()) arguments.back() = scratch.graph().add_initializer(*given->constant());
+    if (given) copy->facts = given->facts;
+  }
+  Graph& body = scratch.new_graph();
+  const Values results = instantiate(function, in.node, arguments, body);
+  ++depth;
+  for (Node* node : body.nodes()) infer_node(in.model, *node);
+  --depth;
+  for (size_t i = 0; i < std::min(results.size(), in.results.size()); ++i) {
+    if (!results[i]) continue;
+    in.results[i] = results[i]->facts;
+    for (size_t axis = 0; results[i]->shape() && axis < results[i]->shape()->size(); ++axis) {
+      Dim& size = (*in.result(i).shape)[axis];
+      const auto is_given = [&size](const Value* input) {
+        return input && input->shape() && std::ranges::count(*input->shape(), size) > 0;
+      };
+      const bool is_own = size.depends_on(Origin::Data) || size.depends_on(Origin::Unknown);
+      if (!is_own || std::ranges::any_of(in.node.inputs(), is_given)) continue;
+      size = size.depends_on(Origin::Data) ? in.counted({0, size.bounds().high}) : in.unknown({0, size.bounds().high});
+    }
+    if (in.results[i].elements && !constants(*in.results[i].elements)) in.results[i].elements.reset();
+  }
+}
+
+}  // namespace
+
+bool infer_control_flow(Inference& in) {
+  const Node& node = in.node;
+  if (node.op() == Op::If) {
+    branch(in);
+  } else if (node.op() == Op::Loop) {
+    loop(in);
+  } else if (node.op() == Op::Scan && in.model.opset() > 8) {
+    scan(in);
+  } else if (const Function* function = in.model.function_of(node)) {
+    call(in, *function);
+  } else {
+    for (Graph* graph : node.subgraphs()) {
+      for (Value* input : graph->inputs()) input->facts = {{input->declared.dtype, {}, input->declared.other}};
+      infer_graph(in.model, *graph);
+    }
+    return !node.subgraphs().empty();
+  }
+  return true;
+}
+
+}  // namespace onnxcut

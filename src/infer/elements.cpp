@@ -1,0 +1,168 @@
+// Follows the contents of small integer tensors, which is how models compute shapes.
+#include <algorithm>
+
+#include "infer/inference.h"
+#include "onnxcut/tensor/movement.h"
+#include "ops/data_movement.h"
+
+namespace onnxcut {
+namespace {
+
+using Maybe = std::optional<Dim>;
+
+Maybe truth(bool yes, bool no) { return yes || no ? Maybe(yes ? 1 : 0) : std::nullopt; }
+
+// ONNX's integer division rounds toward zero.
+Maybe divide(const Dim& a, const Dim& b) {
+  if (b == 0) return std::nullopt;
+  if (provably_lt(b, 0)) return divide(a * -1, b * -1);
+  if (!provably_le(0, b)) return std::nullopt;
+  if (provably_le(0, a)) return floor_div(a, b);
+  return provably_le(a, 0) ? floor_div(a * -1, b) * -1 : exact_div(a, b);
+}
+
+Maybe remainder(const Node& mod, const Dim& a, const Dim& b) {
+  if (mod.get_int("fmod", 0) == 0) return provably_lt(0, b) ? Maybe(a - floor_div(a, b) * b) : std::nullopt;
+  const Maybe quotient = divide(a, b);
+  return quotient ? Maybe(a - *quotient * b) : std::nullopt;
+}
+
+Maybe combine(const Node& node, const Dim& a, const Dim& b) {
+  switch (node.op()) {
+    case Op::Add:
+    case Op::ReduceSum: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul:
+    case Op::ReduceProd: return a * b;
+    case Op::Div: return divide(a, b);
+    case Op::Mod: return remainder(node, a, b);
+    case Op::And:
+    case Op::Min:
+    case Op::ReduceMin: return min(a, b);
+    case Op::Or:
+    case Op::Max:
+    case Op::ReduceMax: return max(a, b);
+    case Op::Equal: return truth(a == b, provably_ne(a, b));
+    case Op::Xor: return truth(provably_ne(a, b), a == b);
+    case Op::Less: return truth(provably_lt(a, b), provably_le(b, a));
+    case Op::Greater: return truth(provably_lt(b, a), provably_le(a, b));
+    case Op::LessOrEqual: return truth(provably_le(a, b), provably_lt(b, a));
+    case Op::GreaterOrEqual: return truth(provably_le(b, a), provably_lt(a, b));
+    default: return std::nullopt;
+  }
+}
+
+// The output element for these input elements.
+Maybe apply(const Inference& in, const Elements& operands) {
+  const Dim& a = operands[0];
+  switch (in.node.op()) {
+    case Op::Cast:
+    case Op::CastLike: return in.results[0].type.dtype == DType::Bool ? truth(provably_ne(a, 0), a == 0) : a;
+    case Op::Neg: return a * -1;
+    case Op::Abs: return max(a, a * -1);
+    case Op::Not: return 1 - a;
+    case Op::Where: return a.is_constant() && operands.size() == 3 ? Maybe(operands[a == 0 ? 2 : 1]) : std::nullopt;
+    default: break;
+  }
+  const bool takes_any_number = in.node.is({Op::Min, Op::Max}) || is_reduction(in.node.op());
+  Maybe result = operands.size() > 1 || takes_any_number ? Maybe(a) : std::nullopt;
+  for (size_t i = 1; result && i < operands.size(); ++i) result = combine(in.node, *result, operands[i]);
+  return result;
+}
+
+// Moves elements by moving their numbers, with the kernels that move constants.
+class Mover {
+ public:
+  explicit Mover(const Inference& in) : in_(in) {}
+
+  Tensor numbers(size_t input) {
+    const Elements elements = known(in_.elements(input));
+    Ints places = iota(std::ssize(elements));
+    for (int64_t& place : places) place += std::ssize(pool_);
+    pool_.insert(pool_.end(), elements.begin(), elements.end());
+    return Tensor::of(known(in_.input(input).sizes()), places);
+  }
+
+  Elements elements(const Tensor& numbers) const {
+    Elements result;
+    for (const int64_t place : numbers.ints()) result.push_back(pool_.at(place));
+    return result;
+  }
+
+ private:
+  const Inference& in_;
+  Elements pool_;
+};
+
+std::optional<Elements> elementwise(const Inference& in, const Ints& shape) {
+  const size_t arity = is_broadcasting(in.node.op()) ? in.node.inputs().size() : 1;
+  Mover mover(in);
+  std::vector<Elements> inputs;
+  for (size_t i = 0; i < arity; ++i) inputs.push_back(mover.elements(expanded(mover.numbers(i), shape)));
+  Elements result;
+  for (size_t place = 0; place < inputs[0].size(); ++place) {
+    Elements operands;
+    for (const Elements& input : inputs) operands.push_back(input[place]);
+    const Maybe element = apply(in, operands);
+    if (!element) return std::nullopt;
+    result.push_back(*element);
+  }
+  return result;
+}
+
+Elements one_hot(const Inference& in, const Ints& shape) {
+  const Ints indices = known(constants(known(in.elements(0))));
+  const Elements off_on = known(in.elements(2));
+  if (indices.size() != 1 || off_on.size() != 2 || indices[0] < 0) throw Inference::Unknown();
+  Elements result(element_count(shape), off_on[0]);
+  if (indices[0] < std::ssize(result)) result[indices[0]] = off_on[1];
+  return result;
+}
+
+Elements range(const Inference& in, int64_t count) {
+  const Elements start = known(in.elements(0));
+  const Elements step = known(in.elements(2));
+  Elements result;
+  for (int64_t i = 0; i < count; ++i) result.push_back(start.at(0) + step.at(0) * i);
+  return result;
+}
+
+bool are_followed(const Inference& in, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const Value* input = in.node.input(i);
+    const bool is_small_constant = input && input->constant() && input->constant()->size() <= most_elements;
+    if (!input || (!input->facts.elements && (!is_small_constant || is_float(input->dtype())))) return false;
+  }
+  return count > 0;
+}
+
+}  // namespace
+
+std::optional<Elements> infer_elements(const Inference& in) {
+  const Node& node = in.node;
+  const Ints shape = known(constants(known(in.results[0].type.shape)));
+  const int64_t count = element_count(shape);
+  if (node.op() == Op::Constant) return to_dims(known(tensor_of(node)).ints());
+  if (node.op() == Op::ConstantOfShape) {
+    const Ints fill = node.find<Tensor>("value")->ints();
+    return fill.size() == 1 ? std::optional(Elements(count, fill[0])) : std::nullopt;
+  }
+  if (!are_followed(in, is_broadcasting(node.op()) || node.op() == Op::Concat ? node.inputs().size() : 1)) {
+    return std::nullopt;
+  }
+  if (is_reshaping(node.op())) return in.elements(0);
+  if (is_elementwise(node.op()) || node.op() == Op::CastLike) return elementwise(in, shape);
+  if (node.is({Op::ReduceMax, Op::ReduceMin, Op::ReduceProd, Op::ReduceSum})) {
+    const Elements operands = known(in.elements(0));
+    return count == 1 && !operands.empty() ? std::optional(Elements{known(apply(in, operands))}) : std::nullopt;
+  }
+  if (node.op() == Op::OneHot) return one_hot(in, shape);
+  if (node.op() == Op::Range) return range(in, count);
+  if (!moves_data(node.op())) return std::nullopt;
+  Mover mover(in);
+  std::vector<Tensor> sources;
+  for (size_t i = 0; i < (node.op() == Op::Concat ? node.inputs().size() : 1); ++i) sources.push_back(mover.numbers(i));
+  return mover.elements(known(move_data(node, sources, shape)));
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,105 @@
+#include "onnxcut/infer/infer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "infer/inference.h"
+#include "onnxcut/base/progress.h"
+
+namespace onnxcut {
+namespace {
+
+bool fits(DType dtype, const Dim& element) {
+  if (dtype == DType::Int64 || dtype == DType::Bool) return true;
+  // A size that is cast to int32 is taken to fit.
+  const auto number = element.constant();
+  return dtype == DType::Int32 && (!number || std::in_range<int32_t>(*number));
+}
+
+void derive(Inference& in) {
+  const bool is_ours =
+      infer_arithmetic(in) || infer_movement(in) || infer_sizing(in) || infer_layer(in) || infer_control_flow(in);
+  if (!is_ours) infer_with_libonnx(in);
+  Facts& first = in.results[0];
+  if (!first.type.is_static() || !fits(first.type.dtype, 0) || first.elements) return;
+  const int64_t count = known(product(known(first.type.shape)).constant());
+  if (count > most_elements) return;
+  auto elements = infer_elements(in);
+  const auto is_held = [&first](const Dim& element) { return fits(first.type.dtype, element); };
+  if (elements && std::ssize(*elements) == count && std::ranges::all_of(*elements, is_held)) {
+    first.elements = std::move(elements);
+  }
+}
+
+// Symbols must stay the same from one inference to the next, or no two sizes would ever be seen to be equal.
+bool is_worth_keeping(const Dim& old, const Dim& fresh, const Inference& in) {
+  if (fresh.is_constant()) return false;
+  return old.is_constant() || (in.has_minted(fresh) && old.bounds().high <= fresh.bounds().high);
+}
+
+void merge(Facts fresh, const Inference& in, Value& value) {
+  const Facts& old = value.facts;
+  if (!fresh.type.is_known()) {
+    const Type& fallback = old.type.is_known() ? old.type : value.declared;
+    fresh.type.dtype = fallback.dtype;
+    fresh.type.other = fallback.other;
+  }
+  if (!fresh.type.shape) fresh.type.shape = old.type.shape || !value.vouched ? old.type.shape : value.declared.shape;
+  if (fresh.type.shape && old.type.shape && fresh.type.shape->size() == old.type.shape->size()) {
+    for (size_t axis = 0; axis < old.type.shape->size(); ++axis) {
+      Dim& dim = (*fresh.type.shape)[axis];
+      if (is_worth_keeping((*old.type.shape)[axis], dim, in)) dim = (*old.type.shape)[axis];
+    }
+  }
+  if (!fresh.elements) fresh.elements = old.elements;
+  value.facts = std::move(fresh);
+}
+
+}  // namespace
+
+std::optional<ShapeConflict> infer_node(const Model& model, Node& node) {
+  Inference in(model, node);
+  std::optional<ShapeConflict> conflict;
+  try {
+    derive(in);
+  } catch (const Inference::Conflict& error) {
+    conflict = {&node, error.what()};
+  } catch (const Inference::Unknown&) {  // NOLINT(bugprone-empty-catch): what was derived so far stands
+  } catch (const DimOverflow&) {         // NOLINT(bugprone-empty-catch)
+  }
+  const auto is_disputed = [](const Value* value) { return value && value->facts.disputed; };
+  const bool inherits_dispute =
+      std::ranges::any_of(node.inputs(), is_disputed) || std::ranges::any_of(node.captures(), is_disputed);
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    Facts& fresh = in.results[i];
+    const auto is_impossible = [](const Dim& dim) { return dim.bounds().high < 0; };
+    if (fresh.type.shape && std::ranges::any_of(*fresh.type.shape, is_impossible)) {
+      conflict = {&node, cat("it would give the shape ", *fresh.type.shape)};
+    }
+    if (conflict) fresh = {{fresh.type.dtype}};
+    fresh.disputed = fresh.disputed || inherits_dispute;
+    if (node.output(i)) merge(std::move(fresh), in, *node.output(i));
+  }
+  return conflict;
+}
+
+std::optional<ShapeConflict> infer_graph(const Model& model, Graph& graph) {
+  std::optional<ShapeConflict> first_conflict;
+  const std::vector<Node*> nodes = graph.nodes();
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (!graph.owner()) report_progress("inferring shapes", i, nodes.size());
+    for (Value* output : nodes[i]->outputs()) {
+      if (output) output->facts = {};
+    }
+    auto conflict = infer_node(model, *nodes[i]);
+    if (!first_conflict) first_conflict = std::move(conflict);
+  }
+  return first_conflict;
+}
+
+std::optional<ShapeConflict> infer_shapes(Model& model) {
+  for (Value* input : model.graph().inputs()) input->facts = {input->declared};
+  return infer_graph(model, model.graph());
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,201 @@
+// Operators that rearrange the elements of their first input.
+#include <algorithm>
+
+#include "infer/inference.h"
+
+namespace onnxcut {
+namespace {
+
+Shape part(const Shape& shape, int64_t begin, int64_t end) { return {shape.begin() + begin, shape.begin() + end}; }
+Shape rest(const Shape& shape, int64_t begin) { return part(shape, begin, std::ssize(shape)); }
+
+Shape operator+(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+// A target size that turns out to be 0 copies the input's size instead. We look past that only where the input
+// would then be empty too, or the counts of elements would have to agree by chance.
+bool means_itself(const Dim& size, size_t axis, const Shape* input, bool has_rest) {
+  if (provably_lt(0, size)) return true;
+  if (!input || !provably_le(0, size)) return false;
+  if (axis >= input->size() || size == (*input)[axis]) return true;
+  const Dim count = product(*input);
+  const auto occurs = [all = count.symbols()](const Dim& symbol) { return std::ranges::count(all, symbol) > 0; };
+  return count != 0 && (exact_div(count, size) || (!has_rest && std::ranges::all_of(size.symbols(), occurs)));
+}
+
+Shape reshape(Inference& in) {
+  const Shape* input = in.input(0).shape();
+  const bool allows_zero = in.node.get_int("allowzero", 0) != 0;
+  Shape target = in.sizes_in(1, {-1});
+  in.require(std::ranges::count(target, Dim(-1)) <= 1, "its target ", target, " has more than one -1");
+  const auto open = std::ranges::find(target, Dim(-1));
+  for (size_t axis = 0; axis < target.size(); ++axis) {
+    Dim& size = target[axis];
+    if (size == 0 && !allows_zero) {
+      in.require(!input || axis < input->size(), "its target ", target, " copies an axis that does not exist");
+      size = input ? (*input)[axis] : in.unknown();
+    } else if (!size.is_constant()) {
+      const bool is_size = allows_zero ? provably_le(0, size) : means_itself(size, axis, input, open != target.end());
+      if (!is_size) size = in.unknown();
+    }
+  }
+  if (open != target.end()) {
+    *open = 1;
+    const Dim others = product(target);
+    const auto exact = input ? exact_div(product(*input), others) : std::nullopt;
+    *open = exact ? *exact : input && provably_lt(0, others) ? floor_div(product(*input), others) : in.unknown();
+  }
+  if (input && constants(*input) && constants(target)) {
+    in.require(product(*input) == product(target), "it cannot reshape ", *input, " to ", target);
+  }
+  return target;
+}
+
+Shape flatten(const Inference& in) {
+  const Shape& shape = in.shape(0);
+  const int64_t axis = in.node.get_int("axis", 1) == std::ssize(shape) ? std::ssize(shape) : in.axis(1);
+  return {product(part(shape, 0, axis)), product(rest(shape, axis))};
+}
+
+Shape squeeze(const Inference& in) {
+  Shape shape = in.shape(0);
+  const Ints axes = known(axes_of(in.node));
+  for (size_t i = axes.size(); i-- > 0;) {
+    in.unify(shape[axes[i]], 1);
+    shape.erase(shape.begin() + axes[i]);
+  }
+  return shape;
+}
+
+Shape unsqueeze(const Inference& in) {
+  Shape shape = in.shape(0);
+  for (const int64_t axis : known(axes_of(in.node))) shape.insert(shape.begin() + axis, 1);
+  return shape;
+}
+
+Shape transpose(const Inference& in) {
+  Shape shape;
+  for (const int64_t axis : known(permutation_of(in.node))) shape.push_back(in.shape(0)[axis]);
+  return shape;
+}
+
+Shape concat(const Inference& in) {
+  Shape shape = in.shape(0);
+  const int64_t joined = in.axis();
+  for (size_t i = 1; i < in.node.inputs().size(); ++i) {
+    const Shape& next = in.shape(i);
+    // ONNX Runtime lets an empty operand have any shape, and exporters rely on that.
+    if (next.size() != shape.size()) throw Inference::Unknown();
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      const bool clash = axis != joined && provably_ne(shape[axis], next[axis]);
+      if (clash && (product(shape) == 0 || product(next) == 0)) throw Inference::Unknown();
+      shape[axis] = axis == joined ? shape[axis] + next[axis] : in.unify(shape[axis], next[axis]);
+    }
+  }
+  return shape;
+}
+
+void split(Inference& in) {
+  const int64_t axis = in.axis();
+  const auto sizes = split_sizes_of(in.node);
+  const auto elements = in.shape(0).size() == 1 ? in.elements(0) : std::nullopt;
+  Dim start = 0;
+  for (size_t i = 0; i < in.node.outputs().size(); ++i) {
+    Shape shape = in.shape(0);
+    shape[axis] = sizes ? (*sizes)[i] : in.unknown({0, shape[axis].bounds().high});
+    const Dim end = start + shape[axis];
+    const auto ends = constants({start, end});
+    if (elements && ends && provably_le(0, start) && provably_le(start, end) && provably_le(end, in.shape(0)[0])) {
+      in.results[i].elements = part(*elements, ends->front(), ends->back());
+    }
+    in.result(i).shape = std::move(shape);
+    start = end;
+  }
+  in.unify(start, in.shape(0)[axis]);
+}
+
+Shape slice(Inference& in) {
+  Shape shape = in.shape(0);
+  if (const auto ranges = slice_ranges_of(in.node)) {
+    for (const SliceRange& range : *ranges) {
+      if (range.step < 0 && shape[range.axis] == 0) in.results[0].disputed = true;
+      shape[range.axis] = range.count;
+    }
+    return shape;
+  }
+  const auto operands = slice_operands_of(in.node);
+  for (const int64_t axis : operands ? operands->axes : iota(std::ssize(shape))) {
+    shape[axis] = in.unknown({0, shape[axis].bounds().high});
+  }
+  return shape;
+}
+
+Shape gather(const Inference& in) {
+  const int64_t axis = in.axis();
+  return part(in.shape(0), 0, axis) + in.shape(1) + rest(in.shape(0), axis + 1);
+}
+
+Shape gather_nd(const Inference& in) {
+  const Shape& indices = in.shape(1);
+  in.require(!indices.empty(), "its indices are a scalar");
+  const int64_t depth = known((indices.back() + in.node.get_int("batch_dims", 0)).constant());
+  in.require(depth >= 0 && depth <= std::ssize(in.shape(0)), "the indices ", indices, " do not fit ", in.shape(0));
+  return part(indices, 0, std::ssize(indices) - 1) + rest(in.shape(0), depth);
+}
+
+Shape tile(Inference& in) {
+  Shape shape = in.shape(0);
+  const Shape repeats = in.sizes_in(1);
+  in.require(repeats.size() == shape.size(), "it has ", repeats.size(), " repeats for the shape ", shape);
+  std::ranges::transform(shape, repeats, shape.begin(), std::multiplies());
+  return shape;
+}
+
+Shape pad(Inference& in) {
+  Shape shape = in.shape(0);
+  const auto padding = padding_of(in.node);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = padding ? shape[axis] + padding->before[axis] + padding->after[axis] : in.unknown();
+  }
+  return shape;
+}
+
+Shape moved_shape(Inference& in) {
+  switch (in.node.op()) {
+    case Op::Concat: return concat(in);
+    case Op::Expand: return in.broadcast_shapes(in.shape(0), in.sizes_in(1));
+    case Op::Flatten: return flatten(in);
+    case Op::Gather: return gather(in);
+    case Op::GatherElements: return in.shape(1);
+    case Op::GatherND: return gather_nd(in);
+    case Op::Pad: return pad(in);
+    case Op::Reshape: return reshape(in);
+    case Op::Slice: return slice(in);
+    case Op::Squeeze: return squeeze(in);
+    case Op::Tile: return tile(in);
+    case Op::Transpose: return transpose(in);
+    case Op::Unsqueeze: return unsqueeze(in);
+    default: return in.shape(0);
+  }
+}
+
+}  // namespace
+
+bool infer_movement(Inference& in) {
+  if (!in.node.is({Op::Concat, Op::Expand, Op::Flatten, Op::Gather, Op::GatherElements, Op::GatherND, Op::Pad,
+                   Op::Reshape, Op::Scatter, Op::ScatterElements, Op::ScatterND, Op::Slice, Op::Split, Op::Squeeze,
+                   Op::Tile, Op::Transpose, Op::Trilu, Op::Unsqueeze})) {
+    return false;
+  }
+  in.set_dtype(in.input(0).dtype());
+  if (in.node.op() == Op::Split) {
+    split(in);
+  } else {
+    in.result().shape = moved_shape(in);
+  }
+  return true;
+}
+
+}  // namespace onnxcut

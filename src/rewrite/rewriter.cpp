@@ -1,0 +1,262 @@
+#include "onnxcut/rewrite/rewriter.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <utility>
+
+#include "onnxcut/base/error.h"
+#include "onnxcut/base/progress.h"
+#include "onnxcut/infer/infer.h"
+#include "rewrite/budget.h"
+#include "rewrite/twins.h"
+
+namespace onnxcut {
+namespace {
+
+// Whether readers gain by reading `with`: between some outputs and their values, saving must put an Identity anyway.
+bool can_bear_names_of(const Value* old, const Value* with) {
+  if (!old->is_output()) return true;
+  return !with->is_output() && !with->is_input() && &with->graph() == &old->graph();
+}
+
+class Driver final : public Rewriter {
+ public:
+  Driver(Model& model, const RewriteOptions& options) : Rewriter(model), options_(options), budget_(model) {}
+
+  RewriteReport run(const Rules& rules) {
+    model().graph().remove_dead_code();
+    merge_constants();
+    infer_shapes(model());
+    // Rules look further than a change is passed on, so a stage ends only with a sweep that finds nothing.
+    for (const Stage stage : {Stage::Fold, Stage::Main, Stage::Late}) {
+      for (bool is_due = enable(rules, stage) || stage == Stage::Fold; is_due;) is_due = sweep();
+    }
+    model().graph().remove_dead_code();
+    return report_;
+  }
+
+  Value* constant(Tensor tensor) override {
+    if (Value* twin = constants_.find(graph(), tensor)) return twin;
+    Value* value = Builder::constant(std::move(tensor));
+    constants_.add(value);
+    return value;
+  }
+
+  void replace(Value* old, Value* with) override {
+    if (old == with) return;
+    inherit(*old, *with);
+    for (const Use use : std::vector(old->uses())) {
+      if (use.node != with->producer()) set_input(*use.node, use.index, with);
+    }
+  }
+
+  void set_input(Node& node, size_t index, Value* value) override {
+    Value* old = node.input(index);
+    node.set_input(index, value);
+    touch(node.op() == Op::Return && node.graph().owner() ? *node.graph().owner() : node);
+    lost_reader(old);
+  }
+
+  void touch(Node& node) override {
+    if (node.op() == Op::Return) return;
+    state(node).is_stale = true;
+    enqueue(node);
+    has_changed_ = true;
+  }
+
+  bool may_grow(int64_t bytes) override {
+    const bool fits = budget_.spend(bytes);
+    if (!fits) ++report_.over_budget;
+    return fits;
+  }
+
+  const RewriteOptions& options() const override { return options_; }
+
+ private:
+  struct State {
+    bool is_queued = false, is_stale = false;
+  };
+
+  State& state(const Node& node) {
+    if (node.id() >= states_.size()) states_.resize(2 * size_t{node.id()} + 1);
+    return states_[node.id()];
+  }
+
+  void enqueue(Node& node) {
+    if (node.op() != Op::Return && !std::exchange(state(node).is_queued, true)) touched_.push_back(&node);
+  }
+
+  void on_added(Node& node) override { enqueue(node); }
+
+  // Returns whether the stage has any rule.
+  bool enable(const Rules& rules, Stage stage) {
+    bool any = false;
+    for (const Rule& rule : rules) {
+      const bool is_allowed = !options_.exact || rule.exactness == Exactness::BitExact;
+      if (rule.stage != stage || !is_allowed || options_.skip.contains(rule.name)) continue;
+      any = true;
+      for (size_t op = 0; op < rules_.size(); ++op) {
+        if (rule.roots.empty() || std::ranges::count(rule.roots, static_cast<Op>(op)) > 0)
+          rules_.at(op).push_back(&rule);
+      }
+    }
+    return any;
+  }
+
+  void merge_constants() {
+    for (Graph* graph : model().graph().all_graphs()) {
+      for (Value* value : graph->initializers()) {
+        if (!value->constant()) continue;
+        Value* twin = value->is_output() ? nullptr : constants_.find(*graph, *value->constant());
+        if (twin) {
+          value->replace_uses_with(twin);
+          graph->remove_initializer(value);
+        } else {
+          constants_.add(value);
+        }
+      }
+    }
+  }
+
+  // Visits every node in order, and after each the ones that its change touched. Returns whether anything changed.
+  bool sweep() {
+    const std::vector<Node*> nodes = model().graph().all_nodes();
+    for (const Node* node : nodes) state(*node).is_queued = true;
+    // Rules that undo each other must not hang the program; every step on the way is sound.
+    if (most_rewrites_ == SIZE_MAX) most_rewrites_ = 64 * nodes.size() + (1 << 18);
+    has_changed_ = false;
+    report_.over_budget = 0;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      report_progress("rewriting", i, nodes.size());
+      for (touched_ = {nodes[i]}; !touched_.empty();) {
+        Node& node = *touched_.front();
+        touched_.pop_front();
+        state(node).is_queued = false;
+        if (!node.is_removed()) visit(node);
+      }
+    }
+    return has_changed_;
+  }
+
+  void visit(Node& node) {
+    if (!node.is_used()) {
+      discard(node);
+      return;
+    }
+    if (std::exchange(state(node).is_stale, false)) infer_again(node);
+    if (report_.total >= std::min(options_.limit, most_rewrites_)) return;
+    build_in(node.graph());
+    if (node.op() == Op::Identity && node.input(0) && bypass(node, {node.input(0)}, "remove_identity")) return;
+    if (const Node* twin = nodes_.find_or_add(node); twin && bypass(node, twin->outputs(), "merge_twins")) return;
+    for (const Rule* rule : rules_.at(static_cast<size_t>(node.op()))) {
+      if (apply(*rule, node)) return;
+    }
+  }
+
+  bool apply(const Rule& rule, Node& node) {
+    Replacement replacement;
+    try {
+      replacement = rule.apply(node, *this);
+    } catch (const DimOverflow&) {
+      return false;
+    }
+    build_in(node.graph());
+    if (!replacement.matched) return false;
+    commit(node, replacement.values, rule.name);
+    return true;
+  }
+
+  // Lets the node's readers read equal values. Outputs stay where that would only trade the node for an Identity.
+  bool bypass(Node& node, const Values& equals, const std::string& name) {
+    if (node.op() != Op::Identity || can_bear_names_of(node.output(), equals[0])) {
+      commit(node, equals, name);
+      return true;
+    }
+    for (const Use use : std::vector(node.output()->uses())) {
+      if (use.node->op() != Op::Return) set_input(*use.node, use.index, equals[0]);
+    }
+    return false;
+  }
+
+  void commit(Node& node, const Values& values, const std::string& name) {
+    ++report_.applied[name];
+    has_changed_ = true;
+    if (++report_.total == options_.limit) report_.last = cat(name, " on ", describe(node));
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i] && node.output(i)) replace(node.output(i), values[i]);
+    }
+    discard(node);
+  }
+
+  // A replacement takes over the name, and whatever was proven of the old value but not yet of the new.
+  static void inherit(const Value& old, Value& with) {
+    Node* producer = with.producer();
+    if (with.name.empty()) {
+      with.name = old.name;
+      with.info_extra = old.info_extra;
+      if (producer && producer->name.empty() && old.producer()) producer->name = old.producer()->name;
+    }
+    if (!producer || &old.graph() != &with.graph()) return;
+    if (!with.facts.type.is_known()) with.facts.type.dtype = old.dtype();
+    if (!with.shape() || old.facts.type.is_static()) with.facts.type.shape = old.facts.type.shape;
+  }
+
+  void infer_again(Node& node) {
+    std::vector<Facts> before;
+    for (const Value* output : node.outputs()) before.push_back(output ? output->facts : Facts{});
+    infer_node(model(), node);
+    for (const Value* output : node.outputs()) {
+      if (!output || output->facts == before[output->index()]) continue;
+      for (const Use use : output->uses()) touch_reader(use, output);
+    }
+  }
+
+  // A change reaches the owners of the subgraphs that see it, too.
+  void touch_reader(const Use& use, const Value* value) {
+    touch(*use.node);
+    for (const Graph* graph = &use.node->graph(); graph != &value->graph() && graph->owner(); graph = graph->parent()) {
+      touch(*graph->owner());
+    }
+  }
+
+  void lost_reader(Value* value) {
+    if (!value || value->is_removed()) return;
+    if (value->uses().size() == 1) enqueue(*value->uses()[0].node);
+    if (value->producer() && !value->producer()->is_used()) doomed_.push_back(value->producer());
+    if (value->producer() && value->uses().size() <= 1) enqueue(*value->producer());
+  }
+
+  // Removes the node if nothing reads it, and all else that has died. That cannot wait, since rules count readers.
+  void discard(Node& dead) {
+    for (doomed_.push_back(&dead); !doomed_.empty();) {
+      Node& node = *doomed_.back();
+      doomed_.pop_back();
+      if (node.is_removed() || node.is_used()) continue;
+      Values read = node.captures();
+      read.insert(read.end(), node.inputs().begin(), node.inputs().end());
+      node.graph().remove(node);
+      for (Value* value : read) lost_reader(value);
+    }
+  }
+
+  const RewriteOptions& options_;
+  SizeBudget budget_;
+  RewriteReport report_;
+  std::array<std::vector<const Rule*>, 256> rules_;
+  ConstantTwins constants_;
+  NodeTwins nodes_;
+  std::vector<State> states_;
+  std::deque<Node*> touched_;
+  std::vector<Node*> doomed_;
+  size_t most_rewrites_ = SIZE_MAX;
+  bool has_changed_ = false;
+};
+
+}  // namespace
+
+RewriteReport rewrite(Model& model, const Rules& rules, const RewriteOptions& options) {
+  return Driver(model, options).run(rules);
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,132 @@
+#include "rewrite/twins.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "onnxcut/ops/traits.h"
+
+namespace onnxcut {
+namespace {
+
+class Hash {
+ public:
+  size_t value() const { return value_; }
+  void add(size_t part) { value_ = (std::rotl(value_, 5) ^ part) * 0x9e3779b97f4a7c15; }
+  void add_text(std::string_view text) { add(std::hash<std::string_view>()(text)); }
+  void add_ints(const Ints& numbers) {
+    for (const int64_t number : numbers) add(number);
+    add(numbers.size());
+  }
+  void add_start(const Tensor& tensor) {
+    add(static_cast<size_t>(tensor.dtype()));
+    add_ints(tensor.shape());
+    add_text(tensor.dtype() == DType::String && tensor.size() > 0 ? tensor.strings()[0] : tensor.first_bytes(64));
+  }
+
+ private:
+  size_t value_ = 0;
+};
+
+size_t start_key(const Graph& graph, const Tensor& tensor) {
+  Hash hash;
+  hash.add(std::hash<const Graph*>()(&graph));
+  hash.add_start(tensor);
+  return hash.value();
+}
+
+size_t contents_key(const Tensor& tensor) {
+  Hash hash;
+  tensor.stream([&hash](std::string_view piece) { hash.add_text(piece); });
+  return hash.value();
+}
+
+bool is_alive(const Value* constant) { return constant && !constant->is_removed() && constant->constant(); }
+
+Values operands_of(const Node& node) {
+  Values operands = node.inputs();
+  while (!operands.empty() && !operands.back()) operands.pop_back();
+  if (is_commutative(node.op()) && operands.size() == 2 && operands[0] && operands[1]->id() < operands[0]->id()) {
+    std::swap(operands[0], operands[1]);
+  }
+  return operands;
+}
+
+size_t node_key(const Node& node) {
+  Hash hash;
+  hash.add(std::hash<const Graph*>()(&node.graph()));
+  hash.add(static_cast<size_t>(node.op()));
+  for (const Value* operand : operands_of(node)) hash.add(operand ? operand->id() + 1 : 0);
+  size_t attributes = 0;
+  for (const Attribute& attribute : node.attributes()) {
+    Hash one;
+    one.add_text(attribute.name);
+    if (const auto* number = std::get_if<int64_t>(&attribute.value)) one.add(*number);
+    if (const auto* number = std::get_if<float>(&attribute.value)) one.add(std::bit_cast<uint32_t>(*number));
+    if (const auto* numbers = std::get_if<Ints>(&attribute.value)) one.add_ints(*numbers);
+    if (const auto* tensor = std::get_if<Tensor>(&attribute.value)) one.add_start(*tensor);
+    attributes += one.value();
+  }
+  hash.add(attributes);
+  return hash.value();
+}
+
+// Whether `twin` gives all that `node` gives.
+bool can_stand_for(const Node& twin, const Node& node) {
+  if (twin.is_removed() || twin.op() != node.op() || &twin.graph() != &node.graph()) return false;
+  if (twin.outputs().size() != node.outputs().size() || twin.attributes().size() != node.attributes().size())
+    return false;
+  const auto is_given = [&twin](const Value* output) { return !output || twin.output(output->index()); };
+  const auto is_shared = [&twin](const Attribute& attribute) {
+    const Attribute* other = twin.attribute(attribute.name);
+    return other && other->value == attribute.value;
+  };
+  return operands_of(twin) == operands_of(node) && std::ranges::all_of(node.outputs(), is_given) &&
+         std::ranges::all_of(node.attributes(), is_shared);
+}
+
+}  // namespace
+
+Value* ConstantTwins::find(const Graph& graph, const Tensor& tensor) {
+  // Looking at a deferred tensor would compute it.
+  const auto bucket = tensor.is_deferred() ? buckets_.end() : buckets_.find(start_key(graph, tensor));
+  if (bucket == buckets_.end()) return nullptr;
+  const auto matches = [&](const Value* other) {
+    return is_alive(other) && &other->graph() == &graph && *other->constant() == tensor;
+  };
+  if (bucket->second.by_contents.empty()) return matches(bucket->second.unhashed) ? bucket->second.unhashed : nullptr;
+  Value* oldest = nullptr;
+  for (auto [entry, end] = bucket->second.by_contents.equal_range(contents_key(tensor)); entry != end;) {
+    if (matches(entry->second) && (!oldest || entry->second->id() < oldest->id())) oldest = entry->second;
+    entry = is_alive(entry->second) ? std::next(entry) : bucket->second.by_contents.erase(entry);
+  }
+  return oldest;
+}
+
+void ConstantTwins::add(Value* constant) {
+  if (constant->constant()->is_deferred()) return;
+  Bucket& bucket = buckets_[start_key(constant->graph(), *constant->constant())];
+  if (bucket.by_contents.empty() && !is_alive(bucket.unhashed)) {
+    bucket.unhashed = constant;
+    return;
+  }
+  for (Value* value : {std::exchange(bucket.unhashed, nullptr), constant}) {
+    if (is_alive(value)) bucket.by_contents.emplace(contents_key(*value->constant()), value);
+  }
+}
+
+Node* NodeTwins::find_or_add(Node& node) {
+  if (node.op() == Op::Constant || !node.subgraphs().empty() || !is_deterministic(node)) return nullptr;
+  const size_t key = node_key(node);
+  bool is_known = false;
+  for (auto [entry, end] = nodes_.equal_range(key); entry != end;) {
+    Node* other = entry->second;
+    is_known = is_known || other == &node;
+    if (other != &node && can_stand_for(*other, node)) return other;
+    entry = other->is_removed() ? nodes_.erase(entry) : std::next(entry);
+  }
+  if (!is_known) nodes_.emplace(key, &node);
+  return nullptr;
+}
+
+}  // namespace onnxcut
