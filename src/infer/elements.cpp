@@ -53,7 +53,7 @@ Maybe combine(const Node& node, const Dim& a, const Dim& b) {
 }
 
 // The output element for these input elements.
-Maybe apply(const Inference& in, const Elements& operands) {
+Maybe element_for(const Inference& in, const Elements& operands) {
   const Dim& a = operands[0];
   switch (in.node.op()) {
     case Op::Cast:
@@ -103,7 +103,7 @@ std::optional<Elements> elementwise(const Inference& in, const Ints& shape) {
   for (size_t place = 0; place < inputs[0].size(); ++place) {
     Elements operands;
     for (const Elements& input : inputs) operands.push_back(input[place]);
-    const Maybe element = apply(in, operands);
+    const Maybe element = element_for(in, operands);
     if (!element) return std::nullopt;
     result.push_back(*element);
   }
@@ -154,7 +154,7 @@ std::optional<Elements> infer_elements(const Inference& in) {
   if (is_elementwise(node.op()) || node.op() == Op::CastLike) return elementwise(in, shape);
   if (node.is({Op::ReduceMax, Op::ReduceMin, Op::ReduceProd, Op::ReduceSum})) {
     const Elements operands = known(in.elements(0));
-    return count == 1 && !operands.empty() ? std::optional(Elements{known(apply(in, operands))}) : std::nullopt;
+    return count == 1 && !operands.empty() ? std::optional(Elements{known(element_for(in, operands))}) : std::nullopt;
   }
   if (node.op() == Op::OneHot) return one_hot(in, shape);
   if (node.op() == Op::Range) return range(in, count);
