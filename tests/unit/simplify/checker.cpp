@@ -1,0 +1,18 @@
+#include <onnx/checker.h>
+
+#include "rule_case.h"
+
+namespace onnxcut::test {
+
+std::string checker_complaint(const std::string& serialized) {
+  onnx::ModelProto model;
+  if (!model.ParseFromString(serialized)) return "not a model";
+  try {
+    onnx::checker::check_model(model, /*full_check=*/true);
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return {};
+}
+
+}  // namespace onnxcut::test
