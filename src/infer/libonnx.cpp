@@ -1,5 +1,4 @@
 // What we ask of libonnx's operator schemas: inference for the rarer operators, and what each opset has.
-#include <onnx/defs/data_type_utils.h>
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
@@ -145,9 +144,9 @@ int64_t newest_known_opset() {
 bool opset_has(int64_t opset, Op op, DType dtype) {
   const onnx::OpSchema* schema = find_schema(std::string(to_string(op)), opset, onnx::ONNX_DOMAIN);
   if (!schema || schema->Deprecated() || dtype == DType::Undefined) return false;
-  onnx::TypeProto type;
-  type.mutable_tensor_type()->set_elem_type(static_cast<int32_t>(dtype));
-  return schema->inputs().empty() || schema->inputs()[0].GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(type));
+  const std::string name = dtype == DType::Float32 ? "float" : dtype == DType::Float64 ? "double" : to_string(dtype);
+  const auto is_it = [wanted = cat("tensor(", name, ')')](const std::string* type) { return *type == wanted; };
+  return schema->inputs().empty() || std::ranges::any_of(schema->inputs()[0].GetTypes(), is_it);
 }
 
 }  // namespace onnxcut
