@@ -108,7 +108,7 @@ def differing_rows(expected: Tensors, actual: Tensors) -> int:
 def latency_ratio(original: onnx.ModelProto, result: onnx.ModelProto, feeds: Tensors) -> float:
     runners, times = [Runner(model, optimise=True) for model in (original, result)], [[], []]
     for _ in range(5):
-        for runner, samples in zip(runners, times):
+        for runner, samples in zip(runners, times, strict=False):
             start = time.perf_counter()
             runner(feeds)
             samples.append(time.perf_counter() - start)

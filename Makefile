@@ -1,0 +1,70 @@
+# Needs only git, make and python3: the first run installs the compiler and the libraries into .env/.
+SHARED ?= ../shared
+BUILD ?= build
+ONNXCUT := $(BUILD)/onnxcut
+PYTHON := .env/bin/python
+ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
+
+.PHONY: build demo test lint format accept zoo bench clean
+
+build: $(BUILD)/build.ninja
+	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
+
+demo: build
+	$(ONNXCUT) examples/d2_mask_rcnn.onnx --static -o $(BUILD)/d2_mask_rcnn.static.onnx
+
+test: demo
+	$(ACTIVATE) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	$(ACTIVATE) ONNXCUT=$(ONNXCUT) $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli
+
+CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
+
+lint: build
+	$(ACTIVATE) clang-format --dry-run --Werror $(CXX_FILES)
+	$(ACTIVATE) ruff format --check --quiet && $(ACTIVATE) ruff check --quiet
+	$(ACTIVATE) scripts/mypy.sh
+	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) $$(git ls-files '*.cpp')
+
+format: .env/.installed
+	$(ACTIVATE) clang-format -i $(CXX_FILES)
+	$(ACTIVATE) ruff format --quiet && $(ACTIVATE) ruff check --quiet --fix
+
+JUDGED := '$(ONNXCUT) {in} -o {out}'
+
+accept: build
+	$(PYTHON) -B $(SHARED)/judge/traps.py $(JUDGED)
+	ls $(SHARED)/detectors/*.onnx | xargs -n 5 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py $(JUDGED)
+	ls $(SHARED)/detectors/*.onnx | xargs -n 1 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py --static $(JUDGED)
+
+zoo: .env-zoo/.installed
+	.env-zoo/bin/python -m pip install --quiet --no-deps -r bench/zoo/without-dependencies.txt
+	.env-zoo/bin/python -m bench.zoo.make
+
+bench: build .env-bench/.installed
+	.env-bench/bin/python bench/run.py --onnxcut $(ONNXCUT) $(ARGS)
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/build.ninja: .env/.installed
+	$(ACTIVATE) cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(CURDIR)/.env" \
+	  -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD
+
+.env-installer/.installed:
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet py-rattler==0.30.0 pyyaml==6.0.3
+	touch $@
+
+define install_environment
+.env-installer/bin/python scripts/install_env.py $< $(@D)
+touch $@
+endef
+
+.env/.installed: environment.yml | .env-installer/.installed
+	$(install_environment)
+
+.env-zoo/.installed: bench/zoo/environment.yml | .env-installer/.installed
+	$(install_environment)
+
+.env-bench/.installed: bench/environment.yml | .env-installer/.installed
+	$(install_environment)
