@@ -3,7 +3,7 @@ find_package(GTest REQUIRED CONFIG)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
 get_property(layers GLOBAL PROPERTY ONNXCUT_LAYERS)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE ${layers} GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE ${layers} ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf GTest::gtest_main)
 # Optimising the tests would double the time to build them and save none.
 target_compile_options(unit_tests PRIVATE -O0)
 add_test(NAME unit_tests COMMAND unit_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
