@@ -6,6 +6,17 @@
 namespace onnxcut {
 
 // Moving data and computing shapes.
+Rules noop_rules();
+Rules size_rules();
+Rules reshape_rules();
+Rules transpose_rules();
+Rules slice_rules();
+Rules gather_rules();
+Rules concat_rules();
+Rules expand_rules();
+Rules scatter_rules();
+Rules batch_rules();
+Rules region_rules();
 
 // Arithmetic, fusion and control flow.
 

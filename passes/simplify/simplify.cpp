@@ -10,6 +10,17 @@ Rules simplify_rules() {
       folding_rules(),
 
       // Moving data and computing shapes.
+      noop_rules(),
+      size_rules(),
+      reshape_rules(),
+      transpose_rules(),
+      slice_rules(),
+      gather_rules(),
+      concat_rules(),
+      expand_rules(),
+      scatter_rules(),
+      batch_rules(),
+      region_rules(),
 
       // Arithmetic, fusion and control flow.
   };

@@ -1,0 +1,232 @@
+// A Concat of like chains becomes one chain on the whole tensor. Bundles finds what can be done once; this file
+// chooses how much of that pays.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "onnxcut/ops/traits.h"
+#include "onnxcut/ops/views.h"
+#include "onnxcut/rewrite/rewriter.h"
+#include "simplify/batch/bundle.h"
+#include "simplify/families.h"
+#include "simplify/movement/cost.h"
+#include "simplify/movement/reshaping.h"
+
+namespace onnxcut {
+namespace batch {
+namespace {
+
+/// About as many elements are copied in the time that a runtime spends on starting a few nodes.
+constexpr double work_of_a_node = 1 << 15;
+
+/// Neighbouring parts of a Concat that the same operator made.
+struct Run {
+  Values parts;
+  Bundle* bundle = nullptr;
+
+  bool is_batched() const { return bundle && (bundle->is_batched || bundle->lanes.empty()); }
+};
+
+struct Root {
+  Node* concat;
+  int64_t axis;
+  std::vector<Run> runs;
+
+  bool changes() const { return std::ranges::any_of(runs, &Run::is_batched); }
+};
+
+/// Slice, Split and Gather count as one kind.
+Op kind_of(Value* part) {
+  const Node* node = movement::before_reshaping(part)->producer();
+  if (!node) return Op::Other;
+  return node->is({Op::Slice, Op::Split}) ? Op::Gather : node->op();
+}
+
+std::optional<Root> root_of(Node& concat, Bundles& bundles) {
+  const auto axis = axis_of(concat);
+  if (!axis || !concat.is_used()) return std::nullopt;
+  Root root{&concat, *axis, {}};
+  for (Value* part : concat.inputs()) {
+    if (root.runs.empty() || kind_of(part) != kind_of(root.runs.back().parts[0])) root.runs.emplace_back();
+    root.runs.back().parts.push_back(part);
+  }
+  for (Run& run : root.runs) {
+    if (run.parts.size() > 1) run.bundle = bundles.of(run.parts, {*axis, false});
+  }
+  return root.changes() ? std::optional(root) : std::nullopt;
+}
+
+/// The other Concats that the same chains end in, such as that of the scores beside that of the boxes.
+std::vector<Node*> companions_of(const Node& concat, Bundles& bundles) {
+  constexpr size_t most_visits = 128;
+  std::vector<Node*> found;
+  std::unordered_set<const Node*> seen = {&concat};
+  Values pending;
+  for (const Bundle& bundle : bundles.all()) {
+    if (bundle.batched && !all_same(bundle.lanes)) pending.push_back(bundle.lanes[0]);
+  }
+  const auto follow = [&](const Node& node) {
+    pending.insert(pending.end(), node.outputs().begin(), node.outputs().end());
+  };
+  for (size_t i = 0, count = pending.size(); i < count; ++i) {
+    if (const Node* top_k = pending[i]->producer_if(Op::TopK)) follow(*top_k);
+  }
+  for (size_t next = 0; next < pending.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
+    if (!pending[next]) continue;
+    for (const Use& use : pending[next]->uses()) {
+      Node& reader = *use.node;
+      if (seen.size() >= most_visits) return found;
+      if (&reader.graph() != &concat.graph() || !seen.insert(&reader).second) continue;
+      if (reader.op() == Op::Concat && reader.inputs().size() == concat.inputs().size()) {
+        found.push_back(&reader);
+      } else if (is_elementwise(reader.op()) || is_reshaping(reader.op()) ||
+                 reader.is({Op::Gather, Op::Slice, Op::Split, Op::Concat, Op::TopK})) {
+        follow(reader);
+      }
+    }
+  }
+  return found;
+}
+
+struct Verdict {
+  int64_t nodes_saved = 0;
+  double merit = 0;  ///< The nodes saved, less what the extra work is worth.
+  int64_t growth = 0;
+  bool has_function = false;
+  std::unordered_set<const Bundle*> used;
+};
+
+Verdict judge(const std::vector<Root>& roots) {
+  Verdict verdict;
+  std::vector<Node*> replaced;
+  Values kept;
+  std::vector<const Bundle*> used;
+  double work = 0;
+  const auto use = [&](const Bundle* bundle) {
+    if (verdict.used.insert(bundle).second) used.push_back(bundle);
+  };
+  for (const Root& root : roots) {
+    if (!root.changes()) continue;
+    replaced.push_back(root.concat);
+    if (root.runs.size() > 1) {
+      --verdict.nodes_saved;
+      if (const Shape* shape = root.concat->output()->shape()) work += movement::likely_size(*shape);
+    }
+    for (const Run& run : root.runs) {
+      if (run.is_batched()) {
+        use(run.bundle);
+      } else {
+        kept.insert(kept.end(), run.parts.begin(), run.parts.end());
+      }
+    }
+  }
+  for (size_t next = 0; next < used.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
+    const Recipe& recipe = used[next]->recipe();
+    std::ranges::for_each(recipe.operands, use);
+    kept.insert(kept.end(), recipe.kept.begin(), recipe.kept.end());
+    verdict.nodes_saved -= recipe.nodes;
+    verdict.growth += recipe.constant_bytes;
+    work += recipe.work;
+  }
+
+  const movement::Savings savings = movement::savings_of(replaced, kept);
+  for (const Bundle* bundle : used) {
+    const Node* maker = bundle->is_batched ? bundle->lanes[0]->producer() : nullptr;
+    if (!maker) continue;
+    verdict.has_function |= !movement::rounds_alike_everywhere(*maker);
+    // Sorting is too slow to be done twice.
+    if (maker->op() == Op::TopK && !savings.nodes.contains(maker)) work += 1e12;
+  }
+  verdict.nodes_saved += std::ssize(savings.nodes);
+  verdict.growth -= savings.constant_bytes;
+  verdict.merit = static_cast<double>(verdict.nodes_saved) - std::max(0.0, work - savings.work) / work_of_a_node;
+  return verdict;
+}
+
+/// Starts from batching all that can be, and leaves out each bundle that the result is better without.
+Verdict choose(const std::vector<Root>& roots, Bundles& bundles) {
+  for (Bundle& bundle : bundles.all()) bundle.is_batched = bundle.batched.has_value();
+  Verdict best = judge(roots);
+  for (bool improved = true; improved;) {
+    improved = false;
+    for (Bundle& bundle : bundles.all()) {
+      if (!bundle.is_batched || !best.used.contains(&bundle)) continue;
+      bundle.is_batched = false;
+      Verdict without = judge(roots);
+      if (without.merit > best.merit) {
+        best = std::move(without);
+        improved = true;
+      } else {
+        bundle.is_batched = true;
+      }
+    }
+  }
+  return best;
+}
+
+void apply(const std::vector<Root>& roots, const Verdict& verdict, Bundles& bundles, Rewriter& build) {
+  std::unordered_map<const Bundle*, Value*> made;
+  for (const Bundle& bundle : bundles.all()) {
+    if (!verdict.used.contains(&bundle)) continue;
+    Values operands;
+    for (const Bundle* operand : bundle.recipe().operands) operands.push_back(made.at(operand));
+    made[&bundle] = bundle.recipe().make(build, operands);
+  }
+  std::vector<std::pair<Value*, Value*>> replacements;
+  for (const Root& root : roots) {
+    if (!root.changes()) continue;
+    Values parts;
+    for (const Run& run : root.runs) {
+      const Values pieces = run.is_batched() ? Values{made.at(run.bundle)} : run.parts;
+      parts.insert(parts.end(), pieces.begin(), pieces.end());
+    }
+    replacements.emplace_back(root.concat->output(), build.concat(parts, root.axis));
+  }
+  for (const auto& [old, with] : replacements) {
+    build.replace(old, with);
+    // One Concat may turn out to be another, which is replaced too.
+    for (auto& later : replacements) later.second = later.second == old ? with : later.second;
+  }
+}
+
+Replacement batch_chains(Node& concat, Rewriter& build, bool functions) {
+  // Older operators broadcast in other ways, or not at all.
+  if (build.opset() < 8) return no_match;
+  Bundles bundles(concat.graph(), build.opset(), functions);
+  const auto root = root_of(concat, bundles);
+  if (!root) return no_match;
+  std::vector<Root> roots = {*root};
+  for (Node* other : companions_of(concat, bundles)) {
+    if (const auto companion = root_of(*other, bundles)) roots.push_back(*companion);
+  }
+  if (roots.size() > 1) {
+    const double together = choose(roots, bundles).merit;
+    if (choose({*root}, bundles).merit >= together) roots.resize(1, *root);
+  }
+  const Verdict verdict = choose(roots, bundles);
+  if (verdict.merit <= 0 || verdict.has_function != functions || !build.may_grow(verdict.growth)) return no_match;
+  apply(roots, verdict, bundles, build);
+  return edited;
+}
+
+}  // namespace
+}  // namespace batch
+
+Rules batch_rules() {
+  return {
+      {"batch_functions",
+       "Concat(f(a), f(b)) = f(Concat(a, b)), for a chain f that includes Exp, Sigmoid or the like",
+       {Op::Concat},
+       [](Node& concat, Rewriter& build) { return batch::batch_chains(concat, build, true); },
+       Exactness::ChangesRounding,
+       Stage::Late},
+      {"batch_chains",
+       "Concat(f(a), f(b)) = f(Concat(a, b)), for a chain f of arithmetic, TopK and moves; a and b may be columns",
+       {Op::Concat},
+       [](Node& concat, Rewriter& build) { return batch::batch_chains(concat, build, false); },
+       Exactness::BitExact,
+       Stage::Late},
+  };
+}
+
+}  // namespace onnxcut

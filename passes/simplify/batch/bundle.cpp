@@ -1,0 +1,179 @@
+#include "simplify/batch/bundle.h"
+
+#include <algorithm>
+
+#include "onnxcut/tensor/movement.h"
+#include "simplify/movement/cost.h"
+#include "simplify/movement/reshaping.h"
+
+namespace onnxcut::batch {
+namespace {
+
+/// This also bounds the depth of the recursion.
+constexpr size_t most_attempts = 256;
+
+bool is_movable_constant(const Value* value) { return value->constant() && is_movable(value->dtype()); }
+
+Recipe joined_recipe(const Values& lanes, Layout layout, const Shape& shape) {
+  if (std::ranges::all_of(lanes, is_movable_constant)) {
+    std::vector<Tensor> parts;
+    for (const Value* lane : lanes) {
+      Ints sizes = lane->constant()->shape();
+      if (layout.stacked) sizes.insert(sizes.begin() + layout.axis, 1);
+      parts.push_back(lane->constant()->reshaped(sizes));
+    }
+    return constant_recipe(concatenated(parts, layout.axis));
+  }
+
+  Recipe recipe{.kept = lanes, .nodes = 1, .work = movement::likely_size(shape)};
+  const auto flat = joined_shape(shapes_of(lanes), {layout.axis, false});
+  if (const auto way = flat ? movement::reshaping(*flat, shape) : std::nullopt) {
+    recipe.nodes += way->nodes();
+    recipe.make = [=](Builder& build, const Values&) { return way->apply(build, build.concat(lanes, layout.axis)); };
+    return recipe;
+  }
+  recipe.nodes += static_cast<int>(lanes.size());
+  recipe.make = [=](Builder& build, const Values&) {
+    Values parts;
+    for (Value* lane : lanes) parts.push_back(build.unsqueeze(lane, {layout.axis}));
+    return build.concat(parts, layout.axis);
+  };
+  return recipe;
+}
+
+}  // namespace
+
+std::optional<Shape> joined_shape(const std::vector<Shape>& lanes, Layout layout) {
+  Shape result = lanes[0];
+  if (layout.axis < 0 || layout.axis >= std::ssize(result) + (layout.stacked ? 1 : 0)) return std::nullopt;
+  if (layout.stacked) {
+    if (std::ranges::count(lanes, result) != std::ssize(lanes)) return std::nullopt;
+    result.insert(result.begin() + layout.axis, std::ssize(lanes));
+    return result;
+  }
+  Dim total = 0;
+  for (const Shape& lane : lanes) {
+    if (lane.size() != result.size()) return std::nullopt;
+    result[layout.axis] = lane[layout.axis];
+    if (lane != result) return std::nullopt;
+    total = total + lane[layout.axis];
+  }
+  result[layout.axis] = total;
+  return result;
+}
+
+Bundles::Key Bundles::key_of(const Values& lanes, Layout layout) {
+  Key key{{}, layout};
+  for (const Value* lane : lanes) key.first.push_back(lane->id());
+  return key;
+}
+
+Bundle* Bundles::of(const Values& lanes, Layout layout) {
+  const auto fits = [&](const Value* lane) { return lane && lane->shape() && lane->dtype() == lanes[0]->dtype(); };
+  if (!std::ranges::all_of(lanes, fits)) return nullptr;
+  const auto shape = joined_shape(shapes_of(lanes), layout);
+  if (!shape) return nullptr;
+  const Key key = key_of(lanes, layout);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+
+  // Layouts with only axes of size 1 between them have the elements in the same order.
+  for (auto other = known_.lower_bound({key.first, {}}); other != known_.end() && other->first.first == key.first;
+       ++other) {
+    const auto [low, high] = std::minmax(layout.axis, other->first.second.axis);
+    const auto is_flat = [&, low = low, high = high](const Value* lane) {
+      return movement::product_of(*lane->shape(), low, high) == 1;
+    };
+    Bundle* same = std::ranges::all_of(lanes, is_flat) ? reshaped(other->second, *shape) : nullptr;
+    if (same) return same;
+  }
+  return create(lanes, layout, *shape);
+}
+
+Bundle* Bundles::create(const Values& lanes, Layout layout, const Shape& shape) {
+  std::optional<Recipe> batched;
+  if (++attempts_ <= most_attempts) {
+    batched = batched_recipe(*this, lanes, layout, shape);
+    // What cannot be done along an axis of the lanes may be done along a new one.
+    const Layout stack{layout.axis, true};
+    if (const auto stacked = batched || layout.stacked ? std::nullopt : joined_shape(shapes_of(lanes), stack)) {
+      Bundle* other = create(lanes, stack, *stacked);
+      if (other->batched) {
+        batched = same_as(reshaped(other, shape));
+      } else {
+        known_.erase(key_of(lanes, stack));
+      }
+    }
+  }
+  const bool possible = batched.has_value();
+  all_.push_back({lanes, shape, joined_recipe(lanes, layout, shape), std::move(batched), possible});
+  return known_[key_of(lanes, layout)] = &all_.back();
+}
+
+Bundle* Bundles::step(Shape shape, Recipe recipe) {
+  all_.push_back({.shape = std::move(shape), .joined = std::move(recipe)});
+  return &all_.back();
+}
+
+Bundle* Bundles::step_once(const Values& lanes, Layout layout, Shape shape, Recipe recipe) {
+  Values firsts;
+  for (const Value* lane : lanes) firsts.push_back(lane->producer()->output());
+  Bundle*& known = steps_[key_of(firsts, layout)];
+  if (!known) known = step(std::move(shape), std::move(recipe));
+  return known;
+}
+
+Bundle* Bundles::reshaped(Bundle* bundle, const Shape& shape) {
+  if (!bundle || bundle->shape == shape) return bundle;
+  if (!bundle->lanes.empty() && std::ranges::all_of(bundle->lanes, is_movable_constant) && constants(shape)) {
+    Recipe recipe = bundle->joined;
+    recipe.make = [make = recipe.make, shape](Builder& build, const Values& none) {
+      return build.constant(make(build, none)->constant()->reshaped(*constants(shape)));
+    };
+    return step(shape, recipe);
+  }
+  const auto way = movement::reshaping(bundle->shape, shape);
+  if (!way) return nullptr;
+  const auto make = [way](Builder& build, const Values& operands) { return way->apply(build, operands[0]); };
+  return step(shape, {.operands = {bundle}, .nodes = 1, .make = make});
+}
+
+std::optional<Recipe> same_as(Bundle* bundle) {
+  if (!bundle) return std::nullopt;
+  return Recipe{.operands = {bundle}, .make = [](Builder&, const Values& operands) { return operands[0]; }};
+}
+
+Recipe constant_recipe(const Tensor& tensor) {
+  return {.constant_bytes = static_cast<int64_t>(tensor.byte_size()),
+          .make = [tensor](Builder& build, const Values&) { return build.constant(tensor); }};
+}
+
+std::vector<Shape> shapes_of(const Values& lanes) {
+  std::vector<Shape> shapes;
+  for (const Value* lane : lanes) shapes.push_back(*lane->shape());
+  return shapes;
+}
+
+bool made_alike(const Values& lanes) {
+  const Node* first = lanes[0]->producer();
+  return first && std::ranges::all_of(lanes, [&](const Value* lane) {
+           const Node* node = lane->producer();
+           const auto shared = [&](const Attribute& attribute) {
+             const Attribute* other = first->attribute(attribute.name);
+             return other && other->value == attribute.value;
+           };
+           return node && node->op() == first->op() && lane->index() == lanes[0]->index() &&
+                  node->inputs().size() == first->inputs().size() &&
+                  node->attributes().size() == first->attributes().size() &&
+                  std::ranges::all_of(node->attributes(), shared);
+         });
+}
+
+Values operands_of(const Values& lanes, size_t index) {
+  Values operands;
+  for (const Value* lane : lanes) operands.push_back(lane->producer()->input(index));
+  return operands;
+}
+
+bool all_same(const Values& values) { return std::ranges::count(values, values[0]) == std::ssize(values); }
+
+}  // namespace onnxcut::batch

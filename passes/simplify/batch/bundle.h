@@ -1,0 +1,94 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "onnxcut/rewrite/builder.h"
+
+/// Values of like chains, one from each, and the ways to get them side by side in one tensor.
+namespace onnxcut::batch {
+
+/// The lanes lie one after the other along an axis that they have, or along a new one if they are stacked.
+struct Layout {
+  int64_t axis = 0;
+  bool stacked = false;
+  auto operator<=>(const Layout&) const = default;
+};
+
+std::optional<Shape> joined_shape(const std::vector<Shape>& lanes, Layout layout);
+
+struct Bundle;
+
+/// A way to make a tensor. No rule needs to run afterwards for its cost to be true.
+struct Recipe {
+  std::vector<Bundle*> operands;
+  Values kept;  ///< The old values that it reads.
+  int nodes = 0;
+  double work = 0;  ///< The elements that it writes.
+  int64_t constant_bytes = 0;
+  /// Takes the tensors of `operands`.
+  std::function<Value*(Builder&, const Values&)> make;
+};
+
+struct Bundle {
+  Values lanes;  ///< None for a step on the way to another bundle.
+  Shape shape;
+  Recipe joined;                  ///< From the lanes as they are.
+  std::optional<Recipe> batched;  ///< By doing once what made each lane.
+  bool is_batched = false;        ///< Which of the two is chosen.
+
+  const Recipe& recipe() const { return is_batched ? *batched : joined; }
+};
+
+/// Finds the bundles upstream of some lanes, each once. It changes nothing in the graph.
+class Bundles {
+ public:
+  /// `functions` lets in the operators whose rounding may depend on an element's place.
+  Bundles(const Graph& graph, int64_t opset, bool functions) : graph_(&graph), opset_(opset), functions_(functions) {}
+
+  /// Null where the shapes do not provably fit together.
+  Bundle* of(const Values& lanes, Layout layout);
+  /// A tensor that is no bundle of lanes.
+  Bundle* step(Shape shape, Recipe recipe);
+  /// The same for all bundles of the outputs of the same nodes.
+  Bundle* step_once(const Values& lanes, Layout layout, Shape shape, Recipe recipe);
+  /// Null where `bundle` is, or where that needs a computed shape.
+  Bundle* reshaped(Bundle* bundle, const Shape& shape);
+
+  /// Operands come before the bundles that read them.
+  std::deque<Bundle>& all() { return all_; }
+  const Graph& graph() const { return *graph_; }
+  int64_t opset() const { return opset_; }
+  bool allows_functions() const { return functions_; }
+
+ private:
+  using Key = std::pair<std::vector<uint32_t>, Layout>;
+  static Key key_of(const Values& lanes, Layout layout);
+  Bundle* create(const Values& lanes, Layout layout, const Shape& shape);
+
+  const Graph* graph_;
+  int64_t opset_;
+  bool functions_;
+  size_t attempts_ = 0;
+  std::deque<Bundle> all_;
+  std::map<Key, Bundle*> known_, steps_;
+};
+
+/// A recipe that hands on another tensor as it is.
+std::optional<Recipe> same_as(Bundle* bundle);
+/// A recipe for a new constant.
+Recipe constant_recipe(const Tensor& tensor);
+std::vector<Shape> shapes_of(const Values& lanes);
+
+/// The recipe that does once what made each lane, and gives a tensor of `shape`.
+std::optional<Recipe> batched_recipe(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape);
+/// The part of `batched_recipe` for element-wise operators.
+std::optional<Recipe> batched_arithmetic(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape);
+
+/// Whether the same operator with the same attributes made each lane, as the same output.
+bool made_alike(const Values& lanes);
+/// Input `index` of each lane's producer.
+Values operands_of(const Values& lanes, size_t index);
+bool all_same(const Values& values);
+
+}  // namespace onnxcut::batch

@@ -1,0 +1,221 @@
+// One operator that moves data in the place of one for each lane.
+
+#include <algorithm>
+
+#include "onnxcut/ops/traits.h"
+#include "onnxcut/ops/views.h"
+#include "simplify/batch/bundle.h"
+#include "simplify/movement/cost.h"
+#include "simplify/movement/pick.h"
+#include "simplify/movement/reshaping.h"
+
+namespace onnxcut::batch {
+namespace {
+
+using movement::likely_size;
+using movement::Pick;
+using movement::product_of;
+
+/// Where an axis of the lanes lies in their bundle.
+int64_t axis_in(Layout layout, int64_t axis) { return layout.stacked && layout.axis <= axis ? axis + 1 : axis; }
+
+std::optional<Recipe> one_node(std::vector<Bundle*> operands, const Shape& shape, decltype(Recipe::make) make) {
+  if (std::ranges::count(operands, nullptr) > 0) return std::nullopt;
+  return Recipe{.operands = std::move(operands), .nodes = 1, .work = likely_size(shape), .make = std::move(make)};
+}
+
+/// Any layout of the lanes before their reshaping will do that has as many elements in front of its axis.
+std::optional<Recipe> before_reshapes(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  Values originals;
+  for (Value* lane : lanes) originals.push_back(movement::before_reshaping(lane));
+  if (!std::ranges::all_of(originals, &Value::shape)) return std::nullopt;
+  const std::vector<Shape> shapes = shapes_of(originals);
+  const Dim outer = product_of(shape, 0, layout.axis);
+
+  std::optional<Layout> best;
+  int best_merit = -1;
+  for (int64_t axis = 0; axis <= std::ssize(shapes[0]); ++axis) {
+    if (product_of(shapes[0], 0, axis) != outer) continue;
+    for (const bool stacked : {false, true}) {
+      const auto joined = joined_shape(shapes, {axis, stacked});
+      if (!joined || !movement::reshaping(*joined, shape)) continue;
+      // Columns of width 1 were most likely cut from a tensor along that very axis.
+      const int merit = !stacked && shapes[0][axis] == 1 ? 3 : *joined == shape ? 2 : stacked ? 0 : 1;
+      if (merit > best_merit) best = Layout{axis, stacked};
+      best_merit = std::max(merit, best_merit);
+    }
+  }
+  return best ? same_as(bundles.reshaped(bundles.of(originals, *best), shape)) : std::nullopt;
+}
+
+/// A list of single elements is copied one by one.
+double work_of(const Pick& pick) {
+  constexpr double slowness = 4;
+  const Shape& source = *pick.source->shape();
+  const bool one_by_one = !pick.list.empty() && likely_size({source.begin() + pick.axis + 1, source.end()}) < 8;
+  return likely_size(pick.shape()) * (one_by_one ? slowness : 1);
+}
+
+Bundle* taken(Bundles& bundles, const Pick& pick) {
+  const int nodes = pick.is_whole() ? 0 : 1;
+  const auto make = [pick](Builder& build, const Values&) { return pick.take(build); };
+  return bundles.step(pick.shape(),
+                      {.kept = {pick.source}, .nodes = nodes, .work = nodes * work_of(pick), .make = make});
+}
+
+/// Lanes that are cut from one tensor along one axis.
+std::optional<Recipe> picks_of_one_source(Bundles& bundles, const std::vector<Pick>& picks, Layout layout,
+                                          const Shape& shape) {
+  const Pick& first = picks[0];
+  std::vector<Ints> lists;
+  for (const Pick& pick : picks) {
+    const auto positions = pick.positions();
+    if (!positions || pick.axis != first.axis || pick.drops_axis != first.drops_axis) return std::nullopt;
+    lists.push_back(*positions);
+  }
+  // The lanes lie in front of this axis of the source.
+  const int64_t place = first.drops_axis && layout.axis > first.axis ? layout.axis + 1 : layout.axis;
+  const size_t length = lists[0].size();
+  const bool interleaved = place == first.axis + 1;
+  Ints positions;
+  if (place != first.axis && length != 1 && !interleaved) return std::nullopt;
+  for (size_t i = 0; interleaved && i < length; ++i) {
+    for (const Ints& list : lists) positions.push_back(list.at(i));
+  }
+  for (size_t i = 0; !interleaved && i < lists.size(); ++i) {
+    positions.insert(positions.end(), lists[i].begin(), lists[i].end());
+  }
+  const Pick all = Pick::at(first.source, first.axis, positions);
+  if (!all.can_take()) return std::nullopt;
+
+  if (interleaved && layout.stacked && length > 1 && !all.is_whole()) {
+    const Tensor table = Tensor::of<int64_t>({static_cast<int64_t>(length), std::ssize(picks)}, positions);
+    const auto make = [=](Builder& build, const Values&) {
+      return build.gather(all.source, build.constant(table), all.axis);
+    };
+    return Recipe{.kept = {all.source}, .nodes = 1, .work = work_of(all), .make = make};
+  }
+  Bundle* result = taken(bundles, all);
+  Ints permutation = iota(std::ssize(result->shape));
+  permutation.erase(permutation.begin() + first.axis);
+  permutation.insert(permutation.begin() + (place > first.axis ? place - 1 : place), first.axis);
+  if (!movement::moves_only_unit_axes(result->shape, permutation)) {
+    const auto make = [=](Builder& build, const Values& operands) { return build.transpose(operands[0], permutation); };
+    result = bundles.step(movement::permuted(result->shape, permutation), *one_node({result}, shape, make));
+  }
+  return same_as(bundles.reshaped(result, shape));
+}
+
+/// Lanes that are the same cut of different tensors.
+std::optional<Recipe> same_pick_of_each(Bundles& bundles, const Values& lanes, const std::vector<Pick>& picks,
+                                        Layout layout, const Shape& shape) {
+  Pick pick = picks[0];
+  if (!pick.can_take() ||
+      !std::ranges::all_of(picks, [&](const Pick& other) { return other.has_positions_of(pick); })) {
+    return std::nullopt;
+  }
+  if (pick.drops_axis && layout.axis >= pick.axis + (layout.stacked ? 1 : 0)) ++layout.axis;
+  if (!layout.stacked && layout.axis == pick.axis) return std::nullopt;
+  pick.axis = axis_in(layout, pick.axis);
+  return one_node({bundles.of(operands_of(lanes, 0), layout)}, shape, [pick](Builder& build, const Values& operands) {
+    Pick moved = pick;
+    moved.source = operands[0];
+    return moved.take(build);
+  });
+}
+
+std::optional<Recipe> batched_picks(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  std::vector<Pick> picks;
+  for (const Value* lane : lanes) {
+    const auto pick = movement::pick_of(lane);
+    if (!pick) return std::nullopt;
+    picks.push_back(*pick);
+  }
+  return all_same(operands_of(lanes, 0)) ? picks_of_one_source(bundles, picks, layout, shape)
+                                         : same_pick_of_each(bundles, lanes, picks, layout, shape);
+}
+
+std::optional<Recipe> batched_gather(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  const Values data = operands_of(lanes, 0);
+  const Values indices = operands_of(lanes, 1);
+  const auto axis = axis_of(*lanes[0]->producer());
+  const auto rank = indices[0]->rank();
+  if (!axis || !rank) return std::nullopt;
+  const int64_t within = layout.axis - *axis;
+  if (all_same(data) && within >= 0 && within < *rank + (layout.stacked ? 1 : 0)) {
+    auto recipe = one_node(
+        {bundles.of(indices, {within, layout.stacked})}, shape,
+        [x = data[0], axis](Builder& build, const Values& operands) { return build.gather(x, operands[0], *axis); });
+    if (recipe) recipe->kept = {data[0]};
+    return recipe;
+  }
+  if (data[0]->rank() != 1 || rank != 1 || layout != Layout{0, true} || bundles.opset() < 11) return std::nullopt;
+  return one_node({bundles.of(data, layout), bundles.of(indices, layout)}, shape,
+                  [](Builder& build, const Values& operands) {
+                    return build.op(Op::GatherElements, operands, {{"axis", int64_t{1}}});
+                  });
+}
+
+std::optional<Recipe> batched_top_k(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  const Node* node = lanes[0]->producer();
+  const auto axis = axis_of(*node, -1);
+  if (!axis || (!layout.stacked && layout.axis == *axis) || !all_same(operands_of(lanes, 1))) return std::nullopt;
+  Attributes attributes = node->attributes();
+  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "axis"; });
+  attributes.push_back({"axis", axis_in(layout, *axis)});
+  auto both = one_node({bundles.of(operands_of(lanes, 0), layout)}, shape, [=](Builder& build, const Values& operands) {
+    Values inputs = node->inputs();
+    inputs[0] = operands[0];
+    return build.node(Op::TopK, inputs, attributes, 2).output();
+  });
+  if (!both) return std::nullopt;
+  both->kept = {node->input(1)};
+  const auto make = [index = lanes[0]->index()](Builder&, const Values& operands) {
+    return operands[0]->producer()->output(index);
+  };
+  return Recipe{.operands = {bundles.step_once(lanes, layout, shape, *both)}, .make = make};
+}
+
+std::optional<Recipe> batched_concat(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  const Node& node = *lanes[0]->producer();
+  const auto axis = axis_of(node);
+  if (!axis || (!layout.stacked && layout.axis == *axis)) return std::nullopt;
+  std::vector<Bundle*> parts;
+  for (size_t i = 0; i < node.inputs().size(); ++i) parts.push_back(bundles.of(operands_of(lanes, i), layout));
+  return one_node(parts, shape, [moved = axis_in(layout, *axis)](Builder& build, const Values& operands) {
+    return build.concat(operands, moved);
+  });
+}
+
+std::optional<Recipe> batched_transpose(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  const auto permutation = permutation_of(*lanes[0]->producer());
+  if (!permutation || layout.stacked) return std::nullopt;
+  return one_node(
+      {bundles.of(operands_of(lanes, 0), {permutation->at(layout.axis), false})}, shape,
+      [permutation](Builder& build, const Values& operands) { return build.transpose(operands[0], *permutation); });
+}
+
+}  // namespace
+
+std::optional<Recipe> batched_recipe(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+  if (std::ranges::any_of(lanes, movement::reshaper_of)) return before_reshapes(bundles, lanes, layout, shape);
+  // Work from outside must not move into a loop.
+  const auto is_local = [&](const Value* lane) { return lane->producer() && &lane->graph() == &bundles.graph(); };
+  if (!std::ranges::all_of(lanes, is_local)) return std::nullopt;
+  if (auto recipe = batched_picks(bundles, lanes, layout, shape)) return recipe;
+
+  const Op op = lanes[0]->producer()->op();
+  if (!std::ranges::all_of(lanes, [op](const Value* lane) { return lane->producer()->op() == op; }))
+    return std::nullopt;
+  if (is_elementwise(op)) return batched_arithmetic(bundles, lanes, layout, shape);
+  if (!made_alike(lanes)) return std::nullopt;
+  switch (op) {
+    case Op::Gather: return batched_gather(bundles, lanes, layout, shape);
+    case Op::TopK: return batched_top_k(bundles, lanes, layout, shape);
+    case Op::Concat: return batched_concat(bundles, lanes, layout, shape);
+    case Op::Transpose: return batched_transpose(bundles, lanes, layout, shape);
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace onnxcut::batch

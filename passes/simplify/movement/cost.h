@@ -1,0 +1,29 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "onnxcut/ir/graph.h"
+
+/// What rules that replace many nodes at once need to tell whether it pays.
+namespace onnxcut::movement {
+
+/// What is left without a reader once some nodes are replaced.
+struct Savings {
+  std::unordered_set<const Node*> nodes;  ///< The replaced ones included.
+  double work = 0;                        ///< The elements that those nodes write.
+  int64_t constant_bytes = 0;
+};
+/// `kept` are the values that the replacement reads.
+Savings savings_of(const std::vector<Node*>& replaced, const Values& kept);
+
+/// The number of elements, with a guess for each symbolic size.
+double likely_size(const Shape& dims);
+
+/// Whether the result is the same bits wherever in a tensor an element lies. Runtimes compute Exp and the like in one
+/// way for whole vectors and in another for the elements left over.
+bool rounds_alike_everywhere(const Node& node);
+
+/// Whether every reader is a node that `accepts`.
+bool all_readers(const Value* value, const std::function<bool(const Node&)>& accepts);
+
+}  // namespace onnxcut::movement

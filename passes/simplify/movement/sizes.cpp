@@ -1,0 +1,229 @@
+// Small integer tensors whose elements are known as expressions of sizes, made anew from the fewest nodes.
+
+#include <algorithm>
+
+#include "onnxcut/ops/views.h"
+#include "onnxcut/rewrite/rewriter.h"
+#include "simplify/families.h"
+#include "simplify/movement/cost.h"
+#include "simplify/movement/reshaping.h"
+
+namespace onnxcut {
+namespace movement {
+namespace {
+
+/// Its elements, if some are symbolic.
+const Shape* symbolic_elements(const Value* value) {
+  return value && value->facts.elements && !constants(*value->facts.elements) ? &*value->facts.elements : nullptr;
+}
+
+bool contains(const Shape* dims, const Dim& dim) { return dims && std::ranges::find(*dims, dim) != dims->end(); }
+
+/// Sizes as some axes of a tensor have them.
+struct Reading {
+  Value* tensor = nullptr;
+  Ints axes;
+  bool scalar = false;
+  int nodes = 0;  ///< 1 if a Shape gives them alone, else 2.
+
+  Value* build(Builder& builder) const {
+    Attributes part;
+    if (nodes == 1 && std::ssize(axes) != tensor->rank()) part = {{"start", axes.front()}, {"end", axes.back() + 1}};
+    Value* shape = builder.op(Op::Shape, {tensor}, part);
+    return nodes == 1 ? shape : builder.gather(shape, scalar ? builder.scalar_int(axes[0]) : builder.ints(axes));
+  }
+};
+
+std::optional<Reading> reading_of(Value* tensor, const Shape& sizes, bool scalar, int64_t opset) {
+  const Shape* shape = tensor->shape();
+  if (!shape) return std::nullopt;
+  Reading reading{tensor, {}, scalar, 2};
+  if (const auto run = std::ranges::search(*shape, sizes); !run.empty()) {
+    for (auto dim = run.begin(); dim != run.end(); ++dim) reading.axes.push_back(dim - shape->begin());
+    if (!scalar && (opset >= 15 || sizes.size() == shape->size())) reading.nodes = 1;
+    return reading;
+  }
+  for (const Dim& size : sizes) {
+    if (!contains(shape, size)) return std::nullopt;
+    reading.axes.push_back(std::ranges::find(*shape, size) - shape->begin());
+  }
+  return reading;
+}
+
+/// The values that `size` came through on its way to `value`, nearest first. The list ends in null if it was cut short.
+Values provenance(const Value* value, const Dim& size, const Model& model) {
+  constexpr size_t longest = 128;
+  const Symbol* symbol = size.symbol();
+  Value* origin = symbol && symbol->origin == Origin::Input ? model.value(symbol->source) : nullptr;
+  if (origin && (!origin->is_input() || origin->is_removed() || &origin->graph() != &model.graph())) origin = nullptr;
+
+  Values path;
+  while (const Node* node = value->producer()) {
+    const Values& inputs = node->inputs();
+    auto next = std::ranges::find_if(inputs, [&](const Value* input) {
+      return input && (contains(input->shape(), size) || contains(symbolic_elements(input), size));
+    });
+    if (next == inputs.end() && symbolic_elements(value)) next = std::ranges::find_if(inputs, symbolic_elements);
+    if (next == inputs.end()) break;
+    value = path.emplace_back(*next);
+    if (path.size() < longest) continue;
+    if (!origin) path.push_back(nullptr);
+    break;
+  }
+  if (origin) path.push_back(origin);
+  return path;
+}
+
+/// The tensor whose Shape the value is, or is a part of.
+const Value* tensor_read_by(const Value* value) {
+  const Node* node = value->producer();
+  if (node->is({Op::Gather, Op::Slice, Op::Squeeze})) node = node->input(0)->producer();
+  return node && node->op() == Op::Shape ? node->input(0) : nullptr;
+}
+
+/// Sizes that are all read in one place leave equal nodes, which merge, and tensors that nothing else needs.
+Replacement read_sizes_at_source(Node& node, Rewriter& build) {
+  Value* value = node.output();
+  const Shape* sizes = node.outputs().size() == 1 ? symbolic_elements(value) : nullptr;
+  if (!sizes) return no_match;
+  const Values path = provenance(value, *std::ranges::find(*sizes, false, &Dim::is_constant), build.model());
+  const bool complete = path.empty() || path.back();
+  const bool readable = value->dtype() == DType::Int64 && value->rank() && *value->rank() <= 1;
+  // A dimension of Squeeze(Shape(x, start, end)) costs no more than one of Gather(Shape(x)).
+  if (node.op() == Op::Squeeze && node.input(0)->producer_if(Op::Shape)) return no_match;
+
+  std::optional<Reading> best;
+  for (Value* candidate : path) {
+    if (!candidate) break;
+    if (candidate->facts.elements == *sizes && candidate->facts.type == value->facts.type) return candidate;
+    const auto reading = readable ? reading_of(candidate, *sizes, value->rank() == 0, build.opset()) : std::nullopt;
+    if (reading && (!best || reading->nodes < best->nodes || (complete && reading->nodes == best->nodes))) {
+      best = reading;
+    }
+  }
+  const int now = node.op() == Op::Shape ? 1 : 2;
+  if (!best || best->nodes > now || (best->nodes == now && best->tensor == tensor_read_by(value))) return no_match;
+  return best->build(build);
+}
+
+/// What a list of sizes is computed from: other such lists, then the tensors whose shapes they read.
+Values ingredients(const Value* value) {
+  constexpr size_t most = 48;
+  Values found;
+  for (size_t next = 0; value && found.size() < most; value = next < found.size() ? found[next++] : nullptr) {
+    if (!symbolic_elements(value) || !value->producer()) continue;
+    for (Value* input : value->producer()->inputs()) {
+      if (input && !input->constant() && std::ranges::count(found, input) == 0) found.push_back(input);
+    }
+  }
+  return found;
+}
+
+/// A stretch of a list of sizes, and how to get it.
+struct Stretch {
+  size_t length = 0;
+  int nodes = 0;
+  Value* kept = nullptr;
+  std::function<Value*(Builder&)> build;
+};
+
+Stretch longest_stretch(const Shape& wanted, const Values& from, int64_t opset) {
+  const Shape numbers(wanted.begin(), std::ranges::find(wanted, false, &Dim::is_constant));
+  Stretch best{numbers.size(), 0, nullptr, [numbers](Builder& build) { return build.ints(*constants(numbers)); }};
+  // Later ingredients lie further upstream, so they win a tie: more of the old nodes die.
+  const auto offer = [&](Stretch stretch) {
+    if (stretch.length > best.length || (stretch.length == best.length && stretch.nodes <= best.nodes)) {
+      best = std::move(stretch);
+    }
+  };
+  for (Value* value : from) {
+    const Shape* elements = symbolic_elements(value);
+    if (!elements) {
+      const auto reading = numbers.empty() ? reading_of(value, {wanted[0]}, false, opset) : std::nullopt;
+      if (reading) offer({1, reading->nodes, value, [reading](Builder& build) { return reading->build(build); }});
+    } else if (value->dtype() == DType::Int64 && value->rank() && *value->rank() <= 1 &&
+               std::ranges::mismatch(*elements, wanted).in1 == elements->end()) {
+      const auto way = *reshaping(*value->shape(), {std::ssize(*elements)});
+      offer({elements->size(), way.nodes(), value, [way, value](Builder& build) { return way.apply(build, value); }});
+    }
+  }
+  return best;
+}
+
+Replacement rebuild_sizes(Node& node, Rewriter& build) {
+  const Value* value = node.output();
+  const Shape* sizes = node.outputs().size() == 1 ? symbolic_elements(value) : nullptr;
+  if (!sizes || value->dtype() != DType::Int64 || value->rank() != 1) return no_match;
+  const Values from = ingredients(value);
+  std::vector<Stretch> stretches;
+  Values kept;
+  size_t added = 0;
+  for (auto next = sizes->begin(); next != sizes->end(); next += static_cast<int64_t>(stretches.back().length)) {
+    const Stretch& stretch = stretches.emplace_back(longest_stretch({next, sizes->end()}, from, build.opset()));
+    if (stretch.length == 0) return no_match;
+    kept.push_back(stretch.kept);
+    added += stretch.nodes;
+  }
+  if (added + (stretches.size() > 1 ? 1 : 0) >= savings_of({&node}, kept).nodes.size()) return no_match;
+  Values parts;
+  for (const Stretch& stretch : stretches) parts.push_back(stretch.build(build));
+  return build.concat(parts, 0);
+}
+
+Replacement product_of_shape(Node& reduction, Rewriter& build) {
+  const Node* shape = reduction.input(0)->producer_if(Op::Shape);
+  if (!shape || !reduction.input(0)->has_one_reader() || reduction.output()->rank() != 0) return no_match;
+  const bool whole = shape->get_int("start", 0) == 0 && !shape->attribute("end");
+  return whole ? build.op(Op::Size, {shape->input(0)}) : nullptr;
+}
+
+/// Floats are left alone: runtimes treat NaN in a reduction differently.
+Replacement extremum_of_pair(Node& reduction, Rewriter& build) {
+  const Value* pair = reduction.input(0);
+  const Node* concat = pair->producer_if(Op::Concat);
+  if (!concat || !pair->has_one_reader() || concat->inputs().size() != 2 || build.opset() < 12 ||
+      (pair->dtype() != DType::Int64 && pair->dtype() != DType::Int32) || axes_of(reduction) != Ints{0} ||
+      !std::ranges::all_of(concat->inputs(), [](const Value* part) { return part->sizes() == Ints{1}; })) {
+    return no_match;
+  }
+  Value* result = build.op(reduction.op() == Op::ReduceMin ? Op::Min : Op::Max, concat->inputs());
+  return reduction.get_int("keepdims", 1) != 0 ? result : build.squeeze(result, {0});
+}
+
+Replacement reduction_to_reshape(Node& reduction, Rewriter& build) {
+  Value* x = reduction.input(0);
+  const auto axes = axes_of(reduction);
+  if (!axes || !x->shape() || !reduction.output()->shape()) return no_match;
+  // A sum that starts from 0 turns -0 into 0.
+  if (is_float(x->dtype()) && !axes->empty() && !reduction.is({Op::ReduceMin, Op::ReduceMax})) return no_match;
+  if (!std::ranges::all_of(*axes, [&](int64_t axis) { return x->shape()->at(axis) == 1; })) return no_match;
+  return reshape_to(build, x, *reduction.output()->shape());
+}
+
+}  // namespace
+}  // namespace movement
+
+Rules size_rules() {
+  using namespace movement;
+  return {
+      {"read_sizes_at_source",
+       "Shape(f(x))[k] = Shape(x)[j], for the earliest x that has the size",
+       {},
+       read_sizes_at_source},
+      {"rebuild_sizes",
+       "Any computation of known sizes = Concat(sizes, numbers), where that takes fewer nodes",
+       {},
+       rebuild_sizes},
+      {"product_of_shape", "ReduceProd(Shape(x)) = Size(x)", {Op::ReduceProd}, product_of_shape},
+      {"extremum_of_pair",
+       "ReduceMin(Concat(a, b)) = Min(a, b) for two integers, and likewise Max",
+       {Op::ReduceMin, Op::ReduceMax},
+       extremum_of_pair},
+      {"reduction_to_reshape",
+       "ReduceMax(x, axes of size 1) = Reshape(x), and likewise Min, and Sum and Prod of integers",
+       {Op::ReduceMin, Op::ReduceMax, Op::ReduceSum, Op::ReduceProd},
+       reduction_to_reshape},
+  };
+}
+
+}  // namespace onnxcut
