@@ -1,0 +1,187 @@
+"""Weights in files of their own, and writing that is all or nothing."""
+
+import ctypes
+import os
+import resource
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from support import assert_same_results, parse
+
+MODEL = parse(
+    "g (float[2,32] x) => (float[2,32] y) { a = Identity(x) t = Transpose(v) b = MatMul(a, t) c = Sin(b) y = MatMul(c, w) }",
+    v=np.random.default_rng(0).standard_normal((32, 32), np.float32),
+    w=np.random.default_rng(1).standard_normal((32, 32), np.float32),
+)
+
+
+def save_external(path: Path, location: str = "", **options) -> Path:
+    path.parent.mkdir(exist_ok=True, parents=True)
+    model = onnx.ModelProto.FromString(MODEL.SerializeToString())
+    onnx.save(model, path, save_as_external_data=True, location=location or path.name + ".data", **options)
+    return path
+
+
+def set_entry(path: Path, key: str, value: str) -> None:
+    model = onnx.load(path, load_external_data=False)
+    for entry in (entry for tensor in model.graph.initializer for entry in tensor.external_data if entry.key == key):
+        entry.value = value
+    path.write_bytes(model.SerializeToString())
+
+
+def files(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def assert_whole(path: Path) -> None:
+    onnx.checker.check_model(path, full_check=True)
+    assert_same_results(MODEL, onnx.load(path), tolerance=1e-4)
+
+
+def save_large(path: Path, megabytes: int) -> Path:
+    """Its weights are a hole in the file, which takes no room."""
+    model, count = parse("g (int64[1] x) => (uint8[1] y) { y = Gather(w, x) }"), megabytes << 20
+    tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.UINT8, dims=[count])
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value=path.name + ".data")
+    path.write_bytes(model.SerializeToString())
+    with open(f"{path}.data", "wb") as data:
+        data.truncate(count)
+    return path
+
+
+@pytest.mark.parametrize("options", [{}, {"all_tensors_to_one_file": False}], ids=["one file", "a file each"])
+def test_external_data_is_read_and_written(onnxcut, options):
+    source = save_external(onnxcut.folder / "in/model.onnx", **options)
+    before = files(source.parent)
+    onnxcut(source, "-o", "out.onnx")
+    assert files(source.parent) == before
+    assert sorted(files(onnxcut.folder)) == ["out.onnx", "out.onnx.data"]
+    assert_whole(onnxcut.folder / "out.onnx")
+
+
+def test_a_hugging_face_cache_works(onnxcut):
+    blobs, snapshot = onnxcut.folder / "blobs", onnxcut.folder / "snapshots/1234/onnx"
+    save_external(snapshot / "model.onnx", "model.onnx_data")
+    blobs.mkdir()
+    for number, link in enumerate(list(snapshot.iterdir())):
+        link.rename(blobs / str(number))
+        link.symlink_to(f"../../../blobs/{number}")
+    before = files(blobs)
+    onnxcut(snapshot / "model.onnx", "-o", snapshot / "model.onnx")
+    assert_whole(snapshot / "model.onnx")
+    assert files(blobs) == before
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("location", "gone.bin", "gone.bin' is missing"),
+        ("location", "", "no valid name"),
+        ("location", "model.onnx.data\0x", "no valid name"),
+        ("location", "../secret.bin", "outside the model's folder"),
+        ("location", "sub/../../secret.bin", "outside the model's folder"),
+        ("location", "{folder}/secret.bin", "outside the model's folder"),
+        ("location", "link.bin", "a link that leads outside"),
+        ("location", "up/secret.bin", "a link that leads outside"),
+        ("offset", "8000", "too short"),
+        ("offset", str(2**64 - 1), "too short"),
+        ("offset", "-1", "not a count of bytes"),
+        ("length", "12", "holds 12 bytes"),
+    ],
+)
+def test_bad_external_data_is_refused(onnxcut, key, value, cause):
+    source = save_external(onnxcut.folder / "in/model.onnx")
+    (onnxcut.folder / "secret.bin").write_bytes(bytes(10_000))
+    (source.parent / "link.bin").symlink_to("../secret.bin")
+    (source.parent / "up").symlink_to("..")
+    set_entry(source, key, value.format(folder=onnxcut.folder))
+    assert cause in onnxcut.refuses(source)
+    assert list(files(onnxcut.folder)) == ["secret.bin"]
+
+
+def test_writing_in_place_leaves_one_data_file(onnxcut):
+    source = save_external(onnxcut.folder / "model.onnx")
+    source.chmod(0o600)
+    for data in ("model.onnx.1.data", "model.onnx.data"):
+        onnxcut("model.onnx", "-o", "model.onnx")
+        assert sorted(files(onnxcut.folder)) == ["model.onnx", data]
+        assert_whole(source)
+    assert source.stat().st_mode & 0o777 == 0o600
+
+
+def test_data_that_another_model_needs_stays(onnxcut):
+    source = save_external(onnxcut.folder / "model.onnx")
+    shutil.copy(source, onnxcut.folder / "backup.onnx")
+    onnxcut("backup.onnx", "-o", "model.onnx")
+    onnxcut("model.onnx", "-o", "model.onnx")
+    assert_whole(source)
+    assert_whole(onnxcut.folder / "backup.onnx")
+
+
+def test_a_file_that_only_has_the_name_of_the_data_stays(onnxcut):
+    (bystander := onnxcut.folder / "out.onnx.data").write_text("mine")
+    for _ in range(2):
+        onnxcut(save_external(onnxcut.folder / "in/model.onnx"), "-o", "out.onnx")
+        shutil.rmtree(onnxcut.folder / "in")
+    assert bystander.read_text() == "mine"
+    assert_whole(onnxcut.folder / "out.onnx")
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [("model.onnx.data", "weights of the input"), ("pipe", "not a regular file"), ("no/out.onnx", "does not exist")],
+)
+def test_an_output_that_cannot_be_is_refused(onnxcut, output, cause):
+    save_external(onnxcut.folder / "model.onnx")
+    os.mkfifo(onnxcut.folder / "pipe")
+    before = files(onnxcut.folder)
+    assert cause in onnxcut("model.onnx", "-o", output, status=2).stderr
+    assert files(onnxcut.folder) == before
+
+
+def fill_disk() -> None:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+
+def obey_permissions() -> None:
+    """Root may write anywhere, unless it gives that up."""
+    drop_capability, override_permissions = 24, 1
+    ctypes.CDLL(None).prctl(drop_capability, override_permissions)
+
+
+@pytest.mark.parametrize("output", ["model.onnx", "earlier.onnx", "new.onnx"])
+@pytest.mark.parametrize(("obstacle", "mode"), [(fill_disk, 0o700), (obey_permissions, 0o500)])
+def test_a_write_that_fails_changes_nothing(onnxcut, output, obstacle, mode):
+    source = save_external(onnxcut.folder / "model.onnx")
+    save_external(onnxcut.folder / "earlier.onnx")
+    before = files(onnxcut.folder)
+    onnxcut.folder.chmod(mode)
+    command = [onnxcut.binary, source, "-o", onnxcut.folder / output]
+    done = subprocess.run(command, preexec_fn=obstacle, capture_output=True, text=True)
+    onnxcut.folder.chmod(0o700)
+    assert (done.returncode, "cannot write" in done.stderr) == (2, True), done.stderr
+    assert files(onnxcut.folder) == before
+
+
+def bytes_written(process: subprocess.Popen) -> int:
+    return int(Path(f"/proc/{process.pid}/io").read_text().split("wchar:")[1].split()[0])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_being_stopped_in_mid_write_changes_nothing(onnxcut, number):
+    source = save_large(onnxcut.folder / "model.onnx", 4096)
+    before = source.read_bytes(), os.stat(f"{source}.data").st_mtime_ns
+    command = [onnxcut.binary, source, "-o", source]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        while process.poll() is None and bytes_written(process) < 1 << 20:
+            pass
+        process.send_signal(number)
+    assert process.returncode in (-number, 128 + number)
+    assert sorted(os.listdir(onnxcut.folder)) == ["model.onnx", "model.onnx.data"]
+    assert (source.read_bytes(), os.stat(f"{source}.data").st_mtime_ns) == before
