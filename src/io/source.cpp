@@ -57,13 +57,12 @@ Tensor Source::tensor(DType dtype, Ints shape, std::string_view bytes) const {
   return {dtype, std::move(shape), std::string(bytes)};
 }
 
-Tensor Source::external_tensor(DType dtype, Ints shape, const std::string& location, uint64_t offset) {
+Tensor Source::external_tensor(DType dtype, Ints shape, const std::string& location, uint64_t offset, uint64_t length) {
   if (!file_) throw InputError("its data is in the file ", quote(location), ", so the model must be given by its path");
   std::shared_ptr<const MappedFile>& file = data_files_[location];
   if (!file) file = std::make_shared<MappedFile>(locate(file_->path(), location));
 
   const std::string_view all = file->bytes();
-  const size_t length = byte_size(dtype, shape);
   if (offset > all.size() || length > all.size() - offset) {
     throw InputError("its data file ", quote(file->path()), " is too short: it has ", all.size(), " bytes, but ",
                      length, " are needed from offset ", offset);

@@ -21,7 +21,7 @@ class Source {
   /// A tensor of bytes that lie in the model.
   Tensor tensor(DType dtype, Ints shape, std::string_view bytes) const;
   /// Throws InputError where the data file is missing, short, or outside the model's folder.
-  Tensor external_tensor(DType dtype, Ints shape, const std::string& location, uint64_t offset);
+  Tensor external_tensor(DType dtype, Ints shape, const std::string& location, uint64_t offset, uint64_t length);
 
   /// Notes that reading has gone over these bytes, and now and then gives back the pages that it touched.
   void passed(std::string_view bytes);

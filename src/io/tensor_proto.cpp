@@ -72,7 +72,7 @@ struct TensorFields {
 
   void expect_bytes(size_t actual) const {
     const size_t needed = byte_size(dtype, shape);
-    if (actual == needed) return;
+    if (actual == needed || bit_width(dtype) == 0) return;
     throw InputError("it holds ", actual, " bytes, but ", dtype, "[", join(shape, ","), "] needs ", needed);
   }
 
@@ -97,8 +97,10 @@ struct TensorFields {
       if (key == "offset") offset = parse_count(key, value);
       if (key == "length") length = parse_count(key, value);
     }
-    if (length != 0) expect_bytes(length);
-    return source.external_tensor(dtype, shape, location, offset);
+    if (length == 0 && bit_width(dtype) == 0) throw InputError("the length of its external data is not given");
+    if (length == 0) length = byte_size(dtype, shape);
+    expect_bytes(length);
+    return source.external_tensor(dtype, shape, location, offset, length);
   }
 
   Tensor from_raw(std::string_view bytes, const Source& source) const {
@@ -123,7 +125,10 @@ struct TensorFields {
 
   Tensor tensor(Source& source) const {
     if (dtype == DType::String) return strings();
-    if (bit_width(dtype) == 0) throw InputError("its element type ", static_cast<int32_t>(dtype), " is unknown");
+    // A type that is newer than we are passes through, as long as its bytes need no decoding.
+    if (bit_width(dtype) == 0 && (dtype <= DType::Undefined || !(raw || external))) {
+      throw InputError("its element type ", static_cast<int32_t>(dtype), " is unknown");
+    }
     if (external) return from_data_file(source);
     if (raw && (!raw->empty() || typed_count == 0)) return from_raw(*raw, source);
     return from_typed(source);

@@ -4,10 +4,48 @@
 #include <tuple>
 
 #include "io/limits.h"
+#include "io/signature.h"
 #include "onnxcut/base/error.h"
 
 namespace onnxcut {
 namespace {
+
+void check_signature(const Node& node) {
+  const Signature signature = signature_of(node.op());
+  const bool takes_many = signature.required_inputs == Signature::many;
+  const size_t inputs = takes_many ? std::max<size_t>(node.inputs().size(), 1) : signature.required_inputs;
+  for (size_t i = 0; i < inputs; ++i) {
+    if (!node.input(i)) throw InputError(describe(node), " lacks input ", i);
+  }
+  for (size_t i = 0; i < signature.required_outputs; ++i) {
+    if (!node.output(i)) throw InputError(describe(node), " lacks output ", i);
+  }
+  if (node.outputs().size() > signature.most_outputs) throw InputError(describe(node), " has too many outputs");
+}
+
+void check_subgraph(const Node& node, std::string_view name, size_t inputs, size_t outputs) {
+  if (node.find<AttributeReference>(name)) return;
+  const Graph* graph = node.get_graph(name);
+  if (!graph) throw InputError(describe(node), " lacks its ", name);
+  if (graph->inputs().size() == inputs && graph->outputs().size() == outputs) return;
+  throw InputError("the ", name, " of ", describe(node), " has ", graph->inputs().size(), " inputs and ",
+                   graph->outputs().size(), " outputs, but needs ", inputs, " and ", outputs);
+}
+
+void check_node(const Node& node) {
+  check_signature(node);
+  if (node.op() == Op::If) {
+    check_subgraph(node, "then_branch", 0, node.outputs().size());
+    check_subgraph(node, "else_branch", 0, node.outputs().size());
+  }
+  if (node.op() == Op::Loop) {
+    const size_t inputs = std::max<size_t>(node.inputs().size(), 2);
+    check_subgraph(node, "body", inputs, node.outputs().size() + 1);
+    for (size_t i = 2; i < inputs; ++i) {
+      if (!node.input(i) || node.outputs().size() <= i - 2) throw InputError(describe(node), " lacks state ", i - 2);
+    }
+  }
+}
 
 /// Follows the calls among local functions, each function once.
 class CallChecker {
@@ -46,6 +84,7 @@ class CallChecker {
     check_depth(depth);
     entry.entered = true;
     for (const Node* node : entry.function->body->all_nodes()) {
+      check_node(*node);
       ++entry.nodes;
       const auto callee = node->op() == Op::Other ? functions_.find(key(node->operator_id())) : functions_.end();
       if (callee == functions_.end()) continue;
@@ -67,7 +106,7 @@ class CallChecker {
 }  // namespace
 
 void validate(const Model& model) {
-  model.graph().all_nodes();  // throws on a cycle
+  for (const Node* node : model.graph().all_nodes()) check_node(*node);  // listing them finds any cycle
   CallChecker(model.functions).check();
 }
 

@@ -74,6 +74,12 @@ def test_what_is_no_file_is_refused(onnxcut):
         ("z = Neg(x)", "output 'y' is not defined"),
         ("y = Neg(x) y = Abs(x)", "'y' is defined twice"),
         ("x = Constant<value_float=1.0>() y = Abs(x)", "'x' is defined twice"),
+        ('y = Add("", x)', "lacks input 0"),
+        ("y = Concat<axis=0>()", "lacks input 0"),
+        ("y = TopK(x, x)", "lacks output 1"),
+        ("y, z = Neg(x)", "too many outputs"),
+        ("y = If(x)", "lacks its then_branch"),
+        ("y = Loop<body = b (i) => (i) { }>(x, x)", "has 1 inputs and 1 outputs, but needs 2 and 2"),
         ("y = Softmax<axis=0, axis=1>(x)", "two attributes named 'axis'"),
     ],
 )
@@ -91,7 +97,7 @@ def test_a_broken_graph_is_refused(onnxcut, nodes, cause):
         ({"dims": [2**40, 2**40]}, "tensor 'w'"),
         ({"dims": [2**62], "raw_data": b""}, "tensor 'w'"),
         ({"dims": [-1, -2], "raw_data": bytes(8)}, "tensor 'w'"),
-        ({"dims": [2], "raw_data": bytes(8), "data_type": 99}, "element type 99"),
+        ({"dims": [2], "int32_data": [1, 2], "data_type": 99}, "element type 99"),
     ],
 )
 def test_a_broken_tensor_is_refused(onnxcut, fields, cause):

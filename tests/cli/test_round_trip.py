@@ -141,12 +141,16 @@ def test_a_weight_that_is_written_twice_counts_once(onnxcut):
 
 def test_stale_shapes_are_replaced(onnxcut):
     result = onnxcut.apply("g (float[-1,2] x) => (float[-1,9] y) <float[1,5] a> { a = Sin(x) y = Cos(a) }")
-    assert shapes([*result.graph.input, *result.graph.value_info, *result.graph.output]) == dict.fromkeys("xay", ["", 2])
+    assert shapes([*result.graph.input, *result.graph.value_info, *result.graph.output]) == dict.fromkeys(
+        "xay", ["", 2]
+    )
 
 
 def test_an_opset_that_is_too_new_is_passed_through(onnxcut):
-    model = parse("g (float[2] x) => (float[2] y) { a = Identity(x) y = Novel<k=1>(a) }", opset=99)
+    model = parse("g (float[2] x) => (float[2] y) { a = Identity(x) y = Novel<k=1>(a, w) }", opset=99)
+    model.graph.initializer.add(name="w", dims=[4], data_type=99, raw_data=b"abc")
     onnxcut(onnxcut.save(model), "-o", "out.onnx")
     result = onnx.load(onnxcut.folder / "out.onnx")
     assert op_types(result) == ["Identity", "Novel"]
     assert result.opset_import == model.opset_import
+    assert result.graph.initializer == model.graph.initializer

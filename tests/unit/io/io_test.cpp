@@ -2,12 +2,14 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <onnx/defs/schema.h>
 
 #include <atomic>
 
 #include "io/limits.h"
 #include "io/proto.h"
 #include "io/rope.h"
+#include "io/signature.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 
@@ -40,6 +42,29 @@ std::vector<std::string> listing(const Graph& graph) {
 
 TEST(Load, KnowsTheOpsetsThatInferenceKnows) { EXPECT_EQ(limits::newest_opset, newest_known_opset()); }
 
+TEST(Load, AsksOfEachOperatorWhatAllItsOpsetsAsk) {
+  const auto leading_singles = [](const auto& parameters) -> size_t {
+    const auto is_single = [](const auto& parameter) { return parameter.GetOption() == onnx::OpSchema::Single; };
+    return std::ranges::find_if_not(parameters, is_single) - parameters.begin();
+  };
+  for (const onnx::OpSchema& newest : onnx::OpSchemaRegistry::get_all_schemas()) {
+    if (!newest.domain().empty()) continue;
+    Signature loosest{Signature::many, Signature::many, 0};
+    for (int opset = limits::oldest_opset; opset <= limits::newest_opset; ++opset) {
+      const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(newest.Name(), opset);
+      if (!schema) continue;
+      const bool takes_many = schema->inputs().size() == 1 && schema->max_input() > 1 && schema->max_output() == 1;
+      loosest = {std::min(loosest.required_inputs, takes_many ? Signature::many : leading_singles(schema->inputs())),
+                 std::min(loosest.required_outputs, leading_singles(schema->outputs())),
+                 std::max<size_t>(loosest.most_outputs, schema->max_output())};
+    }
+    const Signature ours = signature_of(parse_op(newest.Name()));
+    EXPECT_EQ(ours.required_inputs, loosest.required_inputs) << newest.Name();
+    EXPECT_EQ(ours.required_outputs, loosest.required_outputs) << newest.Name();
+    EXPECT_EQ(ours.most_outputs, loosest.most_outputs) << newest.Name();
+  }
+}
+
 TEST(Load, PassesOperatorsOfOtherOpsetsThrough) {
   const auto op_at = [](int opset) {
     return parse("g (float[1] x) => (float[1] y) { y = Relu(x) }", opset).graph().nodes()[0]->op();
@@ -65,7 +90,8 @@ TEST(Load, RefusesEveryCutOffFile) {
 }
 
 TEST(Save, MakesNamesUniqueAndKeepsTheInterface) {
-  const Model model = parse("g (float[1] x) => (float[1] y) { a = Sin(x) b = Cos(a) c = Tan(b) d = Exp(c) y = Abs(d) }");
+  const Model model =
+      parse("g (float[1] x) => (float[1] y) { a = Sin(x) b = Cos(a) c = Tan(b) d = Exp(c) y = Abs(d) }");
   const std::vector<Node*> nodes = model.graph().nodes();
   nodes[0]->output()->name = "y";
   nodes[1]->output()->name = "";
@@ -93,7 +119,8 @@ TEST(Save, RenamesOnlyWhatClashesWithAnOuterName) {
 }
 
 TEST(Save, AddsAnIdentityWhereAValueCannotBearTheOutputsName) {
-  const Model model = parse("g (float[1] x) => (float[1] a, float[1] b, float[1] c) { a = Sin(x) b = Cos(x) c = Tan(x) }");
+  const Model model =
+      parse("g (float[1] x) => (float[1] a, float[1] b, float[1] c) { a = Sin(x) b = Cos(x) c = Tan(x) }");
   Graph& graph = model.graph();
   graph.set_output(1, graph.outputs()[0]);
   graph.set_output(2, graph.inputs()[0]);
@@ -110,7 +137,8 @@ TEST(Save, RefusesToRenameAnOutput) {
 TEST(Save, RaisesIrVersion3OnlyForAnInitializerInASubgraph) {
   const Model model = parse(R"(g (bool c, float[1] w) => (float[1] y) <float[1] w = {1}> {
     y = If<then_branch = a () => (float[1] r) { r = Cos(w) }, else_branch = b () => (float[1] r) { r = Tan(w) }>(c)
-  })", 8, 3);
+  })",
+                            8, 3);
   EXPECT_EQ(reloaded(model).ir_version, 3);
   model.graph().nodes()[0]->get_graph("then_branch")->add_initializer(Tensor::of<float>({1}, {2}));
   const Model raised = reloaded(model);

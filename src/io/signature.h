@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+
+#include "onnxcut/ir/op.h"
+
+namespace onnxcut {
+
+/// What an operator needs at every opset, so that passes may take it for granted. Asking libonnx would take 30 ms.
+struct Signature {
+  static constexpr size_t many = INT32_MAX;
+
+  size_t required_inputs = 1;  ///< The first ones; or `many`, for one or more of which none is omitted.
+  size_t required_outputs = 1;
+  size_t most_outputs = 1;
+};
+
+Signature signature_of(Op op);
+
+}  // namespace onnxcut
