@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <csignal>
 
 #include "cli/parser.h"
 #include "cli/terminal.h"
@@ -73,6 +74,7 @@ Outcome run_and_catch(const Words& words) {
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   using namespace onnxcut::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is reported as a full disk is
   const Outcome outcome = run_and_catch({words + 1, words + count});
   if (!print(stdout, outcome.text)) return failure("cannot write to standard output", 2, {}).status;
   return outcome.status;
