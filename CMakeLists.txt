@@ -12,6 +12,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(ONNXCUT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXCUT_FUZZERS "Build the libFuzzer targets with the tests; needs Clang" OFF)
 
 find_package(Threads REQUIRED)
 find_package(ONNX 1.22 REQUIRED CONFIG)
