@@ -2,10 +2,9 @@
 
 #include <cstring>
 
-#include "io/proto.h"
 #include "io/schema.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 namespace proto = schema::attribute;
@@ -46,7 +45,7 @@ class ValueReader {
     bool labelled = false;
     const std::string labels = encode([&](Encoder& out) {
       for_each([&](const Field& field) {
-        NamedTensor read = read_tensor(field.bytes(), source);
+        StoredTensor read = read_tensor(field.bytes(), source);
         list.push_back(std::move(read.tensor));
         labelled = labelled || !read.name.empty() || !read.extra.empty();
         out.message(number_, [&] {
@@ -202,8 +201,4 @@ void write_attribute(Encoder& out, const Attribute& attribute, DataFile* data_fi
   out.raw(extra);
 }
 
-std::string serialize_attribute(const Attribute& attribute) {
-  return encode([&](Encoder& out) { write_attribute(out, attribute, nullptr, [](const Graph&) {}); });
-}
-
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -1,6 +1,6 @@
 #include "io/decoder.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 std::string_view take(std::string_view& bytes, uint64_t count) {
@@ -88,4 +88,4 @@ std::string without_field(std::string_view message, uint32_t number) {
   return rest;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -7,7 +7,7 @@
 #include "onnxcut/base/error.h"
 
 /// Reads protobuf's wire format in place. Protobuf's own parser would copy the weights.
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// The bytes are not a protobuf message of the expected kind.
 class Malformed : public InputError {
@@ -67,4 +67,4 @@ std::string_view find_bytes(std::string_view message, uint32_t number);
 /// The message less the fields of this number.
 std::string without_field(std::string_view message, uint32_t number);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

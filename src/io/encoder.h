@@ -3,7 +3,7 @@
 #include "io/decoder.h"
 #include "io/rope.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// Writes protobuf's wire format into a rope.
 class Encoder {
@@ -67,4 +67,4 @@ std::string encode(const Write& write) {
   return out.take().flatten();
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 /// What the reader accepts; docs/limits.md tells users.
-namespace onnxcut::limits {
+namespace onnxcut::io::limits {
 
 inline constexpr int64_t oldest_ir_version = 3;
 /// Outside these opsets, operators are passed through as they are.
@@ -16,4 +16,4 @@ inline constexpr size_t nodes_per_call = 10'000'000;
 /// Protobuf's own limit on a message.
 inline constexpr size_t message_bytes = (size_t{1} << 31) - 1;
 
-}  // namespace onnxcut::limits
+}  // namespace onnxcut::io::limits

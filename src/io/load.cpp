@@ -7,6 +7,7 @@
 namespace onnxcut {
 namespace {
 
+using namespace io;
 using namespace std::string_view_literals;
 
 bool is_text(std::string_view bytes) {

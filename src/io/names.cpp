@@ -2,7 +2,7 @@
 
 #include "onnxcut/base/error.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 std::string stem_of(const Value& value) {
@@ -102,4 +102,4 @@ std::vector<std::string> unique_node_names(const std::vector<Node*>& nodes) {
   return names;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -6,7 +6,7 @@
 
 #include "onnxcut/ir/graph.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// Hands out names that differ from each other, in constant time each.
 class NameSet {
@@ -71,4 +71,4 @@ class ValueNames {
 /// A name for each node: its own where it is the first to bear it. Unnamed nodes stay so.
 std::vector<std::string> unique_node_names(const std::vector<Node*>& nodes);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

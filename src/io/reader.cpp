@@ -10,7 +10,7 @@
 #include "io/value_info_proto.h"
 #include "onnxcut/base/progress.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 using Messages = std::vector<std::string_view>;
@@ -183,7 +183,7 @@ class ModelReader {
   }
 
   void read_initializer(std::string_view message, Graph& graph, Scope& scope) {
-    NamedTensor read = read_tensor(message, source_);
+    StoredTensor read = read_tensor(message, source_);
     // Some exporters write a shared weight once for each of its readers.
     const Value* twin = scope.find_here(read.name);
     if (twin && twin->initializer() && *twin->initializer() == read.tensor) return;
@@ -326,4 +326,4 @@ class ModelReader {
 
 Model read_model(std::string_view message, Source& source) { return ModelReader(source).read(message); }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -7,7 +7,7 @@
 
 #include "onnxcut/base/progress.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 /// Below this, a tensor is not worth a write of its own.
@@ -119,4 +119,4 @@ std::string Rope::flatten() const {
   return bytes;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

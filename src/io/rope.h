@@ -2,7 +2,7 @@
 
 #include "onnxcut/tensor/tensor.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// The contents of a file that is yet to be written: plain bytes, with tensors spliced in that have not been read.
 class Rope {
@@ -36,4 +36,4 @@ class Rope {
   size_t spliced_bytes_ = 0;
 };
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -9,6 +9,7 @@
 namespace onnxcut {
 namespace {
 
+using namespace io;
 namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
 

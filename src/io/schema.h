@@ -3,7 +3,7 @@
 #include <cstdint>
 
 /// The field numbers of onnx.proto that the IR models. Every other field rides along unread.
-namespace onnxcut::schema {
+namespace onnxcut::io::schema {
 
 // clang-format off
 namespace model { enum : uint32_t { ir_version = 1, graph = 7, opset_import = 8, metadata_props = 14, functions = 25 }; }
@@ -35,4 +35,4 @@ namespace shape { enum : uint32_t { dim = 1 }; }
 namespace dim { enum : uint32_t { value = 1, param = 2, denotation = 3 }; }
 // clang-format on
 
-}  // namespace onnxcut::schema
+}  // namespace onnxcut::io::schema

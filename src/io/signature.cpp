@@ -1,6 +1,6 @@
 #include "io/signature.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 
 Signature signature_of(Op op) {
   using enum Op;
@@ -41,4 +41,4 @@ Signature signature_of(Op op) {
   // clang-format on
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

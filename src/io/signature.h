@@ -4,7 +4,7 @@
 
 #include "onnxcut/ir/op.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// What an operator needs at every opset, so that passes may take it for granted. Asking libonnx would take 30 ms.
 struct Signature {
@@ -17,4 +17,4 @@ struct Signature {
 
 Signature signature_of(Op op);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

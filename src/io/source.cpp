@@ -5,7 +5,7 @@
 
 #include "onnxcut/base/error.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -77,4 +77,4 @@ void Source::passed(std::string_view bytes) {
   passed_ = 0;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -5,7 +5,7 @@
 #include "onnxcut/base/mapped_file.h"
 #include "onnxcut/tensor/tensor.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// Where the bytes of a model that is being read lie: in memory, or in a file and the data files beside it.
 class Source {
@@ -32,4 +32,4 @@ class Source {
   size_t passed_ = 0;
 };
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

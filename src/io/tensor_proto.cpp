@@ -3,10 +3,9 @@
 #include <bit>
 #include <charconv>
 
-#include "io/proto.h"
 #include "io/schema.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "tensors are used as they lie in the file");
@@ -154,8 +153,8 @@ void write_external(Encoder& out, const Tensor& tensor, DataFile& file) {
 
 }  // namespace
 
-NamedTensor read_tensor(std::string_view message, Source& source) {
-  NamedTensor result;
+StoredTensor read_tensor(std::string_view message, Source& source) {
+  StoredTensor result;
   TensorFields fields{message};
   for (const Field& field : Fields(message)) {
     switch (field.number) {
@@ -198,7 +197,7 @@ SparseTensor read_sparse_tensor(std::string_view message, Source& source) {
         out.raw(field.whole);
         continue;
       }
-      const NamedTensor part = read_tensor(field.bytes(), source);
+      const StoredTensor part = read_tensor(field.bytes(), source);
       out.message(field.number, [&] {
         write_tensor(out, part.tensor, part.name, nullptr);
         out.raw(part.extra);
@@ -235,13 +234,4 @@ void write_sparse_tensor(Encoder& out, std::string_view serialized, std::string_
   out.raw(without_field(serialized, schema::sparse::values));
 }
 
-std::string serialize_tensor(const Tensor& tensor) {
-  return encode([&](Encoder& out) { write_tensor(out, tensor, {}, nullptr); });
-}
-
-Tensor parse_tensor(std::string_view bytes) {
-  Source in_memory;
-  return read_tensor(bytes, in_memory).tensor;
-}
-
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -5,15 +5,15 @@
 #include "onnxcut/ir/type.h"
 
 /// TensorProto and SparseTensorProto, in both directions.
-namespace onnxcut {
+namespace onnxcut::io {
 
-struct NamedTensor {
+struct StoredTensor {
   Tensor tensor;
   std::string name;
   std::string extra;  ///< See `Node::extra`.
 };
 
-NamedTensor read_tensor(std::string_view message, Source& source);
+StoredTensor read_tensor(std::string_view message, Source& source);
 
 struct SparseTensor {
   std::string serialized;  ///< With any external data taken in.
@@ -34,4 +34,4 @@ void write_tensor(Encoder& out, const Tensor& tensor, std::string_view name, Dat
 /// Writes the fields of a serialized SparseTensorProto, under another name.
 void write_sparse_tensor(Encoder& out, std::string_view serialized, std::string_view name);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

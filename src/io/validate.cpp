@@ -7,7 +7,7 @@
 #include "io/signature.h"
 #include "onnxcut/base/error.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 void check_signature(const Node& node) {
@@ -110,4 +110,4 @@ void validate(const Model& model) {
   CallChecker(model.functions).check();
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

@@ -4,7 +4,7 @@
 
 #include "io/schema.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 /// A TypeProto's denotations and unknown fields have no place in a Type. Where it has any, all of it rides along in
@@ -136,4 +136,4 @@ void write_value_info(Encoder& out, std::string_view name, const Type& type, std
   out.raw(without_field(extra, schema::value_info::type));
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

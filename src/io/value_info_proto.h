@@ -6,7 +6,7 @@
 #include "onnxcut/ir/type.h"
 
 /// ValueInfoProto and its TypeProto, in both directions.
-namespace onnxcut {
+namespace onnxcut::io {
 
 /// The one symbol that each name of a dimension stands for throughout a model.
 using NamedDims = std::unordered_map<std::string, Dim>;
@@ -25,4 +25,4 @@ bool is_writable(const Dim& dim);
 /// Writes the fields of a ValueInfoProto. Dimensions that are not writable are left blank.
 void write_value_info(Encoder& out, std::string_view name, const Type& type, std::string_view extra);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

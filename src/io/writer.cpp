@@ -9,7 +9,7 @@
 #include "io/value_info_proto.h"
 #include "onnxcut/base/progress.h"
 
-namespace onnxcut {
+namespace onnxcut::io {
 namespace {
 
 /// Before version 4 every initializer must be an input too, and a subgraph's inputs are not ours to add to.
@@ -185,4 +185,4 @@ class ModelWriter {
 
 Rope write_model(const Model& model, DataFile* data_file) { return ModelWriter(model, data_file).write(); }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::io

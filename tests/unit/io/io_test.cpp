@@ -16,6 +16,7 @@
 namespace onnxcut {
 namespace {
 
+using namespace io;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
@@ -49,16 +50,17 @@ TEST(Load, AsksOfEachOperatorWhatAllItsOpsetsAsk) {
   };
   for (const onnx::OpSchema& newest : onnx::OpSchemaRegistry::get_all_schemas()) {
     if (!newest.domain().empty()) continue;
-    Signature loosest{Signature::many, Signature::many, 0};
+    io::Signature loosest{io::Signature::many, io::Signature::many, 0};
     for (int opset = limits::oldest_opset; opset <= limits::newest_opset; ++opset) {
       const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(newest.Name(), opset);
       if (!schema) continue;
       const bool takes_many = schema->inputs().size() == 1 && schema->max_input() > 1 && schema->max_output() == 1;
-      loosest = {std::min(loosest.required_inputs, takes_many ? Signature::many : leading_singles(schema->inputs())),
-                 std::min(loosest.required_outputs, leading_singles(schema->outputs())),
-                 std::max<size_t>(loosest.most_outputs, schema->max_output())};
+      loosest = {
+          std::min(loosest.required_inputs, takes_many ? io::Signature::many : leading_singles(schema->inputs())),
+          std::min(loosest.required_outputs, leading_singles(schema->outputs())),
+          std::max<size_t>(loosest.most_outputs, schema->max_output())};
     }
-    const Signature ours = signature_of(parse_op(newest.Name()));
+    const io::Signature ours = io::signature_of(parse_op(newest.Name()));
     EXPECT_EQ(ours.required_inputs, loosest.required_inputs) << newest.Name();
     EXPECT_EQ(ours.required_outputs, loosest.required_outputs) << newest.Name();
     EXPECT_EQ(ours.most_outputs, loosest.most_outputs) << newest.Name();
