@@ -110,7 +110,8 @@ std::optional<Recipe> batched_clip(Bundles& bundles, const Values& lanes, Layout
     if (std::ranges::min(highs) == std::ranges::max(highs)) return clipped;
     return build.op(Op::Min, {clipped, build.constant(Tensor::from_doubles(dtype, sizes, highs))});
   };
-  return Recipe{.operands = {x}, .nodes = 2, .work = 2 * movement::likely_size(shape), .make = make};
+  const double work = movement::likely_size(shape) + movement::work_of_broadcasting(shape, {shape, to_dims(sizes)});
+  return Recipe{.operands = {x}, .nodes = 2, .work = work, .make = make};
 }
 
 }  // namespace
@@ -127,20 +128,21 @@ std::optional<Recipe> batched_arithmetic(Bundles& bundles, const Values& lanes, 
   for (size_t i = count; alike && i < node->inputs().size(); ++i) alike = all_same(operands_of(lanes, i));
   if (!alike) return node->op() == Op::Clip ? batched_clip(bundles, lanes, layout, shape) : std::nullopt;
 
-  Recipe recipe{.nodes = 1, .work = movement::likely_size(shape)};
+  Recipe recipe{.nodes = 1};
   // PRelu never widens its first input, and something must bring the axis of the lanes.
   if (all_same(lanes) || (node->op() == Op::PRelu && all_same(operands_of(lanes, 0)))) return std::nullopt;
-  size_t rank = 0;
+  std::vector<Shape> shapes;
   bool varies = false;
   for (size_t i = 0; i < node->inputs().size(); ++i) {
     const Values operands = operands_of(lanes, i);
     Bundle* operand = i < count ? joined_operand(bundles, operands, lanes, layout) : as_it_is(bundles, operands[0]);
     if (!operand) return std::nullopt;
     recipe.operands.push_back(operand);
-    if (i < count) rank = std::max(rank, operand->shape.size());
+    if (i < count) shapes.push_back(operand->shape);
     varies |= !all_same(operands);
   }
-  if (!varies || rank != shape.size()) return std::nullopt;
+  if (!varies || std::ranges::max(shapes, {}, &Shape::size).size() != shape.size()) return std::nullopt;
+  recipe.work = movement::work_of_broadcasting(shape, shapes);
   recipe.make = [node](Builder& build, const Values& operands) { return build.copy(*node, operands).output(); };
   return recipe;
 }

@@ -17,7 +17,7 @@ namespace batch {
 namespace {
 
 /// About as many elements are copied in the time that a runtime spends on starting a few nodes.
-constexpr double work_of_a_node = 1 << 15;
+constexpr double work_of_a_node = 1 << 14;
 
 /// Neighbouring parts of a Concat that the same operator made.
 struct Run {
@@ -27,12 +27,27 @@ struct Run {
   bool is_batched() const { return bundle && (bundle->is_batched || bundle->lanes.empty()); }
 };
 
+/// Where like chains meet: a Concat, or an operator of two operands such as the product of widths and heights.
 struct Root {
-  Node* concat;
+  Node* node;
   int64_t axis;
   std::vector<Run> runs;
 
   bool changes() const { return std::ranges::any_of(runs, &Run::is_batched); }
+
+  /// The nodes that it takes to get from the bundles to the result.
+  int nodes() const { return node->op() != Op::Concat ? 3 : runs.size() > 1 ? 1 : 0; }
+
+  double work() const {
+    if (node->op() == Op::Concat) return nodes() * movement::likely_work(*node);
+    return movement::likely_work(*node) + movement::work_of_copying(runs[0].bundle->shape, axis, 1);
+  }
+
+  Value* build(const Values& parts, Builder& builder) const {
+    if (node->op() == Op::Concat) return builder.concat(parts, axis);
+    const auto lane = [&](int64_t index) { return builder.gather(parts[0], builder.scalar_int(index), axis); };
+    return builder.copy(*node, {lane(0), lane(1)}).output();
+  }
 };
 
 /// Slice, Split and Gather count as one kind.
@@ -42,11 +57,23 @@ Op kind_of(Value* part) {
   return node->is({Op::Slice, Op::Split}) ? Op::Gather : node->op();
 }
 
-std::optional<Root> root_of(Node& concat, Bundles& bundles) {
-  const auto axis = axis_of(concat);
-  if (!axis || !concat.is_used()) return std::nullopt;
-  Root root{&concat, *axis, {}};
-  for (Value* part : concat.inputs()) {
+std::optional<Root> root_of_pair(Node& node, Bundles& bundles) {
+  const Values& lanes = node.inputs();
+  if (lanes.size() != 2 || !made_alike(lanes) || !is_elementwise(lanes[0]->producer()->op()) || !lanes[0]->shape() ||
+      lanes[0]->facts.elements) {
+    return std::nullopt;
+  }
+  const int64_t axis = *lanes[0]->rank();
+  const Root root{&node, axis, {{lanes, bundles.of(lanes, {axis, true})}}};
+  return root.changes() ? std::optional(root) : std::nullopt;
+}
+
+std::optional<Root> root_of(Node& node, Bundles& bundles) {
+  if (node.op() != Op::Concat) return root_of_pair(node, bundles);
+  const auto axis = axis_of(node);
+  if (!axis || !node.is_used()) return std::nullopt;
+  Root root{&node, *axis, {}};
+  for (Value* part : node.inputs()) {
     if (root.runs.empty() || kind_of(part) != kind_of(root.runs.back().parts[0])) root.runs.emplace_back();
     root.runs.back().parts.push_back(part);
   }
@@ -57,10 +84,10 @@ std::optional<Root> root_of(Node& concat, Bundles& bundles) {
 }
 
 /// The other Concats that the same chains end in, such as that of the scores beside that of the boxes.
-std::vector<Node*> companions_of(const Node& concat, Bundles& bundles) {
+std::vector<Node*> companions_of(const Node& node, Bundles& bundles) {
   constexpr size_t most_visits = 128;
   std::vector<Node*> found;
-  std::unordered_set<const Node*> seen = {&concat};
+  std::unordered_set<const Node*> seen = {&node};
   Values pending;
   for (const Bundle& bundle : bundles.all()) {
     if (bundle.batched && !all_same(bundle.lanes)) pending.push_back(bundle.lanes[0]);
@@ -76,8 +103,8 @@ std::vector<Node*> companions_of(const Node& concat, Bundles& bundles) {
     for (const Use& use : pending[next]->uses()) {
       Node& reader = *use.node;
       if (seen.size() >= most_visits) return found;
-      if (&reader.graph() != &concat.graph() || !seen.insert(&reader).second) continue;
-      if (reader.op() == Op::Concat && reader.inputs().size() == concat.inputs().size()) {
+      if (&reader.graph() != &node.graph() || !seen.insert(&reader).second) continue;
+      if (reader.op() == Op::Concat && reader.inputs().size() == node.inputs().size()) {
         found.push_back(&reader);
       } else if (is_elementwise(reader.op()) || is_reshaping(reader.op()) ||
                  reader.is({Op::Gather, Op::Slice, Op::Split, Op::Concat, Op::TopK})) {
@@ -107,11 +134,9 @@ Verdict judge(const std::vector<Root>& roots) {
   };
   for (const Root& root : roots) {
     if (!root.changes()) continue;
-    replaced.push_back(root.concat);
-    if (root.runs.size() > 1) {
-      --verdict.nodes_saved;
-      if (const Shape* shape = root.concat->output()->shape()) work += movement::likely_size(*shape);
-    }
+    replaced.push_back(root.node);
+    verdict.nodes_saved -= root.nodes();
+    work += root.work();
     for (const Run& run : root.runs) {
       if (run.is_batched()) {
         use(run.bundle);
@@ -180,7 +205,7 @@ void apply(const std::vector<Root>& roots, const Verdict& verdict, Bundles& bund
       const Values pieces = run.is_batched() ? Values{made.at(run.bundle)} : run.parts;
       parts.insert(parts.end(), pieces.begin(), pieces.end());
     }
-    replacements.emplace_back(root.concat->output(), build.concat(parts, root.axis));
+    replacements.emplace_back(root.node->output(), root.build(parts, build));
   }
   for (const auto& [old, with] : replacements) {
     build.replace(old, with);
@@ -189,14 +214,14 @@ void apply(const std::vector<Root>& roots, const Verdict& verdict, Bundles& bund
   }
 }
 
-Replacement batch_chains(Node& concat, Rewriter& build, bool functions) {
+Replacement batch_chains(Node& node, Rewriter& build, bool functions) {
   // Older operators broadcast in other ways, or not at all.
   if (build.opset() < 8) return no_match;
-  Bundles bundles(concat.graph(), build.opset(), functions);
-  const auto root = root_of(concat, bundles);
+  Bundles bundles(node.graph(), build.opset(), functions);
+  const auto root = root_of(node, bundles);
   if (!root) return no_match;
   std::vector<Root> roots = {*root};
-  for (Node* other : companions_of(concat, bundles)) {
+  for (Node* other : companions_of(node, bundles)) {
     if (const auto companion = root_of(*other, bundles)) roots.push_back(*companion);
   }
   if (roots.size() > 1) {
@@ -213,18 +238,14 @@ Replacement batch_chains(Node& concat, Rewriter& build, bool functions) {
 }  // namespace batch
 
 Rules batch_rules() {
+  const std::vector<Op> roots = {Op::Concat, Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max, Op::And, Op::Or};
   return {
-      {"batch_functions",
-       "Concat(f(a), f(b)) = f(Concat(a, b)), for a chain f that includes Exp, Sigmoid or the like",
-       {Op::Concat},
-       [](Node& concat, Rewriter& build) { return batch::batch_chains(concat, build, true); },
-       Exactness::ChangesRounding,
-       Stage::Late},
+      {"batch_functions", "Concat(f(a), f(b)) = f(Concat(a, b)), for a chain f that includes Exp, Sigmoid or the like",
+       roots, [](Node& node, Rewriter& build) { return batch::batch_chains(node, build, true); },
+       Exactness::ChangesRounding, Stage::Late},
       {"batch_chains",
        "Concat(f(a), f(b)) = f(Concat(a, b)), for a chain f of arithmetic, TopK and moves; a and b may be columns",
-       {Op::Concat},
-       [](Node& concat, Rewriter& build) { return batch::batch_chains(concat, build, false); },
-       Exactness::BitExact,
+       roots, [](Node& node, Rewriter& build) { return batch::batch_chains(node, build, false); }, Exactness::BitExact,
        Stage::Late},
   };
 }

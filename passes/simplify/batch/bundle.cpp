@@ -25,7 +25,11 @@ Recipe joined_recipe(const Values& lanes, Layout layout, const Shape& shape) {
     return constant_recipe(concatenated(parts, layout.axis));
   }
 
-  Recipe recipe{.kept = lanes, .nodes = 1, .work = movement::likely_size(shape)};
+  Recipe recipe{.kept = lanes, .nodes = 1};
+  for (Shape part : shapes_of(lanes)) {
+    if (layout.stacked) part.insert(part.begin() + layout.axis, 1);
+    recipe.work += movement::work_of_copying(part, layout.axis, part[layout.axis]);
+  }
   const auto flat = joined_shape(shapes_of(lanes), {layout.axis, false});
   if (const auto way = flat ? movement::reshaping(*flat, shape) : std::nullopt) {
     recipe.nodes += way->nodes();
@@ -114,12 +118,10 @@ Bundle* Bundles::step(Shape shape, Recipe recipe) {
   return &all_.back();
 }
 
-Bundle* Bundles::step_once(const Values& lanes, Layout layout, Shape shape, Recipe recipe) {
-  Values firsts;
-  for (const Value* lane : lanes) firsts.push_back(lane->producer()->output());
-  Bundle*& known = steps_[key_of(firsts, layout)];
-  if (!known) known = step(std::move(shape), std::move(recipe));
-  return known;
+Bundle* Bundles::step_once(StepKey key, Shape shape, Recipe recipe) {
+  const auto known = std::ranges::find(steps_, key, &std::pair<StepKey, Bundle*>::first);
+  if (known != steps_.end()) return known->second;
+  return steps_.emplace_back(std::move(key), step(std::move(shape), std::move(recipe))).second;
 }
 
 Bundle* Bundles::reshaped(Bundle* bundle, const Shape& shape) {

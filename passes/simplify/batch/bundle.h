@@ -24,7 +24,7 @@ struct Recipe {
   std::vector<Bundle*> operands;
   Values kept;  ///< The old values that it reads.
   int nodes = 0;
-  double work = 0;  ///< The elements that it writes.
+  double work = 0;  ///< See `movement::likely_work`.
   int64_t constant_bytes = 0;
   /// Takes the tensors of `operands`.
   std::function<Value*(Builder&, const Values&)> make;
@@ -50,8 +50,14 @@ class Bundles {
   Bundle* of(const Values& lanes, Layout layout);
   /// A tensor that is no bundle of lanes.
   Bundle* step(Shape shape, Recipe recipe);
-  /// The same for all bundles of the outputs of the same nodes.
-  Bundle* step_once(const Values& lanes, Layout layout, Shape shape, Recipe recipe);
+  /// What tells a step from others.
+  struct StepKey {
+    Values values;
+    Ints numbers, sizes;
+    bool operator==(const StepKey&) const = default;
+  };
+  /// A step that several bundles share, as the two outputs of a TopK do.
+  Bundle* step_once(StepKey key, Shape shape, Recipe recipe);
   /// Null where `bundle` is, or where that needs a computed shape.
   Bundle* reshaped(Bundle* bundle, const Shape& shape);
 
@@ -71,7 +77,8 @@ class Bundles {
   bool functions_;
   size_t attempts_ = 0;
   std::deque<Bundle> all_;
-  std::map<Key, Bundle*> known_, steps_;
+  std::map<Key, Bundle*> known_;
+  std::vector<std::pair<StepKey, Bundle*>> steps_;
 };
 
 /// A recipe that hands on another tensor as it is.

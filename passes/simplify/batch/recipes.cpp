@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnxcut/infer/range.h"
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
 #include "simplify/batch/bundle.h"
@@ -48,19 +49,11 @@ std::optional<Recipe> before_reshapes(Bundles& bundles, const Values& lanes, Lay
   return best ? same_as(bundles.reshaped(bundles.of(originals, *best), shape)) : std::nullopt;
 }
 
-/// A list of single elements is copied one by one.
-double work_of(const Pick& pick) {
-  constexpr double slowness = 4;
-  const Shape& source = *pick.source->shape();
-  const bool one_by_one = !pick.list.empty() && likely_size({source.begin() + pick.axis + 1, source.end()}) < 8;
-  return likely_size(pick.shape()) * (one_by_one ? slowness : 1);
-}
-
 Bundle* taken(Bundles& bundles, const Pick& pick) {
   const int nodes = pick.is_whole() ? 0 : 1;
   const auto make = [pick](Builder& build, const Values&) { return pick.take(build); };
   return bundles.step(pick.shape(),
-                      {.kept = {pick.source}, .nodes = nodes, .work = nodes * work_of(pick), .make = make});
+                      {.kept = {pick.source}, .nodes = nodes, .work = nodes * pick.likely_work(), .make = make});
 }
 
 /// Lanes that are cut from one tensor along one axis.
@@ -93,7 +86,7 @@ std::optional<Recipe> picks_of_one_source(Bundles& bundles, const std::vector<Pi
     const auto make = [=](Builder& build, const Values&) {
       return build.gather(all.source, build.constant(table), all.axis);
     };
-    return Recipe{.kept = {all.source}, .nodes = 1, .work = work_of(all), .make = make};
+    return Recipe{.kept = {all.source}, .nodes = 1, .work = all.likely_work(), .make = make};
   }
   Bundle* result = taken(bundles, all);
   Ints permutation = iota(std::ssize(result->shape));
@@ -117,11 +110,15 @@ std::optional<Recipe> same_pick_of_each(Bundles& bundles, const Values& lanes, c
   if (pick.drops_axis && layout.axis >= pick.axis + (layout.stacked ? 1 : 0)) ++layout.axis;
   if (!layout.stacked && layout.axis == pick.axis) return std::nullopt;
   pick.axis = axis_in(layout, pick.axis);
-  return one_node({bundles.of(operands_of(lanes, 0), layout)}, shape, [pick](Builder& build, const Values& operands) {
-    Pick moved = pick;
-    moved.source = operands[0];
-    return moved.take(build);
-  });
+  auto recipe =
+      one_node({bundles.of(operands_of(lanes, 0), layout)}, shape, [pick](Builder& build, const Values& operands) {
+        Pick moved = pick;
+        moved.source = operands[0];
+        return moved.take(build);
+      });
+  if (recipe) recipe->work = 0;
+  for (size_t i = 0; recipe && i < picks.size(); ++i) recipe->work += picks[i].likely_work();
+  return recipe;
 }
 
 std::optional<Recipe> batched_picks(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
@@ -133,6 +130,42 @@ std::optional<Recipe> batched_picks(Bundles& bundles, const Values& lanes, Layou
   }
   return all_same(operands_of(lanes, 0)) ? picks_of_one_source(bundles, picks, layout, shape)
                                          : same_pick_of_each(bundles, lanes, picks, layout, shape);
+}
+
+/// Gathers from tensors of their own become one from all of those, once each lane's indices are moved to its rows.
+std::optional<Recipe> gather_from_joined(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape,
+                                         int64_t axis) {
+  const Values data = operands_of(lanes, 0);
+  const Values indices = operands_of(lanes, 1);
+  const Layout within{layout.axis - axis, false};
+  if (layout.stacked || !std::ranges::all_of(data, &Value::shape) || !std::ranges::all_of(indices, &Value::shape) ||
+      !joined_shape(shapes_of(data), {axis, false}) || !joined_shape(shapes_of(indices), within)) {
+    return std::nullopt;
+  }
+  Ints offsets;
+  int64_t rows = 0;
+  for (size_t i = 0; i < lanes.size(); ++i) {
+    constexpr int64_t most_indices = 1 << 14;
+    const auto count = indices[i]->shape()->at(within.axis).constant();
+    const auto size = data[i]->shape()->at(axis).constant();
+    // A negative index counts from the end of its own tensor.
+    if (!count || !size || *count > most_indices || *size > INT32_MAX || indices[i]->dtype() != DType::Int64 ||
+        range_of(indices[i]).low < 0) {
+      return std::nullopt;
+    }
+    offsets.insert(offsets.end(), *count, rows);
+    rows += *size;
+  }
+  Bundle* local = bundles.of(indices, within);
+  Ints sizes(local->shape.size() - within.axis, 1);
+  sizes[0] = std::ssize(offsets);
+  Bundle* table = bundles.step_once({{}, offsets, sizes}, to_dims(sizes), constant_recipe(Tensor::of(sizes, offsets)));
+  const auto add = [](Builder& build, const Values& operands) { return build.op(Op::Add, operands); };
+  Bundle* global =
+      bundles.step_once({indices, offsets, sizes}, local->shape, *one_node({local, table}, local->shape, add));
+  return one_node({bundles.of(data, {axis, false}), global}, shape, [axis](Builder& build, const Values& operands) {
+    return build.gather(operands[0], operands[1], axis);
+  });
 }
 
 std::optional<Recipe> batched_gather(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
@@ -149,6 +182,7 @@ std::optional<Recipe> batched_gather(Bundles& bundles, const Values& lanes, Layo
     if (recipe) recipe->kept = {data[0]};
     return recipe;
   }
+  if (auto recipe = gather_from_joined(bundles, lanes, layout, shape, *axis)) return recipe;
   if (data[0]->rank() != 1 || rank != 1 || layout != Layout{0, true} || bundles.opset() < 11) return std::nullopt;
   return one_node({bundles.of(data, layout), bundles.of(indices, layout)}, shape,
                   [](Builder& build, const Values& operands) {
@@ -173,7 +207,10 @@ std::optional<Recipe> batched_top_k(Bundles& bundles, const Values& lanes, Layou
   const auto make = [index = lanes[0]->index()](Builder&, const Values& operands) {
     return operands[0]->producer()->output(index);
   };
-  return Recipe{.operands = {bundles.step_once(lanes, layout, shape, *both)}, .make = make};
+  Values firsts;
+  for (const Value* lane : lanes) firsts.push_back(lane->producer()->output());
+  return Recipe{.operands = {bundles.step_once({firsts, {}, {layout.axis, layout.stacked}}, shape, *both)},
+                .make = make};
 }
 
 std::optional<Recipe> batched_concat(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
@@ -182,9 +219,11 @@ std::optional<Recipe> batched_concat(Bundles& bundles, const Values& lanes, Layo
   if (!axis || (!layout.stacked && layout.axis == *axis)) return std::nullopt;
   std::vector<Bundle*> parts;
   for (size_t i = 0; i < node.inputs().size(); ++i) parts.push_back(bundles.of(operands_of(lanes, i), layout));
-  return one_node(parts, shape, [moved = axis_in(layout, *axis)](Builder& build, const Values& operands) {
-    return build.concat(operands, moved);
-  });
+  const int64_t moved = axis_in(layout, *axis);
+  auto recipe =
+      one_node(parts, shape, [moved](Builder& build, const Values& operands) { return build.concat(operands, moved); });
+  if (recipe) recipe->work = movement::work_of_copying(shape, moved, parts[0]->shape[moved]);
+  return recipe;
 }
 
 std::optional<Recipe> batched_transpose(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {

@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "onnxcut/ops/traits.h"
+#include "onnxcut/ops/views.h"
+#include "simplify/movement/pick.h"
 
 namespace onnxcut::movement {
 
@@ -23,9 +25,7 @@ Savings savings_of(const std::vector<Node*>& replaced, const Values& kept) {
   while (!pending.empty()) {
     const Node* node = pending.back();
     pending.pop_back();
-    for (const Value* output : node->outputs()) {
-      if (output && output->shape() && !is_reshaping(node->op())) savings.work += likely_size(*output->shape());
-    }
+    savings.work += likely_work(*node);
     for (const Value* input : node->inputs()) {
       if (!input) continue;
       ++lost_uses[input];
@@ -41,12 +41,57 @@ Savings savings_of(const std::vector<Node*>& replaced, const Values& kept) {
 }
 
 double likely_size(const Shape& dims) {
-  constexpr int64_t guess = 128;
   double size = 1;
   for (const Dim& dim : dims) {
+    const int64_t guess = dim.depends_on(Origin::Data) ? 1024 : 128;
     size *= static_cast<double>(dim.constant().value_or(std::min(guess, dim.bounds().high)));
   }
   return size;
+}
+
+double likely_work(const Node& node) {
+  const auto shaped = [](const Value* value) { return value && value->shape(); };
+  if (is_reshaping(node.op()) || !std::ranges::all_of(node.outputs(), shaped)) return 0;
+  if (is_broadcasting(node.op()) && std::ranges::all_of(node.inputs(), shaped)) {
+    std::vector<Shape> operands;
+    for (const Value* input : node.inputs()) operands.push_back(*input->shape());
+    return work_of_broadcasting(*node.output()->shape(), operands);
+  }
+  double work = 0;
+  if (const auto axis = node.op() == Op::Concat ? axis_of(node) : std::nullopt) {
+    for (const Value* part : node.inputs()) {
+      if (shaped(part)) work += work_of_copying(*part->shape(), *axis, part->shape()->at(*axis));
+    }
+    return work;
+  }
+  for (const Value* output : node.outputs()) {
+    const auto pick = pick_of(output);
+    work += pick ? pick->likely_work() : likely_size(*output->shape());
+  }
+  return work;
+}
+
+// What it takes to start a stretch, here and below, is as measured on ONNX Runtime's CPU kernels.
+double work_of_copying(const Shape& result, int64_t axis, const Dim& length) {
+  constexpr double start = 6;
+  const double stretch = likely_size({length}) * likely_size({result.begin() + axis + 1, result.end()});
+  return likely_size(result) * (1 + start / std::max(stretch, 1.0));
+}
+
+double work_of_broadcasting(const Shape& result, const std::vector<Shape>& operands) {
+  constexpr double start = 20;
+  // A stretch ends where an operand starts or stops repeating.
+  double stretch = 1;
+  std::vector<bool> pattern;
+  for (size_t back = 1; back <= result.size(); ++back) {
+    if (result[result.size() - back] == 1) continue;
+    std::vector<bool> repeats;
+    for (const Shape& shape : operands) repeats.push_back(back > shape.size() || shape[shape.size() - back] == 1);
+    if (!pattern.empty() && repeats != pattern) break;
+    pattern = repeats;
+    stretch *= likely_size({result[result.size() - back]});
+  }
+  return likely_size(result) * (1 + start / std::max(stretch, 1.0));
 }
 
 bool rounds_alike_everywhere(const Node& node) {

@@ -10,7 +10,7 @@ namespace onnxcut::movement {
 /// What is left without a reader once some nodes are replaced.
 struct Savings {
   std::unordered_set<const Node*> nodes;  ///< The replaced ones included.
-  double work = 0;                        ///< The elements that those nodes write.
+  double work = 0;                        ///< Theirs; see `likely_work`.
   int64_t constant_bytes = 0;
 };
 /// `kept` are the values that the replacement reads.
@@ -18,6 +18,11 @@ Savings savings_of(const std::vector<Node*>& replaced, const Values& kept);
 
 /// The number of elements, with a guess for each symbolic size.
 double likely_size(const Shape& dims);
+/// The time that a runtime takes for a node, in elements of a plain copy. Short stretches take longer for each.
+double likely_work(const Node& node);
+/// Of copying stretches of a tensor's last axes, from `axis` on, that are `length` long on that axis.
+double work_of_copying(const Shape& result, int64_t axis, const Dim& length);
+double work_of_broadcasting(const Shape& result, const std::vector<Shape>& operands);
 
 /// Whether the result is the same bits wherever in a tensor an element lies. Runtimes compute Exp and the like in one
 /// way for whole vectors and in another for the elements left over.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxcut/ops/views.h"
+#include "simplify/movement/cost.h"
 
 namespace onnxcut::movement {
 namespace {
@@ -97,6 +98,12 @@ Value* Pick::take(Builder& build) const {
   }
   const Ints indices = positions().value();
   return build.gather(source, drops_axis ? build.scalar_int(indices[0]) : build.ints(indices), axis);
+}
+
+double Pick::likely_work() const {
+  Shape result = *source->shape();
+  result[axis] = count;
+  return work_of_copying(result, axis, is_run() ? count : 1);
 }
 
 std::optional<Pick> pick_of(const Value* value) {

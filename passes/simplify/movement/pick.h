@@ -27,6 +27,7 @@ struct Pick {
   /// Whether `take` can do it in at most one node, with constant operands.
   bool can_take() const;
   Value* take(Builder& build) const;
+  double likely_work() const;
 };
 
 std::optional<Pick> pick_of(const Value* value);

@@ -65,10 +65,8 @@ class Region {
       }
     }
     const Savings savings = savings_of(replaced, kept);
-    for (const Node* node : nodes_) {
-      for (const Value* output : node->outputs()) work_ += likely_size(*output->shape());
-    }
-    return nodes_.size() + added_ < savings.nodes.size() && work_ <= savings.work;
+    for (const Node* node : nodes_) work_ += likely_work(*node);
+    return nodes_.size() + added_ < savings.nodes.size() && work_ < savings.work + 1;
   }
 
   void apply(Rewriter& build) {
