@@ -217,7 +217,8 @@ void apply(const std::vector<Root>& roots, const Verdict& verdict, Bundles& bund
 Replacement batch_chains(Node& node, Rewriter& build, bool functions) {
   // Older operators broadcast in other ways, or not at all.
   if (build.opset() < 8) return no_match;
-  Bundles bundles(node.graph(), build.opset(), functions);
+  // Pairs of operands are many, and their chains short.
+  Bundles bundles(node.graph(), build.opset(), functions, node.op() == Op::Concat ? 256 : 16);
   const auto root = root_of(node, bundles);
   if (!root) return no_match;
   std::vector<Root> roots = {*root};

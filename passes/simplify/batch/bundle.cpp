@@ -9,9 +9,6 @@
 namespace onnxcut::batch {
 namespace {
 
-/// This also bounds the depth of the recursion.
-constexpr size_t most_attempts = 256;
-
 bool is_movable_constant(const Value* value) { return value->constant() && is_movable(value->dtype()); }
 
 Recipe joined_recipe(const Values& lanes, Layout layout, const Shape& shape) {
@@ -95,7 +92,7 @@ Bundle* Bundles::of(const Values& lanes, Layout layout) {
 
 Bundle* Bundles::create(const Values& lanes, Layout layout, const Shape& shape) {
   std::optional<Recipe> batched;
-  if (++attempts_ <= most_attempts) {
+  if (reach_-- > 0) {
     batched = batched_recipe(*this, lanes, layout, shape);
     // What cannot be done along an axis of the lanes may be done along a new one.
     const Layout stack{layout.axis, true};

@@ -44,7 +44,9 @@ struct Bundle {
 class Bundles {
  public:
   /// `functions` lets in the operators whose rounding may depend on an element's place.
-  Bundles(const Graph& graph, int64_t opset, bool functions) : graph_(&graph), opset_(opset), functions_(functions) {}
+  /// It looks behind `reach` bundles at most, which also bounds the depth of the recursion.
+  Bundles(const Graph& graph, int64_t opset, bool functions, int reach)
+      : graph_(&graph), opset_(opset), functions_(functions), reach_(reach) {}
 
   /// Null where the shapes do not provably fit together.
   Bundle* of(const Values& lanes, Layout layout);
@@ -75,7 +77,7 @@ class Bundles {
   const Graph* graph_;
   int64_t opset_;
   bool functions_;
-  size_t attempts_ = 0;
+  int reach_;
   std::deque<Bundle> all_;
   std::map<Key, Bundle*> known_;
   std::vector<std::pair<StepKey, Bundle*>> steps_;

@@ -161,7 +161,10 @@ Replacement slices_to_split(Node& root, Rewriter& build) {
   std::vector<Piece> pieces;
   for (const Use& use : x->uses()) {
     const auto piece = use.index == 0 && &use.node->graph() == &root.graph() ? piece_of(*use.node) : std::nullopt;
-    if (piece && piece->axis == own->axis && piece->count > 0) pieces.push_back(*piece);
+    if (!piece || piece->axis != own->axis || piece->count == 0) continue;
+    // The first speaks for all, which keeps the time linear.
+    if (pieces.empty() && use.node != &root) return no_match;
+    pieces.push_back(*piece);
   }
   std::ranges::sort(pieces, {},
                     [](const Piece& piece) { return std::tuple(piece.start, piece.count, piece.value->id()); });
