@@ -52,6 +52,8 @@ onnxcut_layer(passes/simplify USES fold)
 
 onnxcut_layer(passes/nms USES rewrite)
 
+onnxcut_layer(passes/targets USES nms)
+
 onnxcut_layer(passes/cut USES infer)
 
 onnxcut_layer(passes/edit USES rewrite cut)
@@ -59,6 +61,8 @@ onnxcut_layer(passes/edit USES rewrite cut)
 onnxcut_layer(src/recipe USES rewrite LIBRARIES nlohmann_json::nlohmann_json re2::re2)
 
 onnxcut_layer(passes/steps USES
+  targets
+
   recipe
 
   cut edit

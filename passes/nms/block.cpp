@@ -66,7 +66,7 @@ NmsSelection build_nms(Builder& build, const NmsProblem& problem) {
   Value* rows = build.op(Op::Reshape, {selected, build.ints({batch, classes, capacity, 3})});
   Value* indices = build.gather(rows, build.scalar_int(2), 3);
   Value* valid = build.op(Op::Less, {indices, build.scalar_int(count)});
-  return {build.where(valid, indices, build.scalar_int(0)), valid};
+  return {build.where(valid, indices, build.scalar_int(0)), valid, selected->producer()};
 }
 
 }  // namespace onnxcut

@@ -20,6 +20,7 @@ struct NmsProblem {
 struct NmsSelection {
   Value* indices;  ///< int64 [batch, classes, capacity]: the operator's choices in its order, then any index in range.
   Value* valid;    ///< bool, of the same shape: true for the choices.
+  Node* node;      ///< The operator itself.
 };
 
 /// NonMaxSuppression with a result of static shape.

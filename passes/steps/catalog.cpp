@@ -12,6 +12,10 @@ Steps builtin_steps() {
 
       shaping_steps(),
 
+      detection_steps(),
+
+      target_steps(),
+
       simplifying_steps(),
 
       {include_step()},

@@ -9,6 +9,10 @@ Steps cutting_steps();
 
 Steps shaping_steps();
 
+Steps detection_steps();
+
+Steps target_steps();
+
 Steps simplifying_steps();
 
 /// The files of recipes/, which the build compiles in.

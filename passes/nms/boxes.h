@@ -1,0 +1,31 @@
+#pragma once
+
+#include "onnxcut/rewrite/builder.h"
+
+/// Small pieces of graph over tensors of static shape whose rows are boxes or detections.
+namespace onnxcut {
+
+enum class BoxFormat : uint8_t {
+  Xyxy,    ///< Two corners.
+  Yxyx,    ///< Two corners, y first.
+  Xywh,    ///< The top left corner and the size.
+  Cxcywh,  ///< The centre and the size.
+};
+
+/// The static size of one axis; a negative axis counts from the end.
+int64_t size_of(const Value* x, int64_t axis);
+
+/// x[..., start:end]
+Value* columns(Builder& build, Value* x, int64_t start, int64_t end);
+
+/// [..., 4] in any format, as x1, y1, x2, y2.
+Value* to_corners(Builder& build, Value* boxes, BoxFormat format);
+
+/// The largest absolute coordinate of `boxes` [..., n, 4] where `counts` [..., n, 1] is true, as [..., 1, 1].
+/// Infinities and NaN are passed over.
+Value* extent_of(Builder& build, Value* boxes, Value* counts);
+
+/// result[b, k, ...] = x[b, rows[b, k], ...]
+Value* gather_rows(Builder& build, Value* x, Value* rows);
+
+}  // namespace onnxcut

@@ -1,0 +1,221 @@
+#include "nms/detections.h"
+
+#include <cmath>
+
+#include "nms/block.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
+
+namespace onnxcut {
+namespace {
+
+/// A head after its activation, without its background class.
+struct Predictions {
+  Value* boxes;   ///< [batch, n, sets, 4], corners
+  Value* scores;  ///< [batch, n, classes]
+  Ints labels;    ///< The model's own number for each of these classes.
+};
+
+Predictions predictions_of(Builder& build, const Head& head, const NmsOptions& options) {
+  const int64_t batch = size_of(head.boxes, 0), count = size_of(head.boxes, 1), sets = size_of(head.boxes, 2);
+  const int64_t classes = size_of(head.scores, 2);
+  Value* corners = to_corners(build, build.reshape(head.boxes, {batch, count * sets, 4}), options.box_format);
+  Predictions result{build.reshape(corners, {batch, count, sets, 4}), head.scores, iota(classes)};
+
+  if (options.activation == Activation::Sigmoid) result.scores = build.op(Op::Sigmoid, {head.scores});
+  if (options.activation == Activation::Softmax) {
+    result.scores = build.op(Op::Softmax, {head.scores}, {{"axis", int64_t{2}}});
+  }
+  if (options.background_class) {
+    const std::optional<int64_t> background = normalize_axis(*options.background_class, classes);
+    if (!background || classes == 1) {
+      throw RequestError("the scores have ", classes, " classes, so class ", *options.background_class,
+                         " cannot be the background");
+    }
+    result.labels.erase(result.labels.begin() + *background);
+    result.scores = build.gather(result.scores, build.ints(result.labels), 2);
+    if (sets == classes) result.boxes = build.gather(result.boxes, build.ints(result.labels), 2);
+  }
+  if (head.objectness) {
+    const bool is_logit = options.activation != Activation::None;
+    Value* objectness = is_logit ? build.op(Op::Sigmoid, {head.objectness}) : head.objectness;
+    result.scores = build.op(Op::Mul, {result.scores, objectness});
+  }
+  return result;
+}
+
+Value* best_classes(Builder& build, Value* scores, bool keep_axis) {
+  return build.op(Op::ArgMax, {scores}, {{"axis", int64_t{2}}, {"keepdims", int64_t{keep_axis}}});
+}
+
+/// The pairs of a box and a class that may be detected, numbered by box and then by class. Each accessor takes such
+/// numbers, [batch, m], or null for all of them.
+class Candidates {
+ public:
+  Candidates(Builder& build, const Predictions& predictions, bool best_class_only)
+      : build_(&build),
+        batch_(size_of(predictions.scores, 0)),
+        classes_(size_of(predictions.scores, 2)),
+        has_class_boxes_(size_of(predictions.boxes, 2) > 1),
+        boxes_(build.reshape(predictions.boxes, {batch_, -1, 4})) {
+    if (best_class_only && classes_ > 1) {
+      best_ = best_classes(build, predictions.scores, false);
+      scores_ = build.reduce(Op::ReduceMax, predictions.scores, {2}, false);
+    } else {
+      scores_ = build.reshape(predictions.scores, {batch_, -1});
+    }
+  }
+
+  Value* scores(Value* numbers) const { return pick(scores_, numbers); }
+
+  /// Which of the head's n rows each comes from.
+  Value* rows(Value* numbers) const {
+    if (best_ || classes_ == 1) return numbers;
+    return build_->with(Op::Div, spelled_out(numbers), static_cast<double>(classes_));
+  }
+
+  Value* classes(Value* numbers) const {
+    if (best_) return pick(best_, numbers);
+    return build_->op(Op::Sub, {spelled_out(numbers), first_of_row(numbers)});
+  }
+
+  Value* boxes(Value* numbers) const {
+    if (!has_class_boxes_) return pick(boxes_, rows(numbers));
+    return pick(boxes_, best_ ? build_->op(Op::Add, {first_of_row(numbers), classes(numbers)}) : numbers);
+  }
+
+ private:
+  Value* pick(Value* x, Value* numbers) const { return numbers ? gather_rows(*build_, x, numbers) : x; }
+
+  Value* spelled_out(Value* numbers) const {
+    const int64_t count = size_of(scores_, 1);
+    return numbers ? numbers : build_->expand(build_->range(count), {batch_, count});
+  }
+
+  Value* first_of_row(Value* numbers) const {
+    return build_->with(Op::Mul, spelled_out(rows(numbers)), static_cast<double>(classes_));
+  }
+
+  Builder* build_;
+  int64_t batch_, classes_;
+  bool has_class_boxes_;
+  Value* boxes_;
+  Value* scores_ = nullptr;
+  Value* best_ = nullptr;
+};
+
+/// Moves each class to a cell of its own, so that one NMS does for all. The cells form a square around the origin,
+/// which keeps coordinates small: a row of cells would round them ten times as much.
+Value* separate_classes(Builder& build, Value* boxes, Value* classes, int64_t class_count, Value* counts) {
+  const auto side = static_cast<int64_t>(std::ceil(std::sqrt(static_cast<double>(class_count))));
+  Ints cells;
+  for (int64_t c = 0; c < class_count; ++c) {
+    const int64_t x = 3 * (c % side - side / 2), y = 3 * (c / side - side / 2);
+    cells.insert(cells.end(), {x, y, x, y});
+  }
+  Value* cell = build.gather(build.constant(Tensor::from_ints(DType::Float32, {class_count, 4}, cells)), classes);
+  return build.op(Op::Add, {boxes, build.op(Op::Mul, {cell, extent_of(build, boxes, counts)})});
+}
+
+Value* zero_padding(Builder& build, Value* rows, Value* valid) {
+  Ints sizes = valid->sizes().value();
+  sizes.resize(rows->rank().value(), 1);
+  return build.where(build.reshape(valid, sizes), rows, build.scalar(rows->dtype(), 0));
+}
+
+/// From a place among the predictions' classes to the model's own number.
+Value* own_labels(Builder& build, Value* classes, const Ints& labels) {
+  return labels == iota(std::ssize(labels)) ? classes : build.gather(build.ints(labels), classes);
+}
+
+}  // namespace
+
+Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
+  const Predictions predictions = predictions_of(build, head, options);
+  const Candidates candidates(build, predictions, options.best_class_only);
+  const int64_t batch = size_of(head.scores, 0), classes = std::ssize(predictions.labels);
+
+  Value* scores = candidates.scores(nullptr);
+  Value* entrants = nullptr;
+  if (options.max_candidates && *options.max_candidates < size_of(scores, 1)) {
+    const Node& best = build.top_k(scores, *options.max_candidates, 1);
+    scores = best.output(0);
+    entrants = best.output(1);
+  }
+  Value* passes = build.op(Op::Greater, {scores, options.score_threshold});
+  Value* boxes = candidates.boxes(entrants);
+  if (classes > 1 && !options.class_agnostic) {
+    boxes =
+        separate_classes(build, boxes, candidates.classes(entrants), classes, build.reshape(passes, {batch, -1, 1}));
+  }
+  const NmsSelection selection = build_nms(build, {.boxes = boxes,
+                                                   .scores = build.reshape(scores, {batch, 1, -1}),
+                                                   .valid = build.reshape(passes, {batch, 1, -1}),
+                                                   .iou_threshold = options.iou_threshold,
+                                                   .capacity = options.max_detections,
+                                                   .score_floor = scalar_value(options.score_threshold)});
+
+  Value* valid = build.reshape(selection.valid, {batch, -1});
+  Value* chosen = build.reshape(selection.indices, {batch, -1});
+  if (entrants) chosen = gather_rows(build, entrants, chosen);
+  Detections result{
+      .boxes = zero_padding(build, candidates.boxes(chosen), valid),
+      .scores = zero_padding(build, candidates.scores(chosen), valid),
+      .labels = zero_padding(build, own_labels(build, candidates.classes(chosen), predictions.labels), valid),
+      .count = build.reduce(Op::ReduceSum, build.cast(valid, DType::Int32), {1}, false)};
+  for (const auto& [name, extra] : head.extras) {
+    result.extras.push_back({name, zero_padding(build, gather_rows(build, extra, candidates.rows(chosen)), valid)});
+  }
+  return result;
+}
+
+Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions& options) {
+  const std::optional<double> score = scalar_value(options.score_threshold), iou = scalar_value(options.iou_threshold);
+  if (!score || !iou) throw RequestError("EfficientNMS_TRT takes constant thresholds only");
+  if (!head.extras.empty()) {
+    throw RequestError("EfficientNMS_TRT gives no indices, so ", quote(head.extras[0].name), " cannot be gathered");
+  }
+  if (options.max_candidates) throw RequestError("EfficientNMS_TRT has a fixed limit, and takes no \"max_candidates\"");
+
+  Predictions predictions = predictions_of(build, head, options);
+  const int64_t batch = size_of(head.scores, 0), classes = std::ssize(predictions.labels),
+                rows = options.max_detections;
+  if (size_of(predictions.boxes, 2) == 1) predictions.boxes = build.reshape(predictions.boxes, {batch, -1, 4});
+  if (options.best_class_only && classes > 1) {
+    Value* is_best = build.op(Op::Equal, {best_classes(build, predictions.scores, true), build.range(classes)});
+    predictions.scores = build.where(is_best, predictions.scores, build.scalar(DType::Float32, *score - 1));
+  }
+
+  // The plugin lets a score in at equality, and suppresses at equality.
+  const auto next_float = [](double x) { return std::nextafter(static_cast<float>(x), HUGE_VALF); };
+  Node& plugin = build.graph().add_node(Op::Other, {predictions.boxes, predictions.scores},
+                                        {{"plugin_version", std::string("1")},
+                                         {"background_class", int64_t{-1}},
+                                         {"box_coding", int64_t{0}},
+                                         {"class_agnostic", int64_t{options.class_agnostic}},
+                                         {"iou_threshold", next_float(*iou)},
+                                         {"max_output_boxes", rows},
+                                         {"score_activation", int64_t{0}},
+                                         {"score_threshold", next_float(*score)}},
+                                        4);
+  plugin.set_op({"TRT", "EfficientNMS_TRT", {}});
+  build.model().set_opset("TRT", 1);
+  const auto output = [&](size_t index, DType dtype, const Ints& sizes) {
+    Value* value = plugin.output(index);
+    value->facts.type = value->declared = {dtype, to_dims(sizes), {}};
+    value->vouched = true;
+    return value;
+  };
+  Value* count = output(0, DType::Int32, {batch, 1});
+  Detections result{.boxes = output(1, DType::Float32, {batch, rows, 4}),
+                    .scores = output(2, DType::Float32, {batch, rows}),
+                    .labels = output(3, DType::Int32, {batch, rows}),
+                    .count = build.reshape(count, {batch})};
+  if (predictions.labels != iota(classes)) {
+    Value* valid = build.op(Op::Less, {build.range(rows), build.cast(count, DType::Int64)});
+    result.labels = zero_padding(build, own_labels(build, result.labels, predictions.labels), valid);
+  }
+  return result;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "nms/head.h"
+
+namespace onnxcut {
+
+/// K rows for each picture: the detections by falling score, then zeros.
+struct Detections {
+  Value* boxes = nullptr;          ///< [batch, K, 4]: x1, y1, x2, y2
+  Value* scores = nullptr;         ///< [batch, K]
+  Value* labels = nullptr;         ///< [batch, K], integers
+  Value* count = nullptr;          ///< int32 [batch]
+  std::vector<NamedValue> extras;  ///< [batch, K, ...]
+};
+
+enum class Activation : uint8_t { None, Sigmoid, Softmax };
+
+struct NmsOptions {
+  BoxFormat box_format = BoxFormat::Xyxy;
+  Activation activation = Activation::None;
+  std::optional<int64_t> background_class;  ///< A negative one counts from the end.
+  bool class_agnostic = false;
+  bool best_class_only = false;
+  Value* score_threshold = nullptr;  ///< float32, of one element.
+  Value* iou_threshold = nullptr;    ///< Likewise.
+  std::optional<int64_t> max_candidates;
+  int64_t max_detections = 1;
+};
+
+/// In standard operators.
+Detections detect(Builder& build, const Head& head, const NmsOptions& options);
+
+/// With TensorRT's EfficientNMS_TRT. Throws RequestError for what the plugin cannot do.
+Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions& options);
+
+/// The outputs that users expect; docs/nms.md has their shapes.
+enum class OutputLayout : uint8_t { Separate, Ultralytics, EfficientNms, MmDeploy, Pinto };
+
+/// Only the layout `Separate` can go without the batch axis.
+std::vector<NamedValue> lay_out(Builder& build, const Detections& detections, OutputLayout layout, bool batch_axis);
+
+/// Makes these the graph's outputs and drops what they do not need. Returns a sentence for each name that was taken.
+std::vector<std::string> set_outputs(Graph& graph, const std::vector<NamedValue>& outputs);
+
+/// The outputs of a static detector in the given layout, told apart by type and shape, less the constant ones. Throws
+/// RequestError where they are not boxes, scores, labels and a count.
+std::vector<NamedValue> outputs_by_role(Builder& build, OutputLayout layout, bool batch_axis);
+
+/// Gives each picture input of shape [channels, height, width] a leading axis of 1.
+void add_batch_axis_to_pictures(Builder& build);
+
+}  // namespace onnxcut

@@ -1,0 +1,86 @@
+#include <set>
+
+#include "nms/detections.h"
+#include "onnxcut/base/text.h"
+
+namespace onnxcut {
+namespace {
+
+/// float32 [batch, K, columns] from parts of shape [batch, K, ...].
+Value* table_of(Builder& build, Values parts) {
+  for (Value*& part : parts) {
+    part = build.reshape(build.cast(part, DType::Float32), {size_of(part, 0), size_of(part, 1), -1});
+  }
+  return build.concat(parts, 2);
+}
+
+/// The picture's number in each row that is a detection.
+Value* picture_numbers(Builder& build, const Detections& found) {
+  const int64_t batch = size_of(found.scores, 0), rows = size_of(found.scores, 1);
+  if (batch == 1) return build.filled(DType::Float32, {1, rows}, 0);
+  Value* count = build.reshape(build.cast(found.count, DType::Int64), {batch, 1});
+  Value* valid = build.cast(build.op(Op::Less, {build.range(rows), count}), DType::Float32);
+  return build.op(Op::Mul, {valid, build.constant(Tensor::from_ints(DType::Float32, {batch, 1}, iota(batch)))});
+}
+
+}  // namespace
+
+std::vector<NamedValue> lay_out(Builder& build, const Detections& found, OutputLayout layout, bool batch_axis) {
+  std::vector<NamedValue> outputs;
+  switch (layout) {
+    case OutputLayout::Separate:
+      outputs = {{"boxes", found.boxes}, {"scores", found.scores}, {"labels", build.cast(found.labels, DType::Int64)}};
+      break;
+    case OutputLayout::Ultralytics: {
+      Values parts{found.boxes, found.scores, found.labels};
+      for (const NamedValue& extra : found.extras) parts.push_back(extra.value);
+      return {{"output0", table_of(build, parts)}};
+    }
+    case OutputLayout::EfficientNms:
+      outputs = {{"num_dets", build.reshape(found.count, {-1, 1})},
+                 {"det_boxes", found.boxes},
+                 {"det_scores", found.scores},
+                 {"det_classes", build.cast(found.labels, DType::Int32)}};
+      break;
+    case OutputLayout::MmDeploy:
+      outputs = {{"dets", table_of(build, {found.boxes, found.scores})},
+                 {"labels", build.cast(found.labels, DType::Int64)}};
+      break;
+    case OutputLayout::Pinto: {
+      Value* table = table_of(build, {picture_numbers(build, found), found.labels, found.scores, found.boxes});
+      outputs = {{"batchno_classid_score_x1y1x2y2", build.reshape(table, {-1, 7})}};
+      break;
+    }
+  }
+  outputs.insert(outputs.end(), found.extras.begin(), found.extras.end());
+  if (layout != OutputLayout::Separate) return outputs;
+  for (NamedValue& output : outputs) {
+    if (!batch_axis) output.value = build.squeeze(output.value, {0});
+  }
+  outputs.insert(outputs.begin() + 3, {"num_detections", found.count});
+  return outputs;
+}
+
+std::vector<std::string> set_outputs(Graph& graph, const std::vector<NamedValue>& outputs) {
+  graph.clear_outputs();
+  for (const auto& [name, value] : outputs) graph.add_output(value, {name, value->facts.type, {}});
+  graph.remove_dead_code();
+  Values inputs = graph.inputs();
+  std::erase_if(inputs, [](const Value* input) { return input->uses().empty(); });
+  graph.set_inputs(inputs);
+
+  std::set<std::string> taken;
+  for (const Value* input : inputs) taken.insert(input->name);
+  std::vector<std::string> notes;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    std::string& name = graph.port(i).name;
+    const Value* value = outputs[i].value;
+    if (value->is_input() && value->name == name) continue;
+    for (int suffix = 1; !taken.insert(name).second; ++suffix) name = cat(outputs[i].name, '_', suffix);
+    if (name != outputs[i].name)
+      notes.push_back(cat(quote(outputs[i].name), " is taken, so that output is ", quote(name)));
+  }
+  return notes;
+}
+
+}  // namespace onnxcut

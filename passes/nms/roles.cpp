@@ -1,0 +1,126 @@
+#include <algorithm>
+
+#include "nms/detections.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
+
+namespace onnxcut {
+namespace {
+
+bool is_count(const Value* output) { return output->dtype() == DType::Int32 && output->sizes() == Ints{1}; }
+bool is_flag(const Value* output) { return output->dtype() == DType::Bool && element_count(*output->sizes()) == 1; }
+
+/// The usual name for what a detector gives beside boxes, scores and labels.
+std::string extra_role(const Ints& sizes, const std::string& own_name) {
+  if (sizes.size() == 2) return "keypoint_scores";
+  if (sizes.size() == 3) return sizes[2] <= 4 ? "keypoints" : "masks";
+  if (sizes.size() == 4) return sizes[1] == 1 ? "masks" : "keypoint_heatmaps";
+  return own_name;
+}
+
+/// Where an output of this type goes; null for an extra.
+Value* Detections::* role_of(const Value* output) {
+  const Ints sizes = *output->sizes();
+  if (sizes.size() == 1) return is_float(output->dtype()) ? &Detections::scores : &Detections::labels;
+  return sizes.size() == 2 && sizes[1] == 4 && is_float(output->dtype()) ? &Detections::boxes : nullptr;
+}
+
+struct Roles {
+  std::vector<Detections> pictures;
+  std::vector<NamedValue> others;
+};
+
+/// The outputs of one picture lie together and its boxes come first, so the next picture starts at the first boxes
+/// after the scores. Keypoint scores may look like boxes, but then follow keypoints of their length.
+Roles roles_of(Builder& build) {
+  const Graph& graph = build.graph();
+  Roles roles{.pictures = {{}}};
+  Values counts;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* output = graph.outputs()[i];
+    const std::string& name = graph.ports()[i].name;
+    const Ints sizes = fixed_sizes(output);
+    if (output->constant() && sizes == Ints{2} && is_integer(output->dtype())) continue;  // the picture's size
+    if (is_count(output)) {
+      counts.push_back(output);
+    } else if (sizes.empty() || is_flag(output)) {
+      roles.others.push_back({name, output});
+    } else {
+      Value* Detections::* role = role_of(output);
+      const std::vector<NamedValue>& extras = roles.pictures.back().extras;
+      const bool scores_keypoints = !extras.empty() && extras.back().name == "keypoints" && sizes.size() == 2 &&
+                                    size_of(extras.back().value, 2) == sizes[1];
+      if (role == &Detections::boxes && roles.pictures.back().scores && roles.pictures.back().boxes &&
+          !scores_keypoints) {
+        roles.pictures.emplace_back();
+      }
+      Detections& picture = roles.pictures.back();
+      Value* batched = build.unsqueeze(output, {0});
+      if (role && !(picture.*role)) {
+        picture.*role = batched;
+      } else {
+        picture.extras.push_back({extra_role(sizes, name), batched});
+      }
+    }
+  }
+  const auto is_whole = [](const Detections& picture) { return picture.boxes && picture.scores && picture.labels; };
+  if (counts.size() != roles.pictures.size() || !std::ranges::all_of(roles.pictures, is_whole)) {
+    throw RequestError(
+        "the outputs are not those of a static detector: boxes [K, 4], scores [K], labels [K] and a "
+        "count for each picture. For a raw head, use the step \"nms\"");
+  }
+  for (size_t i = 0; i < counts.size(); ++i) roles.pictures[i].count = counts[i];
+  return roles;
+}
+
+/// Several pictures as one batch.
+Detections stacked(Builder& build, const std::vector<Detections>& pictures) {
+  const auto stack = [&](const auto& part_of) {
+    Values parts;
+    for (const Detections& picture : pictures) parts.push_back(std::invoke(part_of, picture));
+    if (std::ranges::any_of(parts,
+                            [&](const Value* part) { return !part || part->facts.type != parts[0]->facts.type; })) {
+      throw RequestError("the pictures' outputs differ in shape, so they cannot form a batch");
+    }
+    return build.concat(parts, 0);
+  };
+  Detections batch{stack(&Detections::boxes), stack(&Detections::scores), stack(&Detections::labels),
+                   stack(&Detections::count), pictures[0].extras};
+  for (size_t i = 0; i < batch.extras.size(); ++i) {
+    batch.extras[i].value =
+        stack([i](const Detections& p) { return i < p.extras.size() ? p.extras[i].value : nullptr; });
+  }
+  return batch;
+}
+
+}  // namespace
+
+std::vector<NamedValue> outputs_by_role(Builder& build, OutputLayout layout, bool batch_axis) {
+  const Roles roles = roles_of(build);
+  std::vector<NamedValue> outputs;
+  if (batch_axis || layout != OutputLayout::Separate) {
+    outputs = lay_out(build, stacked(build, roles.pictures), layout, true);
+  } else {
+    for (size_t i = 0; i < roles.pictures.size(); ++i) {
+      for (const auto& [name, value] : lay_out(build, roles.pictures[i], layout, false)) {
+        outputs.push_back({roles.pictures.size() == 1 ? name : cat(name, '_', i), value});
+      }
+    }
+  }
+  outputs.insert(outputs.end(), roles.others.begin(), roles.others.end());
+  return outputs;
+}
+
+void add_batch_axis_to_pictures(Builder& build) {
+  for (Value* input : build.graph().inputs()) {
+    if (input->rank() != 3 || input->initializer()) continue;
+    const std::vector<Use> readers = input->uses();
+    Shape& shape = *input->facts.type.shape;
+    shape.insert(shape.begin(), 1);
+    input->declared = input->facts.type;
+    Value* picture = build.squeeze(input, {0});
+    for (const Use& use : readers) use.node->set_input(use.index, picture);
+  }
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,210 @@
+#include <algorithm>
+
+#include "nms/detections.h"
+#include "onnxcut/base/error.h"
+#include "steps/steps.h"
+
+namespace onnxcut {
+namespace {
+
+// Each list is in the order of its enumeration.
+const std::vector<std::string> box_formats{"xyxy", "yxyx", "xywh", "cxcywh"};
+const std::vector<std::string> score_layouts{"auto", "boxes_classes", "classes_boxes", "boxes"};
+const std::vector<std::string> activations{"none", "sigmoid", "softmax"};
+const std::vector<std::string> output_layouts{"separate", "ultralytics", "efficientnms", "mmdeploy", "pinto"};
+
+template <class Enum>
+Enum choice(const Arguments& arguments, std::string_view key, const std::vector<std::string>& names) {
+  return static_cast<Enum>(std::ranges::find(names, arguments.text(key)) - names.begin());
+}
+
+Parameter layout_parameter() {
+  return {
+      .name = "layout", .description = "Which outputs there are.", .fallback = "separate", .choices = output_layouts};
+}
+
+/// A constant, or the input of that name, which is added where the model has none.
+Value* threshold(const Datum& argument, Builder& build) {
+  if (const std::optional<double> number = argument.number()) return build.scalar(DType::Float32, *number);
+  const std::string& name = *argument.as<std::string>();
+  for (Value* input : build.graph().inputs()) {
+    if (input->name != name) continue;
+    if (element_count(fixed_sizes(input)) != 1) throw RequestError("the threshold ", quote(name), " is not one number");
+    return build.reshape(build.cast(input, DType::Float32), {1});
+  }
+  Value* input = build.graph().add_input(name, {DType::Float32, Shape{1}, {}});
+  input->facts.type = input->declared;
+  return input;
+}
+
+void check_threshold(const Arguments& arguments, std::string_view key) {
+  const std::string* name = arguments.datum(key).as<std::string>();
+  // "0,5" and "50%" are mistyped numbers, not names.
+  const bool is_name = name && !name->empty() && name->find_first_of("0123456789.,+-") != 0;
+  if (!is_name && !arguments.datum(key).number()) {
+    throw InputError("\"", key, "\" must be a number such as 0.5, or the name of an input");
+  }
+}
+
+void check_nms(const Arguments& arguments) {
+  check_threshold(arguments, "score_threshold");
+  check_threshold(arguments, "iou_threshold");
+  if (const std::optional<double> iou = arguments.datum("iou_threshold").number(); iou && (*iou < 0 || *iou > 1)) {
+    throw InputError("\"iou_threshold\" must be from 0 to 1");
+  }
+  const bool packed = arguments.has("packing");
+  if (packed == arguments.has("boxes") || packed == arguments.has("scores") ||
+      (packed && arguments.has("objectness"))) {
+    throw InputError("give either \"boxes\" and \"scores\", or the \"packing\" of one tensor that holds both");
+  }
+  for (const char* key : {"head", "classes", "strides"}) {
+    if (!packed && arguments.has(key)) throw InputError("\"", key, "\" goes with \"packing\"");
+  }
+  if (packed && arguments.text("score_layout") == "boxes") {
+    throw InputError("a packed head's \"score_layout\" is \"boxes_classes\" or \"classes_boxes\"");
+  }
+  if (std::ranges::any_of(arguments.integers("strides"), [](int64_t stride) { return stride < 1 || stride > 65536; })) {
+    throw InputError("\"strides\" must be from 1 to 65536");
+  }
+}
+
+Head find_head(const Arguments& arguments, const StepContext& context, Builder& build) {
+  const auto optional = [&](std::string_view key) { return arguments.has(key) ? context.tensor(key) : nullptr; };
+  const auto layout = choice<ScoreLayout>(arguments, "score_layout", score_layouts);
+  const Values gathered = context.tensors("gather"), kept = context.tensors("keep");
+  Head head = arguments.has("packing")
+                  ? unpack(build, {.tensor = optional("head"),
+                                   .classes_first = layout == ScoreLayout::ClassesBoxes,
+                                   .has_objectness = arguments.text("packing") == "box_objectness_classes",
+                                   .classes = arguments.optional_integer("classes"),
+                                   .strides = arguments.integers("strides")})
+                  : head_of(build, context.tensor("boxes"), context.tensor("scores"), optional("objectness"), layout,
+                            arguments.has("background_class"));
+  for (Value* tensor : gathered) add_extra(build, head, tensor->name, tensor);
+  for (Value* tensor : kept) head.kept.push_back({tensor->name, tensor});
+  return head;
+}
+
+void run_nms(const Arguments& arguments, StepContext& context) {
+  Builder build(context.model());
+  if (build.opset() < 11)
+    throw RequestError("NMS needs opset 11, and the model has ", build.opset(), "; add --opset 11");
+  const Head head = find_head(arguments, context, build);
+  const NmsOptions options{.box_format = choice<BoxFormat>(arguments, "box_format", box_formats),
+                           .activation = choice<Activation>(arguments, "activation", activations),
+                           .background_class = arguments.optional_integer("background_class"),
+                           .class_agnostic = arguments.flag("class_agnostic"),
+                           .best_class_only = arguments.flag("best_class_only"),
+                           .score_threshold = threshold(arguments.datum("score_threshold"), build),
+                           .iou_threshold = threshold(arguments.datum("iou_threshold"), build),
+                           .max_candidates = arguments.optional_integer("max_candidates"),
+                           .max_detections = arguments.integer("max_detections")};
+  const Detections found = (arguments.flag("plugin") ? detect_with_plugin : detect)(build, head, options);
+  std::vector<NamedValue> outputs =
+      lay_out(build, found, choice<OutputLayout>(arguments, "layout", output_layouts), head.has_batch_axis);
+  outputs.insert(outputs.end(), head.kept.begin(), head.kept.end());
+  context.note(cat("NMS keeps up to ", options.max_detections, " detections from ", size_of(head.scores, 1),
+                   " boxes and ", size_of(head.scores, 2), " classes"));
+  for (std::string& note : set_outputs(build.graph(), outputs)) context.note(std::move(note));
+}
+
+Step nms_step() {
+  return {
+      .name = "nms",
+      .summary = "End the model with non-maximum suppression of static shape",
+      .details = "Whatever followed the named tensors is dropped. [nms.md](nms.md) has the shapes and the layouts.",
+      .parameters =
+          {{.name = "boxes", .kind = Kind::Tensor, .description = "The boxes, shared by the classes or one for each."},
+           {.name = "scores", .kind = Kind::Tensor, .description = "A score for each box and class."},
+           {.name = "objectness", .kind = Kind::Tensor, .description = "A factor on all scores of a box."},
+           {.name = "packing",
+            .description = "In place of those three: the order of the channels of one tensor that holds them all.",
+            .choices = {"box_classes", "box_objectness_classes"}},
+           {.name = "head", .kind = Kind::Tensor, .description = "That tensor; by default, the only output of rank 3."},
+           {.name = "classes",
+            .kind = Kind::Integer,
+            .description = "How many of its channels are classes; by default, read off the graph.",
+            .minimum = 1,
+            .maximum = 1e9},
+           {.name = "strides",
+            .kind = Kind::Integers,
+            .description = "Decodes its boxes from grids of these strides, unless the model already does."},
+           {.name = "box_format",
+            .description = "What a box's four numbers are. The results are always x1, y1, x2, y2.",
+            .fallback = "xyxy",
+            .choices = box_formats},
+           {.name = "score_layout",
+            .description = "The axes of the scores, or of a packed head, after the batch.",
+            .fallback = "auto",
+            .choices = score_layouts},
+           {.name = "activation",
+            .description = "Turns logits into scores. With either, objectness gets a sigmoid.",
+            .fallback = "none",
+            .choices = activations},
+           {.name = "background_class", .kind = Kind::Integer, .description = "Never detected; -1 is the last class."},
+           {.name = "class_agnostic",
+            .kind = Kind::Flag,
+            .description = "Boxes of different classes suppress each other too.",
+            .fallback = false},
+           {.name = "best_class_only",
+            .kind = Kind::Flag,
+            .description = "A box competes with its best class only.",
+            .fallback = false},
+           {.name = "score_threshold",
+            .kind = Kind::Any,
+            .description = "A detection scores above this: a number, or the name of an input to read or add.",
+            .fallback = 0.25},
+           {.name = "iou_threshold",
+            .kind = Kind::Any,
+            .description = "A box is suppressed above this overlap: a number, or the name of an input to read or add.",
+            .fallback = 0.45},
+           {.name = "max_candidates",
+            .kind = Kind::Integer,
+            .description = "Only this many of a picture's best scores go into NMS.",
+            .minimum = 1},
+           {.name = "max_detections",
+            .kind = Kind::Integer,
+            .description = "The rows of the results, for each picture.",
+            .fallback = 100,
+            .minimum = 1,
+            .maximum = 100000},
+           {.name = "gather", .kind = Kind::Tensors, .description = "Further tensors with a row for each box."},
+           {.name = "keep", .kind = Kind::Tensors, .description = "Tensors that are outputs as they are."},
+           layout_parameter(),
+           {.name = "plugin",
+            .kind = Kind::Flag,
+            .description = "Uses TensorRT's EfficientNMS_TRT in place of standard operators.",
+            .fallback = false}},
+      .example = R"({"step": "nms", "boxes": "/boxes", "scores": "/scores", "iou_threshold": 0.5})",
+      .run = run_nms,
+      .check = check_nms};
+}
+
+void run_name_detections(const Arguments& arguments, StepContext& context) {
+  Builder build(context.model());
+  const bool batch_axis = arguments.flag("batch_axis");
+  const auto layout = choice<OutputLayout>(arguments, "layout", output_layouts);
+  for (std::string& note : set_outputs(build.graph(), outputs_by_role(build, layout, batch_axis))) {
+    context.note(std::move(note));
+  }
+  if (batch_axis) add_batch_axis_to_pictures(build);
+}
+
+Step name_detections_step() {
+  return {.name = "name_detections",
+          .summary = "Name a static detector's outputs by their roles",
+          .details = "Roles are told by type and shape, and a constant picture size is dropped. See [nms.md](nms.md).",
+          .parameters = {{.name = "batch_axis",
+                          .kind = Kind::Flag,
+                          .description = "Gives the outputs, and a picture of rank 3, a leading batch axis.",
+                          .fallback = false},
+                         layout_parameter()},
+          .example = R"({"step": "name_detections", "batch_axis": true})",
+          .run = run_name_detections};
+}
+
+}  // namespace
+
+Steps detection_steps() { return {nms_step(), name_detections_step()}; }
+
+}  // namespace onnxcut

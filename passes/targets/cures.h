@@ -1,0 +1,43 @@
+#pragma once
+
+#include "targets/limits.h"
+
+/// Rewrites of one operator into others, for nodes whose inputs have static shapes.
+namespace onnxcut {
+
+// roi_align.cpp
+
+/// Into Gathers, or MatMuls where the sampling is adaptive. It takes the maximum as ONNX Runtime does.
+Replacement lower_roi_align(Node& node, Builder& build);
+bool is_half_pixel(const Node& roi_align, int64_t opset);
+
+// top_k.cpp
+
+/// For a runtime whose TopK orders equal values as it likes: the lower index comes first.
+Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Lowering& lowering);
+/// Several TopKs, none with a larger K than `most`.
+Replacement split_top_k(const Node& top_k, Builder& build, int64_t most);
+
+// indexing.cpp: each becomes Gather, with Slice, Concat and arithmetic.
+
+Replacement lower_gather_elements(Node& node, Builder& build);
+Replacement lower_gather_nd(Node& node, Builder& build);
+Replacement lower_scatter_elements(Node& node, Builder& build);
+Replacement lower_scatter_nd(Node& node, Builder& build);
+Replacement lower_where(Node& node, Builder& build);
+Replacement lower_expand(Node& node, Builder& build);
+Replacement lower_pad(Node& node, Builder& build);
+Replacement lower_split(Node& node, Builder& build);
+
+// arithmetic.cpp
+
+Replacement lower_logic(Node& node, Builder& build);
+Replacement lower_comparison(Node& node, Builder& build);
+Replacement lower_mod(Node& node, Builder& build);
+Replacement lower_unary(Node& node, Builder& build);
+Replacement lower_reduction(Node& node, Builder& build);
+Replacement lower_cum_sum(Node& node, Builder& build);
+Replacement lower_generator(Node& node, Builder& build);
+Replacement lower_to_reshape(Node& node, Builder& build);
+
+}  // namespace onnxcut

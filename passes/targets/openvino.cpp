@@ -1,0 +1,67 @@
+#include "nms/boxes.h"
+#include "targets/cures.h"
+#include "targets/suppress.h"
+
+namespace onnxcut {
+namespace {
+
+Replacement raise_threshold(Node& nms, Rewriter& build, const Lowering& lowering) {
+  if (suppresses_nothing(nms)) return rebuild_nms(nms, build, unbounded, nullptr);
+  Values operands = nms.inputs();
+  if (operands.size() < 4) operands.resize(4);
+  operands[3] = raised_threshold(build, operands[3] ? operands[3] : build.scalar(DType::Float32, 0));
+  Node& raised = build.copy(nms, operands);
+  lowering.mark(raised);
+  return raised.output();
+}
+
+bool gives_indices(const Node& top_k, const Lowering& lowering) {
+  return top_k.output(1) && !top_k.output(1)->uses().empty() && !lowering.is_marked(top_k);
+}
+
+bool takes_maximum(const Node& roi_align, const Lowering& /*lowering*/) {
+  return roi_align.get_string("mode", "avg") == "max";
+}
+
+bool may_have_no_samples(const Node& roi_align, const Lowering& lowering) {
+  return roi_align.get_int("sampling_ratio", 0) <= 0 && is_half_pixel(roi_align, lowering.model().opset()) &&
+         !takes_maximum(roi_align, lowering) && !lowering.is_marked(roi_align);
+}
+
+/// A box without samples gives zeros in ONNX Runtime. So does a small one far outside.
+Replacement move_empty_boxes_outside(Node& roi_align, Rewriter& build, const Lowering& lowering) {
+  Value* boxes = roi_align.input(1);
+  const float scale = roi_align.get_float("spatial_scale", 1);
+  // Rounding may empty a box, so its size is taken as the operator takes it.
+  Value* cells = build.with(Op::Sub, scale == 1 ? boxes : build.with(Op::Mul, boxes, scale), 0.5);
+  Value* size = build.op(Op::Sub, {columns(build, cells, 2, 4), columns(build, cells, 0, 2)});
+  Value* has_samples = build.with(Op::Greater, build.reduce(Op::ReduceMin, size, {1}, true), 0);
+  Value* outside =
+      build.constant(Tensor::from_doubles(boxes->dtype(), {4}, {-4 / scale, -4 / scale, -3 / scale, -3 / scale}));
+  Node& guarded =
+      build.copy(roi_align, {roi_align.input(0), build.where(has_samples, boxes, outside), roi_align.input(2)});
+  lowering.mark(guarded);
+  return guarded.output();
+}
+
+}  // namespace
+
+Limits openvino_limits() {
+  return with_static_shapes({
+      custom_operators(),
+      {"openvino_nms", {Op::NonMaxSuppression}, "OpenVINO's NMS suppresses at equality", is_unmarked, raise_threshold},
+      {"openvino_top_k", {Op::TopK}, "OpenVINO's TopK breaks ties otherwise", gives_indices, break_ties_by_index},
+      {"openvino_roi_align",
+       {Op::RoiAlign},
+       "OpenVINO's RoiAlign gives NaN for an empty box",
+       may_have_no_samples,
+       move_empty_boxes_outside},
+      {"lower_roi_align",
+       {Op::RoiAlign},
+       "OpenVINO's RoiAlign takes another maximum than ONNX Runtime's",
+       takes_maximum,
+       by(lower_roi_align)},
+  });
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,245 @@
+#include <algorithm>
+
+#include "nms/boxes.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
+#include "targets/cures.h"
+
+namespace onnxcut {
+namespace {
+
+/// With more samples across a bin, the Gathers would be too many.
+constexpr int64_t most_gathered_samples = 4;
+/// Boxes go through the first MatMul in groups, so that its result stays below this many elements.
+constexpr int64_t most_elements = int64_t{32} << 20;
+
+/// The boxes along one axis of the feature map, in cells.
+struct Axis {
+  Value* start;  ///< [boxes, 1]
+  Value* bin;    ///< [boxes, 1]: the length of one bin.
+  int64_t bins;
+  int64_t cells;
+};
+
+Axis axis_of_boxes(Builder& build, const Node& node, bool vertical) {
+  const bool half_pixel = is_half_pixel(node, build.opset());
+  Value* boxes = build.cast(node.input(1), DType::Float32);
+  if (const float scale = node.get_float("spatial_scale", 1); scale != 1) boxes = build.with(Op::Mul, boxes, scale);
+  if (half_pixel) boxes = build.with(Op::Sub, boxes, 0.5);
+  const int64_t first = vertical ? 1 : 0, bins = node.get_int(vertical ? "output_height" : "output_width", 1);
+  Value* start = columns(build, boxes, first, first + 1);
+  Value* length = build.op(Op::Sub, {columns(build, boxes, first + 2, first + 3), start});
+  if (!half_pixel) length = build.with(Op::Max, length, 1);
+  return {start, build.with(Op::Div, length, static_cast<double>(bins)), bins,
+          size_of(node.input(0), vertical ? 2 : 3)};
+}
+
+Value* floats(Builder& build, const Ints& shape, const Ints& values) {
+  return build.constant(Tensor::from_ints(DType::Float32, shape, values));
+}
+
+/// [boxes, bins]
+Value* bin_starts(Builder& build, const Axis& axis) {
+  return build.op(Op::Add, {axis.start, build.op(Op::Mul, {floats(build, {1, axis.bins}, iota(axis.bins)), axis.bin})});
+}
+
+/// One of the two cells that a sample lies between, and its share; both are [boxes, bins].
+struct Tap {
+  Value* cell;
+  Value* weight;
+};
+
+std::vector<Tap> taps_of(Builder& build, const Axis& axis, int64_t samples) {
+  const auto last = static_cast<double>(axis.cells - 1);
+  Value* starts = bin_starts(build, axis);
+  std::vector<Tap> taps;
+  for (int64_t i = 0; i < samples; ++i) {
+    Value* offset = build.with(Op::Mul, axis.bin, static_cast<double>(i) + 0.5);
+    Value* at = build.op(Op::Add, {starts, build.with(Op::Div, offset, static_cast<double>(samples))});
+    // A sample counts as zero once it is more than one cell outside.
+    Value* is_inside = build.op(Op::Equal, {at, build.clip(at, -1, last + 1)});
+    Value* inside = build.cast(is_inside, DType::Float32);
+    at = build.clip(at, 0, last);
+    Value* low = build.op(Op::Floor, {at});
+    Value* high_weight = build.op(Op::Mul, {build.op(Op::Sub, {at, low}), inside});
+    taps.push_back({build.cast(low, DType::Int32), build.op(Op::Sub, {inside, high_weight})});
+    taps.push_back({build.cast(build.op(Op::Ceil, {at}), DType::Int32), high_weight});
+  }
+  return taps;
+}
+
+/// Reads each corner of each sample from the features, as rows of channels.
+Value* by_gathers(Builder& build, const Node& node, Value* features, int64_t samples, bool takes_maximum) {
+  const Axis y = axis_of_boxes(build, node, true), x = axis_of_boxes(build, node, false);
+  const int64_t boxes = size_of(node.input(1), 0), channels = size_of(features, 1);
+  Value* cells = build.reshape(build.transpose(features, {0, 2, 3, 1}), {-1, channels});
+  Value* pictures = build.reshape(build.cast(node.input(2), DType::Int32), {boxes, 1});
+  Value* first_rows = build.with(Op::Mul, pictures, static_cast<double>(y.cells));
+  const std::vector<Tap> across = taps_of(build, x, samples);
+  const auto outer = [&](Op op, Value* down, Value* along) {
+    return build.op(op, {build.reshape(down, {boxes, y.bins, 1}), build.reshape(along, {boxes, 1, x.bins})});
+  };
+
+  Value* pooled = nullptr;
+  for (const Tap& row : taps_of(build, y, samples)) {
+    Value* row_start = build.with(Op::Mul, build.op(Op::Add, {first_rows, row.cell}), static_cast<double>(x.cells));
+    Value* share = takes_maximum ? row.weight : build.with(Op::Div, row.weight, static_cast<double>(samples * samples));
+    for (const Tap& column : across) {
+      Value* values = build.gather(cells, build.reshape(outer(Op::Add, row_start, column.cell), {-1}));
+      Value* term = build.op(Op::Mul, {values, build.reshape(outer(Op::Mul, share, column.weight), {-1, 1})});
+      pooled = pooled ? build.op(takes_maximum ? Op::Max : Op::Add, {pooled, term}) : term;
+    }
+  }
+  return build.transpose(build.reshape(pooled, {boxes, y.bins, x.bins, channels}), {0, 3, 1, 2});
+}
+
+Value* clamped(Builder& build, Value* x, Value* most) { return build.op(Op::Min, {build.op(Op::Relu, {x}), most}); }
+
+/// [boxes * bins, cells]: how much of each bin's weight falls on the cells up to each one. There are
+/// ceil(length) samples in a bin, evenly spaced and so more than half a cell apart. Those before a cell count in
+/// full, and at most two more in part, so no sample need be listed.
+Value* adaptive_running_weights(Builder& build, const Axis& axis) {
+  Value* samples = build.op(Op::Ceil, {build.op(Op::Relu, {axis.bin})});
+  Value* divisor = build.with(Op::Max, samples, 1);
+  Value* step = build.op(Op::Div, {build.with(Op::Max, axis.bin, 1e-7), divisor});
+  Value* first = build.op(Op::Add, {bin_starts(build, axis), build.with(Op::Mul, step, 0.5)});
+  const auto steps_to = [&](int64_t place) {
+    return build.op(Op::Div,
+                    {build.op(Op::Sub, {build.scalar(DType::Float32, static_cast<double>(place)), first}), step});
+  };
+  // Samples more than one cell outside count as zero.
+  Value* skipped = clamped(build, build.op(Op::Ceil, {steps_to(-1)}), samples);
+  Value* end = clamped(build, build.with(Op::Add, build.op(Op::Floor, {steps_to(axis.cells)}), 1), samples);
+  const auto by_bin = [&](Value* x) { return build.reshape(build.expand(x, {size_of(x, 0), axis.bins}), {-1, 1}); };
+  first = by_bin(build.op(Op::Add, {first, build.op(Op::Mul, {skipped, step})}));
+  Value* count = by_bin(build.op(Op::Sub, {end, skipped}));
+  step = by_bin(step);
+
+  Ints places = iota(axis.cells);
+  places.back() += 2;  // the last cell takes all that lies beyond it
+  Value* distance = build.op(Op::Sub, {floats(build, {1, axis.cells}, places), first});
+  Value* before = build.op(Op::Ceil, {clamped(build, build.op(Op::Div, {distance, step}), count)});
+  Value* left = build.op(Op::Sub, {count, before});
+  Value* part = build.op(Op::Sub, {build.with(Op::Add, distance, 1), build.op(Op::Mul, {before, step})});
+  Value* next = build.op(Op::Min, {build.op(Op::Sub, {part, step}), build.with(Op::Sub, left, 1)});
+  Value* parts = build.op(Op::Add, {clamped(build, part, left), build.op(Op::Relu, {next})});
+  return build.op(Op::Div, {build.op(Op::Add, {before, parts}), by_bin(divisor)});
+}
+
+/// The same for a fixed number of samples.
+Value* fixed_running_weights(Builder& build, const Axis& axis, int64_t samples) {
+  Value* past_cell = build.with(Op::Add, floats(build, {1, axis.cells}, iota(axis.cells)), 0.5);
+  Value* total = nullptr;
+  for (const Tap& tap : taps_of(build, axis, samples)) {
+    Value* cell = build.reshape(build.cast(tap.cell, DType::Float32), {-1, 1});
+    Value* reached = build.cast(build.op(Op::Greater, {past_cell, cell}), DType::Float32);
+    Value* weight = build.op(Op::Mul, {reached, build.reshape(tap.weight, {-1, 1})});
+    total = total ? build.op(Op::Add, {total, weight}) : weight;
+  }
+  return build.with(Op::Div, total, static_cast<double>(samples));
+}
+
+/// A stretch of cells, on whose ends falls the weight of all that lies beyond them.
+struct Span {
+  int64_t first, count;
+};
+
+/// [boxes, bins, cells of all spans]
+Value* weights_of(Builder& build, const Axis& axis, int64_t samples, const std::vector<Span>& spans) {
+  int64_t total = 0;
+  for (const Span& span : spans) total += span.count;
+  Ints differences(axis.cells * total);
+  int64_t column = 0;
+  for (const Span& span : spans) {
+    for (int64_t i = 0; i < span.count; ++i, ++column) {
+      differences[(i + 1 < span.count ? span.first + i : axis.cells - 1) * total + column] = 1;
+      if (i > 0) differences[(span.first + i - 1) * total + column] = -1;
+    }
+  }
+  Value* running = samples > 0 ? fixed_running_weights(build, axis, samples) : adaptive_running_weights(build, axis);
+  Value* weights = build.op(Op::MatMul, {running, floats(build, {axis.cells, total}, differences)});
+  return build.reshape(weights, {-1, axis.bins, total});
+}
+
+/// The feature maps side by side, [1, channels, height, columns], and where the columns of each belong.
+struct Atlas {
+  Value* features;
+  std::vector<Span> spans;
+};
+
+/// The levels of a pyramid come stacked, with their edges repeated up to one size. Those columns are left out again.
+Atlas atlas_of(Builder& build, Value* features) {
+  const Node* stack = features->producer_if(Op::Concat);
+  Values maps;
+  std::vector<Span> spans;
+  for (Value* part : stack&& axis_of(*stack) == 0 ? stack->inputs() : Values{features}) {
+    Span span{0, size_of(part, 3)};
+    const Node* pad = part->producer_if(Op::Pad);
+    if (const std::optional<Padding> padding = pad ? padding_of(*pad) : std::nullopt;
+        padding && padding->mode == "edge") {
+      Ints pads = constants(padding->before).value();
+      for (const Dim& after : padding->after) pads.push_back(after.constant().value());
+      if (std::ranges::min(pads) >= 0) {
+        span = {pads[3], size_of(pad->input(0), 3)};
+        pads[3] = pads[7] = 0;
+        part = std::ranges::max(pads) > 0 ? build.pad(pad->input(0), pads, "edge") : pad->input(0);
+      }
+    }
+    for (int64_t picture = 0; picture < size_of(part, 0); ++picture) {
+      maps.push_back(build.narrow(part, 0, picture, picture + 1));
+      spans.push_back(span);
+    }
+  }
+  return {build.concat(maps, 3), spans};
+}
+
+/// Averaging is linear along each axis: pooled = rows' weights x features x columns' weights.
+Value* by_products(Builder& build, const Node& node, Value* features, int64_t samples) {
+  const Axis y = axis_of_boxes(build, node, true), x = axis_of_boxes(build, node, false);
+  const int64_t boxes = size_of(node.input(1), 0), channels = size_of(features, 1);
+  const Atlas atlas = atlas_of(build, features);
+  const int64_t width = size_of(atlas.features, 3);
+  Value* by_column = build.reshape(build.transpose(atlas.features, {0, 3, 1, 2}), {width, channels * y.cells});
+
+  Value* across = weights_of(build, x, samples, atlas.spans);
+  if (atlas.spans.size() > 1) {
+    Ints owners;
+    for (size_t map = 0; map < atlas.spans.size(); ++map) owners.resize(owners.size() + atlas.spans[map].count, map);
+    Value* picture = build.reshape(build.cast(node.input(2), DType::Float32), {boxes, 1, 1});
+    Value* is_own = build.op(Op::Equal, {picture, floats(build, {1, 1, width}, owners)});
+    across = build.op(Op::Mul, {across, build.cast(is_own, DType::Float32)});
+  }
+  Value* down = build.transpose(weights_of(build, y, samples, {{0, y.cells}}), {0, 2, 1});
+
+  const int64_t group = std::max<int64_t>(1, most_elements / (x.bins * channels * y.cells));
+  Values groups;
+  for (int64_t start = 0; start < boxes; start += group) {
+    const int64_t end = std::min(boxes, start + group);
+    Value* strips = build.op(Op::MatMul, {build.reshape(build.narrow(across, 0, start, end), {-1, width}), by_column});
+    groups.push_back(build.op(Op::MatMul, {build.reshape(strips, {end - start, x.bins * channels, y.cells}),
+                                           build.narrow(down, 0, start, end)}));
+  }
+  return build.transpose(build.reshape(build.concat(groups, 0), {boxes, x.bins, channels, y.bins}), {0, 2, 3, 1});
+}
+
+}  // namespace
+
+bool is_half_pixel(const Node& roi_align, int64_t opset) {
+  return opset >= 16 && roi_align.get_string("coordinate_transformation_mode", "half_pixel") == "half_pixel";
+}
+
+Replacement lower_roi_align(Node& node, Builder& build) {
+  const int64_t samples = node.get_int("sampling_ratio", 0);
+  const bool takes_maximum = node.get_string("mode", "avg") == "max";
+  if (takes_maximum && samples <= 0) {
+    throw RequestError(describe(node),
+                       " takes the maximum of a varying number of samples, which this target cannot do");
+  }
+  Value* features = build.cast(node.input(0), DType::Float32);
+  const bool gathers = takes_maximum || (samples > 0 && samples <= most_gathered_samples);
+  Value* pooled =
+      gathers ? by_gathers(build, node, features, samples, takes_maximum) : by_products(build, node, features, samples);
+  return build.cast(pooled, node.input(0)->dtype());
+}
+
+}  // namespace onnxcut

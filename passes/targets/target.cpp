@@ -1,0 +1,92 @@
+#include <algorithm>
+
+#include "onnxcut/base/error.h"
+#include "targets/limits.h"
+
+namespace onnxcut {
+namespace {
+
+struct Target {
+  std::string_view name;
+  Limits (*limits)();
+};
+
+constexpr Target targets[] = {{"onnxruntime", onnxruntime_limits},
+                              {"openvino", openvino_limits},
+                              {"tflite", tflite_limits},
+                              {"tensorrt", tensorrt_limits},
+                              {"npu", npu_limits}};
+
+Limits limits_of(std::string_view name) {
+  const auto* target = std::ranges::find(targets, name, &Target::name);
+  if (target == std::end(targets)) {
+    throw InputError("there is no target ", quote(name), "; the targets are ", join(target_names()));
+  }
+  return target->limits();
+}
+
+bool breaks(const Node& node, const Limit& limit, const Lowering& lowering) {
+  if (!limit.operators.empty() && std::ranges::count(limit.operators, node.op()) == 0) return false;
+  return !limit.applies || limit.applies(node, lowering);
+}
+
+bool has_static_inputs(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->sizes(); });
+}
+
+}  // namespace
+
+Lowering::Lowering(const Model& model, std::string target, TargetOptions options)
+    : model_(&model), mark_(cat("onnxcut_", target, '_')), options_(options) {
+  const std::vector<Node*> nodes = model.graph().nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    detects_ |= (*node)->op() == Op::NonMaxSuppression;
+    if ((*node)->is({Op::Conv, Op::ConvTranspose, Op::Gemm})) network_.insert((*node)->id());
+    if ((*node)->op() == Op::RoiAlign || !network_.contains((*node)->id())) continue;
+    for (const Value* input : (*node)->inputs()) {
+      if (input && input->producer()) network_.insert(input->producer()->id());
+    }
+  }
+}
+
+void Lowering::mark(Node& node) const { node.name = cat(mark_, node.op_type(), '_', node.id()); }
+
+bool Lowering::is_marked(const Node& node) const { return node.name.starts_with(mark_); }
+
+std::vector<std::string> target_names() {
+  std::vector<std::string> names;
+  for (const Target& target : targets) names.emplace_back(target.name);
+  return names;
+}
+
+std::vector<Obstacle> find_obstacles(const Model& model, std::string_view target) {
+  const Lowering lowering(model, std::string(target), {});
+  const std::vector<Node*> nodes = model.graph().all_nodes();
+  std::vector<Obstacle> obstacles;
+  for (const Limit& limit : limits_of(target)) {
+    Obstacle obstacle{.reason = limit.reason, .is_lowered = limit.lower || limit.goes_with_static};
+    std::ranges::copy_if(nodes, std::back_inserter(obstacle.nodes),
+                         [&](const Node* node) { return breaks(*node, limit, lowering); });
+    if (!obstacle.nodes.empty()) obstacles.push_back(std::move(obstacle));
+  }
+  return obstacles;
+}
+
+Rules lowering_rules(const Model& model, std::string_view target, const TargetOptions& options) {
+  const auto lowering = std::make_shared<const Lowering>(model, std::string(target), options);
+  Rules rules;
+  for (const Limit& limit : limits_of(target)) {
+    if (!limit.lower) continue;
+    const auto apply = [limit, lowering](Node& node, Rewriter& build) {
+      return has_static_inputs(node) && breaks(node, limit, *lowering) ? limit.lower(node, build, *lowering) : no_match;
+    };
+    // NMS and RoiAlign go first, while what surrounds them can still be recognised.
+    const bool leads =
+        limit.operators == std::vector{Op::NonMaxSuppression} || limit.operators == std::vector{Op::RoiAlign};
+    rules.push_back(
+        {limit.name, limit.reason, limit.operators, apply, Exactness::BitExact, leads ? Stage::Main : Stage::Late});
+  }
+  return rules;
+}
+
+}  // namespace onnxcut

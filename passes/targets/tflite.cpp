@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <limits>
+
+#include "nms/boxes.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
+#include "targets/cures.h"
+#include "targets/suppress.h"
+
+namespace onnxcut {
+namespace {
+
+/// LiteRT selects a box until it suppresses itself, which one of no area, or of no finite one, never does. In ONNX
+/// such a box overlaps nothing, so it is swapped for a proper one, in a place of its own beyond all the others.
+Value* with_proper_areas(Builder& build, const Ranked& ranked, Value* ranks) {
+  Value* size = build.op(Op::Sub, {columns(build, ranked.boxes, 2, 4), columns(build, ranked.boxes, 0, 2)});
+  Value* area = build.op(Op::Abs, {build.op(Op::Mul, {columns(build, size, 0, 1), columns(build, size, 1, 2)})});
+  Value* is_proper = build.op(
+      Op::And, {build.with(Op::Greater, area, 0), build.with(Op::Less, area, std::numeric_limits<float>::max() / 2)});
+  is_proper = build.op(Op::And, {is_proper, build.reshape(ranked.alive, {-1, 1})});
+  Value* beyond = build.with(Op::Add, extent_of(build, ranked.boxes, is_proper), 1);
+  Value* unit = build.constant(Tensor::from_ints(DType::Float32, {1, 4}, {0, 0, 1, 1}));
+  Value* diagonal = build.op(Op::Add, {build.reshape(ranks, {-1, 1}), unit});
+  return build.where(is_proper, ranked.boxes, build.op(Op::Mul, {diagonal, beyond}));
+}
+
+Replacement lower_nms(Node& nms, Rewriter& rewriter, const Lowering& lowering) {
+  if (nms.input(3) && !nms.input(3)->constant()) {
+    throw RequestError(describe(nms), " reads its IoU threshold at run time, but onnx2tf takes only a constant");
+  }
+  return rebuild_nms(nms, rewriter, unbounded, [&](Builder& build, Ranked ranked) {
+    ranked.scores = counting(build, size_of(ranked.scores, 0), true);  // ranks cannot tie
+    ranked.boxes = with_proper_areas(build, ranked, ranked.scores);
+    ranked.iou_threshold = raised_threshold(build, ranked.iou_threshold);
+    const Survivors survivors = suppress_by_operator(build, ranked, 0);
+    lowering.mark(*survivors.node);
+    return survivors;
+  });
+}
+
+bool broadcasts(const Node& where, const Lowering& /*lowering*/) {
+  return std::ranges::any_of(where.inputs(),
+                             [&](const Value* input) { return input->sizes() != where.output()->sizes(); });
+}
+
+}  // namespace
+
+Limits tflite_limits() {
+  return with_static_shapes({
+      custom_operators(),
+      {"tflite_nms",
+       {Op::NonMaxSuppression},
+       "LiteRT's NMS suppresses at equality, breaks ties otherwise, and repeats a box of no area",
+       is_unmarked,
+       lower_nms},
+      {"lower_roi_align",
+       {Op::RoiAlign},
+       "onnx2tf gets RoiAlign wrong without a warning",
+       nullptr,
+       by(lower_roi_align)},
+      {"lower_where",
+       {Op::Where},
+       "onnx2tf multiplies where a Where broadcasts, which lets NaN through",
+       broadcasts,
+       by(lower_where)},
+      {"lower_split", {Op::Split}, "Split leaves unknown sizes in the TFLite model", nullptr, by(lower_split)},
+      {"loop", {Op::Loop, Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
+  });
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,140 @@
+"""Converts detectors with the real converters, and compares their detections with the originals' in ONNX Runtime.
+
+Prints a Markdown table. A model whose input is not named "image" is taken for a raw YOLOv8.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import onnx
+from converters import CONVERTERS, Run
+from detections import COUNT, OBJECT_COUNTS, OVERFLOW, differing_rows, input_shape, picture, without_padding
+from harness import Failure, Runner, Tensors, brief, run_tool
+from nms_reference import detect_yolov8
+
+MOST_TIME = 3.0
+SEEDS = 2 * len(OBJECT_COUNTS)  # the last pictures are the crowded ones
+
+
+def seconds(run: Run, feeds: Tensors) -> float:
+    """Processor time, which other work on the machine disturbs least."""
+
+    def once() -> float:
+        start = time.process_time()
+        run(feeds)
+        return time.process_time() - start
+
+    return min(once() for _ in range(3))
+
+
+def yolo_detections(outputs: Tensors) -> Tensors:
+    (head,) = next(iter(outputs.values()))
+    found = detect_yolov8(head, len(head) - 4)
+    return {
+        "boxes": np.array([one.box for one in found]).reshape(-1, 4),
+        "scores": np.array([one.score for one in found]),
+        "labels": np.array([one.label for one in found]),
+    }
+
+
+def padded_detections(outputs: Tensors, batched: bool) -> Tensors:
+    if np.any(outputs.pop(OVERFLOW, False)):
+        raise Failure("a capacity overflowed")
+    return without_padding({name: value[0] if batched and name != COUNT else value for name, value in outputs.items()})
+
+
+def count_detections(expect: Run, actual: Run, pictures: list[Tensors]) -> int:
+    """As in the judge, rounding may tip two boxes of one picture over a threshold."""
+    total, differences = 0, []
+    for number, feeds in enumerate(pictures):
+        expected = expect(feeds)
+        total += len(expected["scores"])
+        if rows := differing_rows(expected, actual(feeds)):
+            differences.append((number, rows))
+    if len(differences) > 1 or any(rows > 2 for _, rows in differences):
+        raise Failure(f"wrong on {len(differences)} of {len(pictures)} pictures")
+    if total == 0:
+        raise Failure("the original detects nothing")
+    return total
+
+
+def attempt(source: Path, converter: str, onnxcut: Path | None, picture_count: int, timed: bool) -> str:
+    """One cell of the table. Without `onnxcut`, the original itself is converted."""
+    original = onnx.load(source)
+    name, shape = original.graph.input[0].name, input_shape(original)
+    is_yolo = name != "image"
+    pictures = [{name: picture(shape, seed)["image"]} for seed in range(SEEDS - picture_count, SEEDS)]
+    reference = Runner(original, optimise=True)
+    read: Callable[[Tensors], Tensors] = yolo_detections if is_yolo else dict
+    read_converted = partial(padded_detections, batched=is_yolo) if onnxcut else read
+    target, convert = CONVERTERS[converter]
+
+    with tempfile.TemporaryDirectory() as folder:
+        prepared = Path(folder, "prepared.onnx")
+        if onnxcut:
+            flags = ["--target", target, "--input-shape", f"{name}:{','.join(map(str, shape))}", "--no-verify"]
+            run_tool(f"'{onnxcut}' {{in}} -o {{out}}", source, prepared, *flags, *["--recipe", "yolov8"] * is_yolo)
+        else:
+            for dim, size in zip(original.graph.input[0].type.tensor_type.shape.dim, shape, strict=True):
+                dim.dim_value = size
+            onnx.save(original, prepared)
+        converted = convert(prepared, Path(folder, "converted"))
+    total = count_detections(lambda x: read(reference(x)), lambda x: read_converted(converted(x)), pictures)
+
+    crowded = {name: picture(shape, OBJECT_COUNTS.index(80))["image"]}
+    ratio = seconds(converted, crowded) / seconds(reference, crowded)
+    if onnxcut and timed and target != "npu" and ratio > MOST_TIME:
+        raise Failure(f"takes {ratio:.1f}x the original's time")
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return f"same {total} detections, {ratio:.1f}x" + f", {peak / 2**20:.1f} GB" * (peak > 2**21)
+
+
+def cell(*arguments: object) -> tuple[bool, str]:
+    """In a process of its own, since a runtime may crash on a model that it cannot handle."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return True, pool.submit(attempt, *arguments).result()  # type: ignore[arg-type]
+        except BrokenProcessPool:
+            return False, "crashes"
+        except (Failure, RuntimeError, ValueError) as error:
+            return False, brief(error).replace("|", "/")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--onnxcut", type=Path, default=Path("build/onnxcut"))
+    parser.add_argument("--converters", default="litert,openvino", help=f"some of {','.join(CONVERTERS)}")
+    parser.add_argument("--pictures", type=int, default=SEEDS, choices=range(1, SEEDS + 1), metavar="N")
+    parser.add_argument("--without", action="store_true", help="also convert each original as it is")
+    parser.add_argument("--untimed", action="store_true", help=f"do not fail above {MOST_TIME}x the original's time")
+    parser.add_argument("models", type=Path, nargs="+")
+    args = parser.parse_args()
+    columns = [(name, cut) for name in args.converters.split(",") for cut in [False] * args.without + [True]]
+
+    print(", ".join(f"{name} {version(name)}" for name in ("onnx2tf", "ai-edge-litert", "openvino", "onnxruntime")))
+    print("\n| Model |", *(f"{name} {'with' if cut else 'without'} onnxcut |" for name, cut in columns))
+    print("| --- " * (len(columns) + 1) + "|")
+    failures = 0
+    for source in args.models:
+        row = []
+        for name, cut in columns:
+            passed, text = cell(source, name, args.onnxcut.absolute() if cut else None, args.pictures, not args.untimed)
+            failures += cut and not passed
+            row.append(f"FAILED: {text}" if cut and not passed else text)
+        print(f"| `{source.stem}` |", *(f"{text} |" for text in row), flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

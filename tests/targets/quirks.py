@@ -1,0 +1,109 @@
+"""Small models on which converters are known to differ from ONNX Runtime, each with inputs that show it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import onnx
+from harness import Tensors
+from support import parse
+
+Case = tuple[onnx.ModelProto, Tensors]
+
+
+def nms(iou: float, count: int = 60, capacity: int = 40, classes: int = 1, center: int = 0) -> Case:
+    """Whole coordinates give overlaps at the threshold, and empty and flipped boxes; the scores tie."""
+    model = parse(f"""g (float[{count},4] boxes, float[{classes},{count}] scores) => (int64[n] kept)
+        <int64[1] cap = {{{capacity}}}, float iou = {{{iou}}}, float least = {{0.0}}, int64[1] first = {{0}}, int64 last = {{2}}> {{
+        b = Unsqueeze(boxes, first)
+        s = Unsqueeze(scores, first)
+        rows = NonMaxSuppression<center_point_box={center}>(b, s, cap, iou, least)
+        kept = Gather<axis=1>(rows, last)
+    }}""")
+    rng = np.random.default_rng(count)
+    boxes = rng.integers(-2, 5, (count, 4)).astype(np.float32)
+    scores = rng.integers(0, 6, (classes, count)).astype(np.float32)
+    boxes[~scores.any(0)] = np.nan
+    return model, {"boxes": boxes, "scores": scores}
+
+
+def top_k(shape: tuple[int, ...], k: int, axis: int = -1, largest: int = 1) -> Case:
+    result = list(shape)
+    result[axis] = k
+    model = parse(f"""g (float{list(shape)} x) => (float{result} values, int64{result} indices) <int64[1] k = {{{k}}}>
+        {{ values, indices = TopK<axis={axis}, largest={largest}>(x, k) }}""")
+    x = np.random.default_rng(k).integers(0, 9, shape).astype(np.float32)
+    return model, {"x": np.where(x == 0, -np.inf, x)}
+
+
+def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool = False) -> Case:
+    """Boxes that are empty, tiny, long, and partly or wholly outside."""
+    second = 'small = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x) y = Pad<mode="edge">(small, pads)'
+    model = parse(f"""g (float[1,3,20,26] x, float[80,4] boxes, int64[80] maps) => (float[80,60] flat)
+        <int64[8] pads = {{0, 0, 9, 11, 0, 0, 1, 2}}> {{
+        {second if pyramid else "y = Neg(x)"}
+        both = Concat<axis=0>(x, y)
+        pooled = RoiAlign<coordinate_transformation_mode="{coordinates}", sampling_ratio={samples}, mode="{mode}",
+                          output_height=4, output_width=5, spatial_scale=0.5>(both, boxes, maps)
+        flat = Flatten(pooled)
+    }}""")
+    rng = np.random.default_rng(samples)
+    start, size = rng.uniform(-10, 50, (80, 2)), rng.uniform(0, 8, (80, 2)) ** 2
+    if samples < 5:  # or rounding decides whether a sample that lies on the border counts
+        start[:20], size[:20] = start[:20].round(), size[:20].round()
+    size[:4], size[4:6, 0], size[6], start[7] = 0, 0, -3, -1000
+    boxes = np.hstack([start, start + size]).astype(np.float32)
+    return model, {"x": rng.random((1, 3, 20, 26), np.float32), "boxes": boxes, "maps": rng.integers(0, 2, 80)}
+
+
+def masked_rows() -> Case:
+    model = parse("""g (float[6,4] x, float[6,1] keep) => (float[6,4] y) <float zero = {0.0}>
+        { mask = Greater(keep, zero) y = Where(mask, x, zero) }""")
+    x = np.array([1, np.nan, 2, np.inf, 3, 4], np.float32)[:, None].repeat(4, 1)
+    return model, {"x": x, "keep": np.isfinite(x[:, :1]).astype(np.float32)}
+
+
+def picture_of_rank_3() -> Case:
+    rng = np.random.default_rng(0)
+    model = parse(
+        """g (float[3,12,14] x) => (float[1,768] flat) <int64[1] first = {0}, int64[6] pads = {0, 0, 0, 0, 4, 2}> {
+        centred = Sub(x, mean)
+        scaled = Div(centred, mean)
+        padded = Pad(scaled, pads)
+        batch = Unsqueeze(padded, first)
+        y = Conv(batch, w)
+        flat = Flatten(y)
+    }""",
+        mean=1 + rng.random((3, 1, 1), np.float32),
+        w=rng.random((3, 3, 1, 1), np.float32),
+    )
+    return model, {"x": rng.random((3, 12, 14), np.float32)}
+
+
+QUIRKS: dict[str, Callable[[], Case]] = {
+    "nms_at_equality": partial(nms, 0.5),
+    "nms_of_any_overlap": partial(nms, 0.0),
+    "nms_of_no_overlap": partial(nms, 1.0, capacity=70),
+    "nms_by_class": partial(nms, 0.25, capacity=9, classes=3, center=1),
+    "top_k_ties": partial(top_k, (500,), 200),
+    "top_k_of_rows": partial(top_k, (3, 300), 300, largest=0),
+    "top_k_of_columns": partial(top_k, (300, 3), 50, axis=0),
+    "roi_align_adaptive": partial(roi_align, "half_pixel", 0),
+    "roi_align_adaptive_pyramid": partial(roi_align, "half_pixel", 0, pyramid=True),
+    "roi_align_adaptive_unaligned": partial(roi_align, "output_half_pixel", 0),
+    "roi_align_fixed": partial(roi_align, "half_pixel", 2),
+    "roi_align_fixed_unaligned": partial(roi_align, "output_half_pixel", 2, pyramid=True),
+    "roi_align_dense": partial(roi_align, "half_pixel", 5, pyramid=True),
+    "roi_align_maximum": partial(roi_align, "half_pixel", 1, "max"),
+    "masked_rows": masked_rows,
+    "picture_of_rank_3": picture_of_rank_3,
+}
+
+
+def assert_same(expected: Tensors, actual: Tensors) -> None:
+    """`actual` may be padded, and then has a count."""
+    assert not np.any(actual.get("overflow", False))
+    for name, value in expected.items():
+        rows = actual[name][: actual["num_detections"].item()] if "num_detections" in actual else actual[name]
+        assert rows.shape == value.shape, name
+        np.testing.assert_allclose(rows, value, atol=2e-5, rtol=1e-6, err_msg=name)
