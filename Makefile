@@ -5,7 +5,7 @@ ONNXCUT := $(BUILD)/onnxcut
 PYTHON := .env/bin/python
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
-.PHONY: build demo test lint format accept zoo bench clean
+.PHONY: build demo test lint format accept accept-targets test-targets zoo bench clean
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -36,9 +36,27 @@ accept: build
 	ls $(SHARED)/detectors/*.onnx | xargs -n 5 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py $(JUDGED)
 	ls $(SHARED)/detectors/*.onnx | xargs -n 1 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py --static $(JUDGED)
 
+CONVERTED := PYTHONPATH=tests/judge:tests/cli .env-targets/bin/python -B tests/targets/accept.py --onnxcut $(ONNXCUT)
+
+test-targets: build .env-targets/.installed
+	$(CONVERTED) --untimed --pictures 8 tests/models/tv_retinanet.onnx examples/d2_mask_rcnn.onnx
+
+accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
+	.env-targets/bin/python -m pip install --quiet 'onnx2tf[tensorflow]'
+	ONNXCUT=$(ONNXCUT) .env-targets/bin/python -m pytest --quiet tests/targets
+	ONNXCUT=$(ONNXCUT) $(PYTHON) -m pytest --quiet tests/cli/test_family_recipes.py
+	for target in openvino tflite tensorrt npu; do \
+	  $(PYTHON) -B $(SHARED)/judge/detections.py --static "$(ONNXCUT) {in} -o {out} --target $$target" \
+	    $(SHARED)/detectors/*.onnx || exit; done
+	$(CONVERTED) --converters litert,tf_converter,openvino,openvino_static $(ARGS) \
+	  $(SHARED)/detectors/*.onnx .models/heads/yolov8n.onnx
+
+.models/heads/yolov8n.onnx:
+	$(MAKE) zoo MODELS="'heads/yolo*'"
+
 zoo: .env-zoo/.installed
 	.env-zoo/bin/python -m pip install --quiet --no-deps -r bench/zoo/without-dependencies.txt
-	.env-zoo/bin/python -m bench.zoo.make
+	.env-zoo/bin/python -m bench.zoo.make $(MODELS)
 
 bench: build .env-bench/.installed
 	.env-bench/bin/python bench/run.py --onnxcut $(ONNXCUT) $(ARGS)
@@ -67,4 +85,7 @@ endef
 	$(install_environment)
 
 .env-bench/.installed: bench/environment.yml | .env-installer/.installed
+	$(install_environment)
+
+.env-targets/.installed: tests/targets/environment.yml | .env-installer/.installed
 	$(install_environment)

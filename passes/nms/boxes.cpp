@@ -2,7 +2,7 @@
 
 #include <limits>
 
-namespace onnxcut {
+namespace onnxcut::nms {
 
 int64_t size_of(const Value* x, int64_t axis) {
   const Ints sizes = x->sizes().value();
@@ -44,4 +44,4 @@ Value* gather_rows(Builder& build, Value* x, Value* rows) {
   return build.gather(build.reshape(x, sizes), build.op(Op::Add, {rows, offsets}));
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

@@ -3,7 +3,7 @@
 #include "onnxcut/rewrite/builder.h"
 
 /// Small pieces of graph over tensors of static shape whose rows are boxes or detections.
-namespace onnxcut {
+namespace onnxcut::nms {
 
 enum class BoxFormat : uint8_t {
   Xyxy,    ///< Two corners.
@@ -28,4 +28,4 @@ Value* extent_of(Builder& build, Value* boxes, Value* counts);
 /// result[b, k, ...] = x[b, rows[b, k], ...]
 Value* gather_rows(Builder& build, Value* x, Value* rows);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

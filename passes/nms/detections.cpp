@@ -6,7 +6,7 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 namespace {
 
 /// A head after its activation, without its background class.
@@ -218,4 +218,4 @@ Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions
   return result;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

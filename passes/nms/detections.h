@@ -2,7 +2,7 @@
 
 #include "nms/head.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 
 /// K rows for each picture: the detections by falling score, then zeros.
 struct Detections {
@@ -49,4 +49,4 @@ std::vector<NamedValue> outputs_by_role(Builder& build, OutputLayout layout, boo
 /// Gives each picture input of shape [channels, height, width] a leading axis of 1.
 void add_batch_axis_to_pictures(Builder& build);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

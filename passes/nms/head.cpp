@@ -4,7 +4,7 @@
 
 #include "onnxcut/base/error.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 namespace {
 
 /// One way to read the shapes of the scores and the boxes.
@@ -120,4 +120,4 @@ void add_extra(Builder& build, Head& head, std::string name, Value* tensor) {
   head.extras.push_back({std::move(name), rows});
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

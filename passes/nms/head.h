@@ -2,7 +2,7 @@
 
 #include "nms/boxes.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 
 /// A tensor that is to become an output.
 struct NamedValue {
@@ -48,4 +48,4 @@ Head unpack(Builder& build, const PackedHead& packed);
 /// The sizes of a tensor that NMS is to read. Throws RequestError where they are not fixed.
 Ints fixed_sizes(const Value* tensor);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

@@ -3,7 +3,7 @@
 #include "nms/detections.h"
 #include "onnxcut/base/text.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 namespace {
 
 /// float32 [batch, K, columns] from parts of shape [batch, K, ...].
@@ -83,4 +83,4 @@ std::vector<std::string> set_outputs(Graph& graph, const std::vector<NamedValue>
   return notes;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

@@ -6,7 +6,7 @@
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 namespace {
 
 Values outputs_of_rank(const Graph& graph, int64_t rank) {
@@ -125,4 +125,4 @@ Head unpack(Builder& build, const PackedHead& packed) {
   return head;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

@@ -4,7 +4,7 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 
-namespace onnxcut {
+namespace onnxcut::nms {
 namespace {
 
 bool is_count(const Value* output) { return output->dtype() == DType::Int32 && output->sizes() == Ints{1}; }
@@ -123,4 +123,4 @@ void add_batch_axis_to_pictures(Builder& build) {
   }
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::nms

@@ -7,6 +7,8 @@
 namespace onnxcut {
 namespace {
 
+using namespace nms;
+
 // Each list is in the order of its enumeration.
 const std::vector<std::string> box_formats{"xyxy", "yxyx", "xywh", "cxcywh"};
 const std::vector<std::string> score_layouts{"auto", "boxes_classes", "classes_boxes", "boxes"};

@@ -1,12 +1,11 @@
 #include <cmath>
 #include <utility>
 
-#include "nms/boxes.h"
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
 #include "targets/cures.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 /// Every float32 of this size or more is whole, and every whole number up to twice this is a float32.
@@ -152,4 +151,4 @@ Replacement lower_to_reshape(Node& node, Builder& build) {
   return sizes && element_count(*sizes) > 0 ? build.reshape(node.input(0), *sizes) : nullptr;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -2,7 +2,7 @@
 
 #include "targets/limits.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 bool is_static(const Value* value) { return !value || value->sizes(); }
@@ -42,4 +42,4 @@ Limits with_static_shapes(const Limits& own) {
 
 Limits onnxruntime_limits() { return {custom_operators()}; }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -3,7 +3,7 @@
 #include "targets/limits.h"
 
 /// Rewrites of one operator into others, for nodes whose inputs have static shapes.
-namespace onnxcut {
+namespace onnxcut::targets {
 
 // roi_align.cpp
 
@@ -40,4 +40,4 @@ Replacement lower_cum_sum(Node& node, Builder& build);
 Replacement lower_generator(Node& node, Builder& build);
 Replacement lower_to_reshape(Node& node, Builder& build);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -2,12 +2,11 @@
 #include <limits>
 #include <utility>
 
-#include "nms/boxes.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/tensor/movement.h"
 #include "targets/cures.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 /// A scatter compares every index with every place, and is left alone past this many comparisons.
@@ -209,4 +208,4 @@ Replacement lower_split(Node& node, Builder& build) {
   return parts;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -2,10 +2,14 @@
 
 #include <unordered_set>
 
+#include "nms/boxes.h"
 #include "onnxcut/base/text.h"
 #include "targets/target.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
+
+using nms::columns;
+using nms::size_of;
 
 /// One model on its way to one target.
 class Lowering {
@@ -62,4 +66,4 @@ inline auto by(Replacement (*cure)(Node&, Builder&)) {
 
 inline bool is_unmarked(const Node& node, const Lowering& lowering) { return !lowering.is_marked(node); }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -1,12 +1,11 @@
 #include <utility>
 
-#include "nms/boxes.h"
 #include "targets/suppress.h"
 
 // Greedy NMS is the one solution of keep = Relu(alive - keep * S), where S[i, j] says that box i outranks and overlaps
 // box j, and repeating that line finds it. S for all boxes would be huge, so they go in chunks: a chunk meets only
 // itself and the boxes kept so far.
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 constexpr int64_t chunk_size = 1024;
@@ -101,4 +100,4 @@ Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, int64_t round
   return {kept.places, is_set(kept.flags), unsettled ? is_set(unsettled) : nullptr};
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

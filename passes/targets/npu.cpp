@@ -3,7 +3,7 @@
 #include "targets/cures.h"
 #include "targets/suppress.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 constexpr int64_t largest_rank = 4;
@@ -61,4 +61,4 @@ Limits npu_limits() {
   });
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -1,8 +1,7 @@
-#include "nms/boxes.h"
 #include "targets/cures.h"
 #include "targets/suppress.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 Replacement raise_threshold(Node& nms, Rewriter& build, const Lowering& lowering) {
@@ -64,4 +63,4 @@ Limits openvino_limits() {
   });
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

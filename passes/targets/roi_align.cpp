@@ -1,11 +1,10 @@
 #include <algorithm>
 
-#include "nms/boxes.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "targets/cures.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 /// With more samples across a bin, the Gathers would be too many.
@@ -242,4 +241,4 @@ Replacement lower_roi_align(Node& node, Builder& build) {
   return build.cast(pooled, node.input(0)->dtype());
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

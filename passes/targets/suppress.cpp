@@ -5,12 +5,11 @@
 #include <limits>
 
 #include "nms/block.h"
-#include "nms/boxes.h"
 #include "nms/overflow.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 /// The boxes without the spare ones that `build_nms` pads them with; null where it did not make this node.
@@ -35,7 +34,7 @@ Value* corners_of(Builder& build, const Node& nms, Value* boxes) {
   if (nms.get_int("center_point_box", 0) == 0) return boxes;
   // A negative size overlaps nothing, whereas flipped corners would.
   Value* size = build.op(Op::Relu, {columns(build, boxes, 2, 4)});
-  return to_corners(build, build.concat({columns(build, boxes, 0, 2), size}, 1), BoxFormat::Cxcywh);
+  return nms::to_corners(build, build.concat({columns(build, boxes, 0, 2), size}, 1), nms::BoxFormat::Cxcywh);
 }
 
 Survivors keep_the_best(Builder& build, const Ranked& ranked) {
@@ -148,4 +147,4 @@ Value* counting(Builder& build, int64_t count, bool down) {
   return build.with(Op::Add, from_zero, 1);
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -3,7 +3,7 @@
 #include "targets/limits.h"
 
 /// Other forms of a NonMaxSuppression that always fills all its rows, as `build_nms` makes it.
-namespace onnxcut {
+namespace onnxcut::targets {
 
 /// The boxes of one picture and class, best first.
 struct Ranked {
@@ -45,4 +45,4 @@ bool suppresses_nothing(const Node& nms);
 /// 1, 2, ..., count in float32, or the same backwards.
 Value* counting(Builder& build, int64_t count, bool down = false);
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -6,20 +6,22 @@
 namespace onnxcut {
 namespace {
 
+using namespace targets;
+
 struct Target {
   std::string_view name;
   Limits (*limits)();
 };
 
-constexpr Target targets[] = {{"onnxruntime", onnxruntime_limits},
-                              {"openvino", openvino_limits},
-                              {"tflite", tflite_limits},
-                              {"tensorrt", tensorrt_limits},
-                              {"npu", npu_limits}};
+constexpr Target all_targets[] = {{"onnxruntime", onnxruntime_limits},
+                                  {"openvino", openvino_limits},
+                                  {"tflite", tflite_limits},
+                                  {"tensorrt", tensorrt_limits},
+                                  {"npu", npu_limits}};
 
 Limits limits_of(std::string_view name) {
-  const auto* target = std::ranges::find(targets, name, &Target::name);
-  if (target == std::end(targets)) {
+  const auto* target = std::ranges::find(all_targets, name, &Target::name);
+  if (target == std::end(all_targets)) {
     throw InputError("there is no target ", quote(name), "; the targets are ", join(target_names()));
   }
   return target->limits();
@@ -36,26 +38,9 @@ bool has_static_inputs(const Node& node) {
 
 }  // namespace
 
-Lowering::Lowering(const Model& model, std::string target, TargetOptions options)
-    : model_(&model), mark_(cat("onnxcut_", target, '_')), options_(options) {
-  const std::vector<Node*> nodes = model.graph().nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    detects_ |= (*node)->op() == Op::NonMaxSuppression;
-    if ((*node)->is({Op::Conv, Op::ConvTranspose, Op::Gemm})) network_.insert((*node)->id());
-    if ((*node)->op() == Op::RoiAlign || !network_.contains((*node)->id())) continue;
-    for (const Value* input : (*node)->inputs()) {
-      if (input && input->producer()) network_.insert(input->producer()->id());
-    }
-  }
-}
-
-void Lowering::mark(Node& node) const { node.name = cat(mark_, node.op_type(), '_', node.id()); }
-
-bool Lowering::is_marked(const Node& node) const { return node.name.starts_with(mark_); }
-
 std::vector<std::string> target_names() {
   std::vector<std::string> names;
-  for (const Target& target : targets) names.emplace_back(target.name);
+  for (const Target& target : all_targets) names.emplace_back(target.name);
   return names;
 }
 

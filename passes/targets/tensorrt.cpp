@@ -1,13 +1,12 @@
 #include <algorithm>
 
-#include "nms/boxes.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/defaults.h"
 #include "onnxcut/ops/views.h"
 #include "targets/cures.h"
 #include "targets/suppress.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 constexpr int64_t largest_k = 3840;
@@ -96,4 +95,4 @@ Limits tensorrt_limits() {
   });
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

@@ -1,13 +1,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "nms/boxes.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "targets/cures.h"
 #include "targets/suppress.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 /// LiteRT selects a box until it suppresses itself, which one of no area, or of no finite one, never does. In ONNX
@@ -18,7 +17,7 @@ Value* with_proper_areas(Builder& build, const Ranked& ranked, Value* ranks) {
   Value* is_proper = build.op(
       Op::And, {build.with(Op::Greater, area, 0), build.with(Op::Less, area, std::numeric_limits<float>::max() / 2)});
   is_proper = build.op(Op::And, {is_proper, build.reshape(ranked.alive, {-1, 1})});
-  Value* beyond = build.with(Op::Add, extent_of(build, ranked.boxes, is_proper), 1);
+  Value* beyond = build.with(Op::Add, nms::extent_of(build, ranked.boxes, is_proper), 1);
   Value* unit = build.constant(Tensor::from_ints(DType::Float32, {1, 4}, {0, 0, 1, 1}));
   Value* diagonal = build.op(Op::Add, {build.reshape(ranks, {-1, 1}), unit});
   return build.where(is_proper, ranked.boxes, build.op(Op::Mul, {diagonal, beyond}));
@@ -68,4 +67,4 @@ Limits tflite_limits() {
   });
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

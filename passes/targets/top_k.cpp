@@ -1,11 +1,10 @@
 #include <limits>
 
-#include "nms/boxes.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "targets/cures.h"
 
-namespace onnxcut {
+namespace onnxcut::targets {
 namespace {
 
 /// int32 0, 1, ..., count - 1 along one axis of a tensor of this rank.
@@ -89,4 +88,4 @@ Replacement split_top_k(const Node& top_k, Builder& build, int64_t most) {
   return Values{gather_along(build, x, indices, axis), indices};
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::targets

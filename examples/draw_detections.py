@@ -1,0 +1,71 @@
+"""Draws what a Detectron2 Mask R-CNN finds in one picture, before and after onnxcut, side by side.
+
+AFTER is an .onnx file, which runs in ONNX Runtime, or the .tflite file that onnx2tf made of one, which runs in LiteRT.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageDraw, ImageFont
+
+sys.path.append(str(Path(__file__).parents[1] / "tests/judge"))
+from scenes import CLASSES, scene  # noqa: E402
+
+COLOURS = ((255, 90, 80), (70, 220, 110), (90, 170, 255))
+ZOOM, CAPTION, GAP = 2, 36, 12
+LEAST_SCORE = 0.5
+
+Tensors = dict[str, np.ndarray]
+
+
+def run(model: Path, picture: np.ndarray) -> tuple[Tensors, str]:
+    if model.suffix == ".tflite":
+        from ai_edge_litert.interpreter import Interpreter
+
+        # onnx2tf swaps the last two axes of an input of rank 3.
+        return Interpreter(str(model)).get_signature_runner()(image=picture.transpose(0, 2, 1).copy()), "LiteRT"
+    session = onnxruntime.InferenceSession(model)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, {"image": picture}), strict=True)), "ONNX Runtime"
+
+
+def panel(title: str, model: Path, picture: np.ndarray) -> Image.Image:
+    outputs, runtime = run(model, picture.astype(np.float32))
+    count = outputs["num_detections"].item() if "num_detections" in outputs else len(outputs["scores"])
+    shown = [row for row in range(count) if outputs["scores"][row] > LEAST_SCORE]
+    height, width = (ZOOM * size for size in picture.shape[1:])
+    image = Image.new("RGB", (width, height + CAPTION), "white")
+    image.paste(Image.fromarray(picture.transpose(1, 2, 0) // 2).resize((width, height)))
+    pen = ImageDraw.Draw(image)
+    for row in shown:
+        left, top, right, bottom = (round(ZOOM * float(x)) for x in outputs["boxes"][row])
+        label = outputs["labels"][row]
+        mask = Image.fromarray(outputs["masks"][row].squeeze()).resize((right - left, bottom - top))
+        image.paste(COLOURS[label], (left, top), Image.fromarray((np.asarray(mask) > 0.5) * np.uint8(150)))
+        pen.rectangle((left, top, right, bottom), outline=COLOURS[label], width=2)
+        pen.text((left + 4, top + 2), f"{CLASSES[label]} {outputs['scores'][row]:.3f}", font=ImageFont.load_default(14))
+    caption = f"{title}, in {runtime}: {count} detections, {len(shown)} above {LEAST_SCORE}"
+    pen.text((4, height + 8), caption, "black", ImageFont.load_default(18))
+    return image
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("before", type=Path)
+    parser.add_argument("after", type=Path)
+    parser.add_argument("png", type=Path)
+    args = parser.parse_args()
+    height, width = onnxruntime.InferenceSession(args.before).get_inputs()[0].shape[1:]
+    picture = scene(np.random.default_rng(3), height, width, 7).image
+    left, right = panel("Before", args.before, picture), panel("After", args.after, picture)
+    both = Image.new("RGB", (2 * left.width + GAP, left.height), "white")
+    both.paste(left)
+    both.paste(right, (left.width + GAP, 0))
+    both.quantize(48, Image.Quantize.FASTOCTREE).save(args.png, optimize=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+#include "targets/limits.h"
+
+namespace onnxcut::targets {
+
+Lowering::Lowering(const Model& model, std::string target, TargetOptions options)
+    : model_(&model), mark_(cat("onnxcut_", target, '_')), options_(options) {
+  const std::vector<Node*> nodes = model.graph().nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    detects_ |= (*node)->op() == Op::NonMaxSuppression;
+    if ((*node)->is({Op::Conv, Op::ConvTranspose, Op::Gemm})) network_.insert((*node)->id());
+    if ((*node)->op() == Op::RoiAlign || !network_.contains((*node)->id())) continue;
+    for (const Value* input : (*node)->inputs()) {
+      if (input && input->producer()) network_.insert(input->producer()->id());
+    }
+  }
+}
+
+void Lowering::mark(Node& node) const { node.name = cat(mark_, node.op_type(), '_', node.id()); }
+
+bool Lowering::is_marked(const Node& node) const { return node.name.starts_with(mark_); }
+
+}  // namespace onnxcut::targets
