@@ -70,7 +70,7 @@ $(BUILD)/build.ninja: .env/.installed
 
 .env-installer/.installed:
 	python3 -m venv $(@D)
-	$(@D)/bin/pip install --quiet py-rattler==0.30.0 pyyaml==6.0.3
+	$(@D)/bin/pip install --quiet py-rattler==0.30.0 pyyaml==6.0.5
 	touch $@
 
 define install_environment

@@ -22,6 +22,7 @@ dependencies:
   - mold=2.40.4
   - ccache=4.14
   - clang-tools=22.1.0
+  - clang-22=22.1.0 # the headers that clang-tidy needs
   - python=3.12
   - pip
   - pip:

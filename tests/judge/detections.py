@@ -123,9 +123,10 @@ def with_constants(model: onnx.ModelProto, choose: Callable[[onnx.NodeProto, flo
     constants = {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
     for node in nodes:
         tensor = constants.get(node.input[-1]) if node.input else None
-        if tensor is not None and tensor.data_type == tensor.FLOAT and (old := numpy_helper.to_array(tensor)).size == 1:
-            if (new := choose(node, old.item())) is not None:
-                tensor.CopyFrom(numpy_helper.from_array(np.full_like(old, new)))
+        if tensor is None or tensor.data_type != tensor.FLOAT or (old := numpy_helper.to_array(tensor)).size != 1:
+            continue
+        if (new := choose(node, old.item())) is not None:
+            tensor.CopyFrom(numpy_helper.from_array(np.full_like(old, new)))
     return copy
 
 
