@@ -7,13 +7,6 @@
 
 namespace onnxcut {
 
-Values operands_of(const Node& node) {
-  Values operands = node.captures();
-  operands.insert(operands.begin(), node.inputs().begin(), node.inputs().end());
-  std::erase(operands, nullptr);
-  return operands;
-}
-
 ValueSet upstream_of(const Values& ends, const ValueSet& stops) {
   ValueSet reached;
   std::unordered_set<const Node*> visited{nullptr};
@@ -23,17 +16,6 @@ ValueSet upstream_of(const Values& ends, const ValueSet& stops) {
     if (!reached.insert(value).second || stops.contains(value) || !visited.insert(value->producer()).second) continue;
     std::ranges::copy(operands_of(*value->producer()), std::back_inserter(pending));
   }
-  return reached;
-}
-
-ValueSet downstream_of(const Graph& graph, const Values& starts) {
-  ValueSet reached(starts.begin(), starts.end());
-  for (const Node* node : graph.nodes()) {
-    if (std::ranges::any_of(operands_of(*node), [&](const Value* value) { return reached.contains(value); })) {
-      reached.insert(node->outputs().begin(), node->outputs().end());
-    }
-  }
-  reached.erase(nullptr);
   return reached;
 }
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "onnxcut/tensor/tensor.h"
+
+/// The files in which people keep tensors. All readers throw InputError.
+namespace onnxcut {
+
+struct NamedTensor {
+  std::string name;  ///< Empty where the file gives none.
+  Tensor tensor;
+};
+using NamedTensors = std::vector<NamedTensor>;
+
+/// Null where none has that name.
+const Tensor* find_tensor(const NamedTensors& tensors, std::string_view name);
+
+/// Far above any real sample, and small enough to refuse a bomb at once.
+inline constexpr size_t max_unpacked_bytes = size_t{2} << 30;
+inline constexpr size_t max_picture_pixels = size_t{1} << 27;
+
+/// The arrays of a NumPy .npz archive, in order. Those saved without a name ("arr_0") get none.
+NamedTensors parse_npz(std::string_view bytes);
+
+/// A serialized TensorProto, as in the model zoo's .pb files.
+NamedTensor parse_tensor_proto(std::string_view bytes);
+
+bool is_picture(std::string_view bytes);
+/// A PNG or JPEG picture as uint8 [height, width, 3], red first. Transparency is dropped.
+Tensor parse_picture(std::string_view bytes);
+
+/// An .npy, .npz or .pb file, told apart by its contents.
+NamedTensors parse_tensors(std::string_view bytes);
+
+}  // namespace onnxcut

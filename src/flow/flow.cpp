@@ -1,0 +1,106 @@
+#include "flow/flow.h"
+
+#include <algorithm>
+
+#include "onnxcut/ops/traits.h"
+
+namespace onnxcut {
+namespace {
+
+bool holds(const Model& model, const Node& outer, const NodeTest& test) {
+  std::vector<const Node*> pending{&outer};
+  std::unordered_set<const Function*> called;
+  while (!pending.empty()) {
+    const Node& node = *pending.back();
+    pending.pop_back();
+    if (test(node)) return true;
+    std::vector<Graph*> bodies = node.subgraphs();
+    const Function* function = model.function_of(node);
+    if (function && called.insert(function).second) bodies.push_back(function->body);
+    for (const Graph* body : bodies) std::ranges::copy(body->nodes(), std::back_inserter(pending));
+  }
+  return false;
+}
+
+}  // namespace
+
+Values operands_of(const Node& node) {
+  Values operands = node.inputs();
+  std::erase(operands, nullptr);
+  std::ranges::copy(node.captures(), std::back_inserter(operands));
+  return operands;
+}
+
+Values results_of(const Node& node) {
+  Values results = node.outputs();
+  std::erase(results, nullptr);
+  return results;
+}
+
+Values required_inputs(const Model& model) {
+  Values inputs = model.graph().inputs();
+  std::erase_if(inputs, std::not_fn(is_fed));
+  return inputs;
+}
+
+ValueSet downstream_of(const Graph& graph, const Values& sources, const NodeTest& stops) {
+  ValueSet reached(sources.begin(), sources.end());
+  Values pending = sources;
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    for (const Use& use : value->uses()) {
+      const Node* reader = use.node;
+      while (reader && &reader->graph() != &graph) reader = reader->graph().owner();
+      if (!reader || (stops && stops(*reader))) continue;
+      for (Value* result : reader->outputs()) {
+        if (result && reached.insert(result).second) pending.push_back(result);
+      }
+    }
+  }
+  return reached;
+}
+
+Values upstream(const Values& sinks, const std::function<Values(const Node&)>& follow) {
+  Values reached;
+  ValueSet seen;
+  std::unordered_set<const Node*> asked;
+  const auto reach = [&](const Values& values) {
+    for (Value* value : values) {
+      if (value && seen.insert(value).second) reached.push_back(value);
+    }
+  };
+  reach(sinks);
+  for (size_t next = 0; next < reached.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
+    // A subgraph's inputs come from the node that owns it.
+    const Node* source = reached[next]->is_input() ? reached[next]->graph().owner() : reached[next]->producer();
+    if (source && asked.insert(source).second) reach(follow(*source));
+  }
+  return reached;
+}
+
+Values results_where(const Model& model, const NodeTest& test) {
+  Values results;
+  for (const Node* node : model.graph().nodes()) {
+    if (holds(model, *node, test)) std::ranges::copy(results_of(*node), std::back_inserter(results));
+  }
+  return results;
+}
+
+bool reads_only_shape(const Node& node) { return node.is({Op::Shape, Op::Size}); }
+
+bool is_layer(const Node& node) {
+  return node.is({Op::Conv, Op::ConvTranspose, Op::ConvInteger, Op::QLinearConv, Op::DeformConv, Op::Gemm, Op::MatMul,
+                  Op::MatMulInteger, Op::QLinearMatMul, Op::LSTM, Op::GRU, Op::RNN});
+}
+
+bool filters(const Node& node) { return node.is({Op::NonZero, Op::Compress, Op::Unique, Op::NonMaxSuppression}); }
+
+bool selects(const Node& node) { return filters(node) || node.op() == Op::TopK; }
+
+bool moves_data(const Node& node) {
+  return is_reshaping(node.op()) || node.is({Op::Transpose, Op::Slice, Op::Split, Op::Expand, Op::Tile, Op::Gather,
+                                             Op::GatherND, Op::GatherElements, Op::Compress, Op::Cast});
+}
+
+}  // namespace onnxcut
