@@ -19,6 +19,9 @@ find_package(ONNX 1.22 REQUIRED CONFIG)
 find_package(onnxruntime REQUIRED CONFIG)
 find_package(re2 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
+find_package(miniz REQUIRED CONFIG)
+find_package(PNG REQUIRED)
+find_package(libjpeg-turbo REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)
 
@@ -38,7 +41,10 @@ onnxcut_layer(src/io USES ir LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::lib
 
 onnxcut_layer(src/ops USES ir)
 
-onnxcut_layer(src/data USES io)
+onnxcut_layer(src/data USES io LIBRARIES ONNX::onnx_proto protobuf::libprotobuf miniz::miniz PNG::PNG
+  libjpeg-turbo::turbojpeg)
+
+onnxcut_layer(src/flow USES ops)
 
 onnxcut_layer(src/infer USES io ops LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
@@ -54,7 +60,7 @@ onnxcut_layer(passes/nms USES rewrite)
 
 onnxcut_layer(passes/targets USES nms)
 
-onnxcut_layer(passes/cut USES infer)
+onnxcut_layer(passes/cut USES infer flow)
 
 onnxcut_layer(passes/edit USES rewrite cut)
 
@@ -71,13 +77,17 @@ onnxcut_layer(passes/steps USES
 )
 onnxcut_embed_recipes(onnxcut_steps)
 
-onnxcut_layer(src/job USES recipe edit)
+onnxcut_layer(src/verify USES recipe data flow)
+
+onnxcut_layer(src/job USES verify edit)
 set_source_files_properties(src/job/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONNXCUT_VERSION=\"${PROJECT_VERSION}\";ONNXCUT_ONNX_VERSION=\"${ONNX_VERSION}\"")
 
+onnxcut_layer(src/inspect USES job fold)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})
-target_link_libraries(onnxcut PRIVATE onnxcut_job onnxcut_steps CLI11::CLI11)
+target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11)
 target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 
 if(ONNXCUT_TESTS)

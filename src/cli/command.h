@@ -54,6 +54,10 @@ struct Command {
 
 Command job_command();
 
+Command inspect_command();
+
+Command compare_command();
+
 Command split_command();
 
 Command list_command();

@@ -13,6 +13,9 @@ using Words = std::vector<std::string>;
 
 std::vector<Command> subcommands() {
   return {
+      inspect_command(),
+      compare_command(),
+
       split_command(),
 
       list_command(),

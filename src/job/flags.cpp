@@ -1,4 +1,6 @@
 // What each flag is shorthand for.
+#include "job/flags.h"
+
 #include <algorithm>
 
 #include "onnxcut/base/messages.h"
@@ -11,12 +13,6 @@ using Map = Datum::Map;
 
 /// A recipe that gives its steps no place in messages, since the user wrote no file.
 Recipe recipe_of(Datum::List steps) { return {{}, {}, Map{{"steps", std::move(steps)}}}; }
-
-/// So that a name is not taken for a recipe's parameter.
-std::string literal(std::string text) {
-  for (size_t at = text.find("${"); at != std::string::npos; at = text.find("${", at + 3)) text.insert(at, "$");
-  return text;
-}
 
 Datum literals(const std::vector<std::string>& names) {
   Datum::List list;
@@ -93,6 +89,11 @@ std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
 }
 
 }  // namespace
+
+std::string literal(std::string text) {
+  for (size_t at = text.find("${"); at != std::string::npos; at = text.find("${", at + 3)) text.insert(at, "$");
+  return text;
+}
 
 Datum::Entry parse_setting(std::string_view setting) {
   const size_t equals = setting.find('=');

@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "job/advice.h"
+#include "job/summary.h"
 #include "job/verification.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
@@ -18,15 +19,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-size_t size_of_files(const std::vector<std::string>& paths) {
-  size_t bytes = 0;
-  for (const std::string& path : paths) {
-    struct stat status{};
-    if (stat(path.c_str(), &status) == 0) bytes += status.st_size;
-  }
-  return bytes;
-}
 
 Effect effect_of(const PlannedStep& planned) { return planned.step->effect; }
 
@@ -82,6 +74,15 @@ JobReport run_planned(Model& model, const Plan& plan, const Job& job, const Cata
 }
 
 }  // namespace
+
+size_t size_of_files(const std::vector<std::string>& paths) {
+  size_t bytes = 0;
+  for (const std::string& path : paths) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) == 0) bytes += status.st_size;
+  }
+  return bytes;
+}
 
 JobReport run_job(Model& model, const Job& job, const Catalog& catalog) {
   const Clock::time_point start = Clock::now();

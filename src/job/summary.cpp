@@ -1,3 +1,5 @@
+#include "job/summary.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -13,14 +15,6 @@ using Map = Datum::Map;
 std::string fixed(double number, int decimals) {
   std::array<char, 64> text{};
   return {text.data(), std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed, decimals).ptr};
-}
-
-std::string size_text(size_t bytes) {
-  if (bytes < 1000) return cat(bytes, " B");
-  auto size = static_cast<double>(bytes) / 1000;
-  std::string_view units = "kMGT";
-  for (; size >= 999.95 && units.size() > 1; units.remove_prefix(1)) size /= 1000;
-  return cat(fixed(size, 1), ' ', units.front(), 'B');
 }
 
 std::string spaces(size_t width, size_t used) { return std::string(width - std::min(width, used), ' '); }
@@ -90,6 +84,16 @@ class SummaryWriter {
   bool detailed_;
 };
 
+}  // namespace
+
+std::string size_text(size_t bytes) {
+  if (bytes < 1000) return cat(bytes, " B");
+  auto size = static_cast<double>(bytes) / 1000;
+  std::string_view units = "kMGT";
+  for (; size >= 999.95 && units.size() > 1; units.remove_prefix(1)) size /= 1000;
+  return cat(fixed(size, 1), ' ', units.front(), 'B');
+}
+
 Datum counts_datum(const std::map<std::string, size_t>& counts) {
   Map entries;
   for (const auto& [name, count] : counts) entries.push_back({name, count});
@@ -117,8 +121,6 @@ Datum summary_datum(const ModelSummary& summary) {
              {"inputs", ports_datum(summary.inputs)},
              {"outputs", ports_datum(summary.outputs)}};
 }
-
-}  // namespace
 
 ModelSummary summarize(const Model& model) {
   ModelSummary summary;

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "onnxcut/job/job.h"
+
+/// What a model holds, why its shapes are dynamic, and where to cut it. No weight is read.
+namespace onnxcut {
+
+struct NodeLabel {
+  std::string name, op_type;
+};
+
+/// A size that is not a number. Types and shapes in an Inspection spell it by its `name`.
+struct DynamicDimension {
+  std::string name;
+  Origin cause = Origin::Unknown;
+  std::string tensor;             ///< The first whose shape has it.
+  std::optional<NodeLabel> node;  ///< That tensor's producer.
+  std::optional<int64_t> bound;
+  std::vector<std::string> reaches;  ///< The outputs that are computed from that tensor.
+  std::vector<std::string> sizes;    ///< The outputs whose shape has it.
+};
+
+/// A threshold or a limit of a detector's post-processing.
+struct Setting {
+  enum class Kind : uint8_t { ScoreThreshold, SizeThreshold, Threshold, IouThreshold, LimitPerClass, Limit };
+  Kind kind = Kind::Threshold;
+  double value = 0;
+  std::string meaning;  ///< Such as "score > 0.05".
+  NodeLabel node;       ///< The first that uses it.
+  size_t count = 1;     ///< How many nodes in a row do, as for each class or level.
+};
+
+struct Matches {
+  struct FoundTensor {
+    std::string name;
+    Type type;
+    std::string role;  ///< "input", "weight", "output" or nothing.
+    std::optional<NodeLabel> producer;
+    std::vector<NodeLabel> readers;
+  };
+  struct FoundNode {
+    NodeLabel label;
+    std::optional<NodeLabel> inside;  ///< The node whose subgraph holds it.
+    std::vector<ModelSummary::Port> inputs, outputs;
+  };
+  std::vector<FoundTensor> tensors;
+  std::vector<FoundNode> nodes;
+};
+
+struct Inspection {
+  ModelSummary summary;
+  int64_t ir_version = 0;
+  std::vector<std::pair<std::string, int64_t>> opsets;
+  size_t weight_tensors = 0, weight_bytes = 0;
+  size_t functions = 0;
+  std::map<std::string, size_t> custom_operators;  ///< Those that are neither standard nor local functions.
+  std::string conflict;                            ///< Why the model cannot run on its inputs' shapes, if so.
+
+  std::vector<DynamicDimension> dimensions;
+  /// The last static tensors before the region whose shapes depend on the data, and the outputs outside that region.
+  std::vector<ModelSummary::Port> cut;
+  std::string cut_command;
+  std::vector<Setting> settings;
+
+  std::optional<Matches> matches;
+  std::string drawing;  ///< In Graphviz's DOT language.
+  Datum recipe;         ///< See `suggest_recipe`.
+};
+
+struct InspectOptions {
+  std::optional<std::string> find;  ///< A regular expression, in RE2's syntax.
+  bool draws = false;
+};
+
+/// Throws InputError for a bad pattern.
+Inspection inspect(const Model& model, const InspectOptions& options = {});
+
+/// A recipe that makes the model as static as it can be. It has been tried on the model, and runs.
+Datum suggest_recipe(const Model& model, const Inspection& inspection, const Catalog& catalog);
+
+/// Writes the drawing in the format that the path's ending names. SVG and PNG need Graphviz's `dot` on the PATH, and
+/// throw RequestError without it.
+void save_drawing(const Model& model, const Inspection& inspection, const std::string& path);
+
+/// Without `detailed`, long lists are shortened.
+std::string to_text(const Inspection& inspection, Style style = {}, bool detailed = false);
+std::string to_text(const Matches& matches, Style style = {});
+Datum to_datum(const Inspection& inspection);
+
+}  // namespace onnxcut

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "onnxcut/verify/compare.h"
+
+namespace onnxcut {
+
+/// What is left of a model after an edit that changes results on purpose.
+struct Survivors {
+  /// Its outputs are the edited model's that the original has too, as outputs or inner tensors; and in place of each
+  /// new output, the last tensors before it that both have.
+  Comparison comparison;
+  std::vector<std::string> new_outputs;
+};
+
+/// Inputs of the edited model that are inner tensors of the original are fed to both. The models must be inferred.
+Survivors compare_survivors(const Model& original, const Model& edited, CompareOptions options);
+
+}  // namespace onnxcut

@@ -1,0 +1,42 @@
+#include "cli/command.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/catalog.h"
+#include "onnxcut/inspect/inspect.h"
+#include "onnxcut/io/io.h"
+
+namespace onnxcut::cli {
+namespace {
+
+Outcome run(const Invocation& call) {
+  const Model model = load(call.text("MODEL"));
+  InspectOptions options{.draws = call.has("--draw")};
+  if (call.has("--find")) options.find = call.text("--find");
+  Inspection inspection = inspect(model, options);
+  if (call.has("--suggest")) inspection.recipe = suggest_recipe(model, inspection, builtin_catalog());
+  if (options.draws) save_drawing(model, inspection, call.text("--draw"));
+
+  if (call.has("--json")) return {to_json(to_datum(inspection))};
+  if (call.has("--suggest")) return {to_json(inspection.recipe)};
+  if (inspection.matches) return {to_text(*inspection.matches, call.style)};
+  return {call.has("--quiet") && options.draws ? "" : to_text(inspection, call.style, call.has("--verbose"))};
+}
+
+}  // namespace
+
+Command inspect_command() {
+  return {.name = "inspect",
+          .summary = "Show what a model holds, why its shapes are dynamic, and where to cut it.",
+          .options = {{"MODEL", Takes::One, "", "The model; its weights are not read", true},
+                      {"--find", Takes::One, "REGEX", "List the tensors and nodes whose name or operator matches"},
+                      {"--suggest", Takes::Nothing, "", "Print a recipe that makes this model static"},
+                      {"--draw", Takes::One, "FILE",
+                       "Draw the dynamic tail and the cut: .dot, or .svg and .png with Graphviz"}},
+          .examples =
+              "  onnxcut inspect model.onnx\n"
+              "  onnxcut inspect model.onnx --find 'NonMax|Sigmoid'\n"
+              "  onnxcut inspect model.onnx --suggest > fix.json\n"
+              "  onnxcut inspect model.onnx --draw tail.svg\n",
+          .run = run};
+}
+
+}  // namespace onnxcut::cli

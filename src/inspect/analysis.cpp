@@ -1,0 +1,104 @@
+#include "inspect/analysis.h"
+
+#include <algorithm>
+
+#include "fold/fold.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/rewrite/rewriter.h"
+
+namespace onnxcut::inspection {
+namespace {
+
+bool is_loose(const Value* value) {
+  const auto is_loose_size = [](const Dim& dim) {
+    return dim.depends_on(Origin::Data) || dim.depends_on(Origin::Unknown);
+  };
+  return value && (!value->shape() || std::ranges::any_of(*value->shape(), is_loose_size));
+}
+
+bool has_size_from_data(const Node& node) {
+  return filters(node) || std::ranges::any_of(node.outputs(), [](const Value* value) {
+           return value && value->shape() &&
+                  std::ranges::any_of(*value->shape(), [](const Dim& dim) { return dim.depends_on(Origin::Data); });
+         });
+}
+
+void turn_weights_into_inputs(Graph& main) {
+  constexpr size_t least_weight = 4096;
+  const auto hide = [&main](Value* value) {
+    const Tensor* tensor = value ? value->constant() : nullptr;
+    if (!tensor || tensor->byte_size() < least_weight) return;
+    value->replace_uses_with(main.add_input(value->name, Type::of(*tensor)));
+  };
+  for (const Graph* graph : main.all_graphs()) {
+    for (Value* initializer : graph->initializers()) hide(initializer);
+    for (const Node* node : graph->nodes()) hide(node->output());
+  }
+  main.remove_dead_code();
+}
+
+}  // namespace
+
+Analysis::Analysis(const Model& original) : model(original.clone()), inputs(required_inputs(model)) {
+  if (const auto found = infer_shapes(model)) conflict = cat(describe(*found->node), ": ", found->reason);
+  const auto is_loose_node = [](const Node* node) { return std::ranges::any_of(node->outputs(), is_loose); };
+  if (conflict.empty() && std::ranges::any_of(model.graph().nodes(), is_loose_node)) {
+    turn_weights_into_inputs(model.graph());
+    try {
+      rewrite(model, folding_rules());
+    } catch (const RequestError& error) {
+      conflict = error.what();
+    }
+    infer_shapes(model);
+  }
+  find_symbols();
+  data = downstream_of(model.graph(), inputs, reads_only_shape);
+  Values sources = results_where(model, has_size_from_data);
+  // What is filtered from constants and sizes alone is the same for every input of one size.
+  const ValueSet varying = downstream_of(model.graph(), inputs);
+  std::erase_if(sources, [&varying](const Value* value) { return !varying.contains(value); });
+  region = downstream_of(model.graph(), sources);
+}
+
+void Analysis::find_symbols() {
+  std::set<std::string> taken;
+  const auto visit = [&](const Value* value) {
+    if (!value || !value->shape()) return;
+    for (const Dim& dim : *value->shape()) {
+      for (const Dim& symbol : dim.symbols()) {
+        if (!labels_.emplace(symbol, symbol).second) continue;
+        symbols.emplace_back(symbol, value);
+        taken.insert(symbol.symbol()->name);
+      }
+    }
+  };
+  std::ranges::for_each(model.graph().inputs(), visit);
+  for (const Node* node : model.graph().all_nodes()) std::ranges::for_each(node->outputs(), visit);
+  size_t number = 0;
+  for (const auto& [symbol, source] : symbols) {
+    Symbol named = *symbol.symbol();
+    if (named.origin == Origin::Input && !named.name.empty()) continue;
+    do {
+      named.name = cat('n', ++number);
+    } while (taken.contains(named.name));
+    labels_[symbol] = Dim(named);
+  }
+}
+
+Type Analysis::labelled(Type type) const {
+  for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+    Dim& dim = (*type.shape)[axis];
+    try {
+      dim =
+          dim.substitute([this](const Dim& symbol) { return labels_.contains(symbol) ? labels_.at(symbol) : symbol; });
+    } catch (const DimOverflow&) {
+      dim = Dim(Symbol{});
+    }
+  }
+  return type;
+}
+
+NodeLabel label_of(const Node& node) { return {node.name, std::string(node.op_type())}; }
+
+}  // namespace onnxcut::inspection

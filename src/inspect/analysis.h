@@ -1,0 +1,45 @@
+#pragma once
+
+#include "flow/flow.h"
+#include "onnxcut/inspect/inspect.h"
+
+namespace onnxcut::inspection {
+
+/// A model's dynamic sizes, and the region that they spread through.
+class Analysis {
+ public:
+  explicit Analysis(const Model& original);
+
+  /// The model, inferred. Where it has dynamic sizes its shape arithmetic is folded, which proves more of them.
+  Model model;
+  std::string conflict;
+  Values inputs;  ///< The model's own; its weights are inputs too, so that nothing reads them.
+  /// Each symbol and the first value whose shape has it, in order.
+  std::vector<std::pair<Dim, const Value*>> symbols;
+  ValueSet data;    ///< Computed from the elements of the inputs.
+  ValueSet region;  ///< Computed from a tensor whose shape depends on the data.
+
+  /// With a name for each symbol.
+  Type labelled(Type type) const;
+  std::string label(const Dim& symbol) const { return to_string(labels_.at(symbol)); }
+
+ private:
+  void find_symbols();
+
+  std::map<Dim, Dim, Dim::Less> labels_;
+};
+
+NodeLabel label_of(const Node& node);
+
+/// The last tensors before the region; none where there is no region.
+Values static_frontier(const Analysis& analysis);
+
+/// The thresholds and limits that one node applies.
+std::vector<Setting> settings_of(const Node& node);
+
+Matches find_matches(const Model& original, const Analysis& analysis, const std::string& pattern);
+
+/// The tail from `cut` on, in DOT.
+std::string draw(const Analysis& analysis, const Values& cut);
+
+}  // namespace onnxcut::inspection

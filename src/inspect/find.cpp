@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "inspect/analysis.h"
+#include "onnxcut/recipe/select.h"
+#include "verify/probe.h"
+
+namespace onnxcut::inspection {
+
+Matches find_matches(const Model& original, const Analysis& analysis, const std::string& pattern) {
+  const auto regex = NamePattern::parse(pattern.starts_with("re:") ? pattern : "re:" + pattern);
+  const auto is_match = [&regex](std::string_view name) { return regex && !name.empty() && regex->matches(name); };
+  // The analysed model has lost what was folded, and knows more about the rest.
+  const Model model = verify::inferred(original);
+  const std::map<std::string, Value*> analysed = verify::named_values(analysis.model);
+  const auto port_of = [&](const Value* value) {
+    const auto better = &value->graph() == &model.graph() ? analysed.find(value->name) : analysed.end();
+    return ModelSummary::Port{
+        value->name, better == analysed.end() ? value->facts.type : analysis.labelled(better->second->facts.type)};
+  };
+
+  Matches matches;
+  const auto visit = [&](const Value* value) {
+    if (!is_match(value->name)) return;
+    const bool is_output = value->is_output() && !value->graph().owner();
+    Matches::FoundTensor found{value->name, port_of(value).type,
+                               value->is_input()   ? "input"
+                               : is_output         ? "output"
+                               : value->producer() ? ""
+                                                   : "weight"};
+    if (value->producer()) found.producer = label_of(*value->producer());
+    std::vector<const Node*> readers;
+    for (const Use& use : value->uses()) {
+      if (use.node->op() != Op::Return) readers.push_back(use.node);
+    }
+    std::ranges::sort(readers, {}, &Node::id);
+    readers.erase(std::ranges::unique(readers).begin(), readers.end());
+    for (const Node* reader : readers) found.readers.push_back(label_of(*reader));
+    matches.tensors.push_back(std::move(found));
+  };
+  for (const Graph* graph : model.graph().all_graphs()) {
+    std::ranges::for_each(graph->inputs(), visit);
+    for (const Value* weight : graph->initializers()) {
+      if (!weight->is_input()) visit(weight);
+    }
+    for (const Node* node : graph->nodes()) {
+      std::ranges::for_each(results_of(*node), visit);
+      if (!is_match(node->name) && !is_match(node->op_type())) continue;
+      Matches::FoundNode& found = matches.nodes.emplace_back(Matches::FoundNode{label_of(*node)});
+      if (graph->owner()) found.inside = label_of(*graph->owner());
+      std::ranges::transform(operands_of(*node), std::back_inserter(found.inputs), port_of);
+      std::ranges::transform(results_of(*node), std::back_inserter(found.outputs), port_of);
+    }
+  }
+  return matches;
+}
+
+}  // namespace onnxcut::inspection

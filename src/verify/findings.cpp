@@ -1,0 +1,165 @@
+#include "verify/findings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "onnxcut/tensor/movement.h"
+#include "verify/gauge.h"
+#include "verify/interface.h"
+#include "verify/tables.h"
+
+namespace onnxcut::verify {
+namespace {
+
+using Kind = InterfaceChange::Kind;
+
+std::string shape_text(const Tensor& tensor) { return to_string(to_dims(tensor.shape())); }
+
+Ints without_ones(Ints shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+bool are_comparable(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() || (is_plain(a.dtype()) && is_plain(b.dtype()));
+}
+
+class PlainJudge {
+ public:
+  PlainJudge(const NamedTensor& expected, const Standards& standards, Findings& findings)
+      : name_(expected.name),
+        expected_(expected.tensor),
+        traits_(standards.traits.at(name_)),
+        standards_(standards),
+        findings_(findings) {}
+
+  void judge(const Tensor& actual) {
+    if (!are_comparable(expected_, actual)) {
+      return fail(cat(to_string(expected_.dtype()), " became ", to_string(actual.dtype())));
+    }
+    const bool same_shape = expected_.shape() == actual.shape();
+    const bool same_order = without_ones(expected_.shape()) == without_ones(actual.shape());
+    if (traits_.is_random && (same_shape || traits_.can_tip)) return;
+    std::optional<Tensor> aligned = same_order ? std::optional(actual.reshaped(expected_.shape())) : std::nullopt;
+    Errors errors = aligned ? gauge(*aligned).measure_all() : Errors{};
+    Kind change = Kind::Shape;
+    if (!aligned || errors.differing > 0) {
+      for (const Tensor& candidate : transpositions(actual)) {
+        const Errors other = gauge(candidate).measure_all();
+        // Where the shapes are the same, only full agreement shows a transposition.
+        if (aligned && other.differing >= (same_order ? 1 : errors.differing)) continue;
+        aligned = candidate;
+        errors = other;
+        change = Kind::Transposed;
+        if (errors.differing == 0) break;
+      }
+    }
+    const std::string shapes = cat(shape_text(expected_), " became ", shape_text(actual));
+    if (!same_shape || change == Kind::Transposed) {
+      if (aligned || !traits_.can_tip) {
+        findings_.changes.push_back({change, false, name_, shape_text(expected_), shape_text(actual), true});
+      }
+      if (!aligned || standards_.rewritten)
+        return fail(change == Kind::Transposed ? cat("transposed: ", shapes) : shapes);
+    }
+    findings_.outputs[name_].errors = errors;
+    if (errors.differing > 0) fail_with(errors, *aligned);
+  }
+
+ private:
+  Gauge gauge(const Tensor& actual) const {
+    const double rounding = std::max(traits_.rounding, standards_.saved ? rounding_of(actual.dtype()) : 0);
+    return {expected_, actual, standards_.tolerances, rounding};
+  }
+
+  std::vector<Tensor> transpositions(const Tensor& actual) const {
+    constexpr size_t most = 6;
+    std::vector<Tensor> candidates;
+    if (!is_plain(actual.dtype())) return candidates;
+    for (const Ints& permutation : permutations_between(to_dims(actual.shape()), to_dims(expected_.shape()))) {
+      if (candidates.size() < most) candidates.push_back(transposed(actual, permutation));
+    }
+    return candidates;
+  }
+
+  void fail(const std::string& text) {
+    findings_.outputs[name_].fault = text;
+    findings_.report(cat("output ", quote(name_), ": ", text), traits_.can_tip);
+    findings_.symptoms.push_back({cat("whole ", name_), {}});
+  }
+
+  void fail_with(const Errors& errors, const Tensor& actual) {
+    const bool by_default = !standards_.tolerances.rtol && !standards_.tolerances.atol;
+    findings_.outputs[name_].fault = explain(errors);
+    findings_.report(cat("output ", quote(name_), ": ", explain(errors)),
+                     traits_.can_tip && (by_default || traits_.is_set) && errors.non_finite == 0);
+    std::vector<size_t> places;
+    gauge(actual).measure_all(&places);
+    for (const size_t place : places) findings_.symptoms.push_back({cat(place, " of ", name_), {}});
+    if (errors.differing * 4 > errors.elements) findings_.symptoms.push_back({cat("many ", name_), {}});
+  }
+
+  const std::string& name_;
+  const Tensor& expected_;
+  const OutputTraits& traits_;
+  const Standards& standards_;
+  Findings& findings_;
+};
+
+const NamedTensor* overflow_among(const NamedTensors& outputs) {
+  const auto found = std::ranges::find_if(outputs, [](const NamedTensor& output) {
+    return names_an_overflow(output.name) && output.tensor.dtype() == DType::Bool;
+  });
+  return found == outputs.end() ? nullptr : &*found;
+}
+
+bool is_raised(const NamedTensor* flag) {
+  return flag && std::ranges::count(flag->tensor.ints(), 0) < flag->tensor.size();
+}
+
+bool is_near(double a, double b) {
+  return a == b || std::abs(a - b) <= 0.01 * (std::abs(a) + 1) || (std::isnan(a) && std::isnan(b));
+}
+
+}  // namespace
+
+Findings judge(const NamedTensors& expected, const NamedTensors& actual, const Standards& standards) {
+  Findings findings;
+  const NamedTensor *expected_overflow = overflow_among(expected), *actual_overflow = overflow_among(actual);
+  const std::vector<Table> tables = tables_of(expected, actual, standards.traits);
+  if (!tables.empty() && (is_raised(expected_overflow) || is_raised(actual_overflow))) {
+    findings.has_rows = findings.overflowed = true;
+    return findings;
+  }
+  const bool is_cut_short = actual_overflow && !expected_overflow;
+  std::set<std::string> tabulated;
+  for (const Table& table : tables) {
+    for (const Table::Column& column : table.columns) tabulated.insert(column.name);
+    match_rows(table, standards, is_cut_short, findings);
+  }
+  for (const NamedTensor& output : expected) {
+    const Tensor* got = find_tensor(actual, output.name);
+    if (!got || standards.traits.at(output.name).rows == OutputTraits::Rows::Inner) continue;
+    if (standards.saved && got->dtype() != output.tensor.dtype()) {
+      findings.changes.push_back(
+          {Kind::Type, false, output.name, to_string(output.tensor.dtype()), to_string(got->dtype())});
+    }
+    if (tabulated.contains(output.name) || (is_cut_short && names_a_count(output.name))) continue;
+    PlainJudge(output, standards, findings).judge(*got);
+  }
+  return findings;
+}
+
+std::vector<Symptom> recurring(std::vector<Symptom> symptoms, const std::vector<Symptom>& again) {
+  std::multimap<std::string_view, const Symptom*> by_key;
+  for (const Symptom& symptom : again) by_key.emplace(symptom.key, &symptom);
+  std::erase_if(symptoms, [&by_key](const Symptom& symptom) {
+    const auto [first, last] = by_key.equal_range(symptom.key);
+    return std::none_of(first, last,
+                        [&](const auto& entry) { return std::ranges::equal(symptom.row, entry.second->row, is_near); });
+  });
+  return symptoms;
+}
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "verify/traits.h"
+
+namespace onnxcut::verify {
+
+/// One difference, in a form that can be recognised in another run on nearly the same input.
+struct Symptom {
+  std::string key;
+  std::vector<double> row;  ///< The first numbers of a row that has no twin.
+};
+
+/// What one run of both models showed.
+struct Findings {
+  struct Output {
+    Errors errors;
+    std::string fault;  ///< Empty where it agrees.
+  };
+  std::map<std::string, Output> outputs;
+  std::vector<InterfaceChange> changes;
+  std::vector<std::string> notes;
+
+  std::string fault;  ///< The first difference, in words; empty where there is none.
+  std::vector<Symptom> symptoms;
+  bool may_have_tipped = true;  ///< Rounding could have caused every difference.
+
+  bool has_rows = false, is_full = false, overflowed = false;
+  size_t rows = 0, missing = 0, extra = 0;
+
+  void report(std::string text, bool can_tip) {
+    may_have_tipped = may_have_tipped && can_tip;
+    if (fault.empty()) fault = std::move(text);
+  }
+};
+
+struct Standards {
+  Traits traits;
+  Tolerances tolerances;
+  bool rewritten = false;  ///< See `CompareOptions`.
+  bool saved = false;      ///< The actual outputs come from another runtime, which may break ties otherwise.
+};
+
+/// Compares the outputs that both have, by name.
+Findings judge(const NamedTensors& expected, const NamedTensors& actual, const Standards& standards);
+
+/// Those of `symptoms` that occur among `again` as well.
+std::vector<Symptom> recurring(std::vector<Symptom> symptoms, const std::vector<Symptom>& again);
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "verify/interface.h"
+
+/// The inputs that models are compared on.
+namespace onnxcut::verify {
+
+struct Sample {
+  std::string description;
+  Feeds feeds;
+};
+
+/// An input of the reference, with the sizes that suit both models. Equal symbols are one Dim.
+struct InputSlot {
+  Value* value;
+  std::optional<Shape> shape;
+  DType narrowest;  ///< An integer type, where either model has one.
+};
+using InputSlots = std::vector<InputSlot>;
+
+/// The inputs without a default, and those with one that both models have.
+InputSlots slots_of(const Model& reference, const Interface& interface);
+bool has_free_sizes(const InputSlots& slots);
+
+/// How many ways `generate` has to try, should a model refuse the first.
+inline constexpr size_t generation_attempts = 6;
+/// Seeded inputs that suit their use. Each `round` has other sizes, and values of another kind.
+Sample generate(const InputSlots& slots, uint64_t seed, size_t round, size_t attempt);
+
+/// The user's samples, from files and from memory, checked and converted. Throws InputError.
+std::vector<Sample> given_samples(const InputSlots& slots, const CompareOptions& options);
+
+/// Reads the files that `--expect` names. A tensor that names no output keeps the name that its file gave it, if any.
+std::vector<NamedTensors> read_outputs(const Model& model, const std::vector<std::string>& sources);
+
+/// The same inputs, with each real number moved by up to this share of itself.
+Feeds nudged(const Feeds& feeds, double share, uint64_t seed);
+
+}  // namespace onnxcut::verify

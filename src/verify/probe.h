@@ -1,0 +1,40 @@
+#pragma once
+
+#include "onnxcut/data/files.h"
+#include "onnxcut/eval/session.h"
+
+/// Running models, and looking inside them.
+namespace onnxcut::verify {
+
+/// A clone with its facts derived.
+Model inferred(const Model& model);
+
+/// A rough count of the operations in one run of an inferred model, where no size exceeds its bound.
+double cost_of(const Model& model);
+
+/// The inputs and computed values of the main graph, by name. An output also goes by its port's name.
+std::map<std::string, Value*> named_values(const Model& model);
+
+/// A clone, and in it the twins of some values of the original's main graph.
+std::pair<Model, Values> clone_with(const Model& model, const Values& values);
+
+/// What ONNX Runtime is told of the shapes inside a model. A result is run as it will be saved; but a reference must
+/// not lean on our own inference.
+enum class Shapes : uint8_t { AsSaved, Withheld };
+
+/// A session that takes and gives tensors by name. Throws RequestError like Session.
+class Runner {
+ public:
+  Runner(const Model& model, Shapes shapes);
+  /// Feeds that the model has no input for are ignored.
+  NamedTensors run(const Feeds& feeds) const;
+
+ private:
+  Session session_;
+  std::vector<std::string> inputs_, outputs_;
+};
+
+/// What these values of the main graph hold for these inputs. Only the nodes that they need are run.
+std::vector<Tensor> record(const Model& model, const Values& values, const Feeds& feeds);
+
+}  // namespace onnxcut::verify

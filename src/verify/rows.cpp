@@ -1,0 +1,305 @@
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "verify/gauge.h"
+#include "verify/tables.h"
+
+namespace onnxcut::verify {
+namespace {
+
+using Rows = OutputTraits::Rows;
+using RowPair = std::pair<size_t, size_t>;
+
+/// A box, a score and a label are narrow; masks and keypoints are not.
+constexpr size_t narrow = 8;
+/// Bounds the search among rows that have no twin, which is quadratic.
+constexpr size_t most_attempts = 4'000'000, most_strays = 300;
+
+struct Field {
+  std::string name;
+  size_t width;
+  Gauge gauge;
+
+  Field(const Table::Column& column, const Tolerances& tolerances)
+      : name(column.name),
+        width(width_of(column)),
+        gauge(column.expected, column.actual, tolerances, rounding(column)) {}
+
+  static size_t width_of(const Table::Column& column) {
+    const Tensor& rows = column.expected.shape()[0] > 0 ? column.expected : column.actual;
+    return rows.shape()[0] > 0 ? rows.size() / rows.shape()[0] : 0;
+  }
+
+  /// What is sampled inside a box inherits the rounding of its corners, times the slope of the feature map.
+  static double rounding(const Table::Column& column) {
+    const bool sampled = column.traits.rows == Rows::Inner || (column.traits.is_set && width_of(column) > narrow);
+    return column.traits.rounding * (sampled ? 10 : 1);
+  }
+
+  bool agrees(RowPair rows) const { return gauge.agree(rows.first * width, rows.second * width, width); }
+  double expected(size_t row, size_t i) const { return gauge.expected[row * width + i]; }
+  double actual(size_t row, size_t i) const { return gauge.actual[row * width + i]; }
+};
+
+/// One number of each row that never rises, as a score does.
+struct ScoreField {
+  const Field* field;
+  size_t index;
+
+  double slack(size_t expected_row) const { return field->gauge.allowance(expected_row * field->width + index); }
+};
+
+class Matcher {
+ public:
+  Matcher(const Table& table, const Standards& standards, Findings& findings)
+      : table_(table), traits_(table.columns[0].traits), standards_(standards), findings_(findings) {
+    for (const Table::Column& column : table.columns) fields_.emplace_back(column, standards.tolerances);
+    for (const Field& field : fields_) narrow_first_.push_back(&field);
+    std::ranges::stable_sort(narrow_first_, {}, &Field::width);
+  }
+
+  void match(size_t picture) {
+    first_ = {picture * table_.expected.capacity, picture * table_.actual.capacity};
+    count_ = {table_.expected.counts[picture], table_.actual.counts[picture]};
+    if (count_.first > table_.expected.capacity || count_.second > table_.actual.capacity) {
+      return report("count", cat("a count of ", static_cast<int64_t>(std::max(count_.first, count_.second)),
+                                 " is more than the rows that ", quote(fields_[0].name), " has"));
+    }
+    pair_up();
+    if (traits_.rows == Rows::Inner) return check_inner();
+    for (const RowPair& twins : twins_) measure(twins);
+    const std::vector<ScoreField> scores = score_fields();
+    check_strays(scores);
+    check_order(scores);
+    check_padding();
+    findings_.rows += count_.first;
+    findings_.is_full = findings_.is_full || is_full();
+  }
+
+ private:
+  std::string noun() const { return traits_.is_set ? "detections" : "rows"; }
+
+  bool is_full() const {
+    const size_t room = table_.actual.is_padded ? table_.actual.capacity : SIZE_MAX;
+    return count_.first > 0 && count_.first >= std::min(room, traits_.limit.value_or(SIZE_MAX));
+  }
+
+  void report(std::string_view key, const std::string& text) {
+    findings_.report(text, true);
+    if (!key.empty()) findings_.symptoms.push_back({cat(key, ' ', fields_[0].name), {}});
+    const auto has_fault = [this](const Field& field) { return !findings_.outputs[field.name].fault.empty(); };
+    if (traits_.rows == Rows::Inner || std::ranges::any_of(fields_, has_fault)) return;
+    for (const Field& field : fields_) findings_.outputs[field.name].fault = text;
+  }
+
+  void measure(RowPair rows) {
+    for (const Field& field : fields_) {
+      field.gauge.measure(rows.first * field.width, rows.second * field.width, field.width,
+                          findings_.outputs[field.name].errors);
+    }
+  }
+
+  /// Each search starts after the last twin, so that rows in the same order take linear time.
+  void pair_up() {
+    twins_.clear();
+    missing_.clear();
+    extra_.clear();
+    std::vector<bool> taken(count_.second);
+    size_t next = 0;
+    for (size_t row = first_.first; row < first_.first + count_.first; ++row) {
+      const size_t tries = attempts_ < most_attempts ? count_.second : std::min<size_t>(count_.second, 1);
+      size_t step = 0;
+      for (; step < tries; ++step, ++attempts_) {
+        const size_t other = (next + step) % count_.second;
+        const auto agrees = [&](const Field* field) { return field->agrees({row, first_.second + other}); };
+        if (taken[other] || !std::ranges::all_of(narrow_first_, agrees)) continue;
+        taken[other] = true;
+        twins_.emplace_back(row, first_.second + other);
+        next = other + 1;
+        break;
+      }
+      if (step == tries) missing_.push_back(row);
+    }
+    for (size_t other = 0; other < count_.second; ++other) {
+      if (!taken[other]) extra_.push_back(first_.second + other);
+    }
+  }
+
+  void note_symptoms(const std::vector<size_t>& rows, bool is_missing) {
+    for (size_t i = 0; i < std::min(rows.size(), most_strays); ++i) {
+      Symptom symptom{cat(is_missing ? "missing " : "extra ", fields_[0].name), {}};
+      for (const Field& field : fields_) {
+        for (size_t k = 0; k < std::min(field.width, narrow); ++k) {
+          symptom.row.push_back(is_missing ? field.expected(rows[i], k) : field.actual(rows[i], k));
+        }
+      }
+      findings_.symptoms.push_back(std::move(symptom));
+    }
+    if (rows.size() * 4 > count_.first) findings_.symptoms.push_back({cat("many ", fields_[0].name), {}});
+  }
+
+  void check_inner() {
+    if (missing_.empty()) return;
+    note_symptoms(missing_, true);
+    report(count_.first > count_.second ? "fewer" : "",
+           cat(missing_.size(), " of the ", count_.first, " candidates that reach ", quote(fields_[0].name),
+               " are missing or differ"));
+  }
+
+  std::vector<ScoreField> score_fields() const {
+    std::vector<ScoreField> scores;
+    for (const Field& field : fields_) {
+      for (size_t i = 0; i < field.width && field.width <= narrow && !field.gauge.expected.is_exact(); ++i) {
+        bool falls = count_.first > 0;
+        for (size_t row = first_.first + 1; falls && row < first_.first + count_.first; ++row) {
+          falls = field.expected(row, i) <= field.expected(row - 1, i);
+        }
+        if (falls) scores.push_back({&field, i});
+      }
+    }
+    // A constant, such as a batch index, ranks nothing; unless all scores tie.
+    const auto is_constant = [this](const ScoreField& score) {
+      return score.field->expected(first_.first, score.index) ==
+             score.field->expected(first_.first + count_.first - 1, score.index);
+    };
+    if (!std::ranges::all_of(scores, is_constant)) std::erase_if(scores, is_constant);
+    return scores;
+  }
+
+  /// How unlike two rows are: the sum over the narrow fields of a share from 0 to 1.
+  double distance(RowPair rows, const Field* ignored = nullptr) const {
+    double total = 0;
+    for (const Field& field : fields_) {
+      double error = 0, size = 0;
+      for (size_t i = 0; i < field.width && field.width <= narrow && &field != ignored; ++i) {
+        error += std::abs(field.expected(rows.first, i) - field.actual(rows.second, i));
+        size += std::abs(field.expected(rows.first, i));
+      }
+      if (error != 0) total += error < size ? error / size : 1;
+    }
+    return total;
+  }
+
+  /// A full list that ends in a tie may hold any of the rows that tie.
+  bool only_ties_differ(const ScoreField& score) const {
+    if (!standards_.saved || !is_full() || count_.first != count_.second || count_.first < 2) return false;
+    const size_t last = first_.first + count_.first - 1;
+    const auto ties = [&](double value) {
+      return std::abs(value - score.field->expected(last, score.index)) <= score.slack(last);
+    };
+    for (size_t i = 0; i < missing_.size(); ++i) {
+      if (!ties(score.field->expected(missing_[i], score.index)) ||
+          !ties(score.field->actual(extra_[i], score.index))) {
+        return false;
+      }
+      // The same detection with a wrong box or label is no other choice.
+      const auto is_alike = [&](const Field& field) {
+        return field.width > 1 && !field.gauge.expected.is_exact() && field.agrees({missing_[i], extra_[i]});
+      };
+      const Field* ignored = score.field->width == 1 ? score.field : nullptr;
+      if (distance({missing_[i], extra_[i]}, ignored) < 0.1 || std::ranges::any_of(fields_, is_alike)) return false;
+    }
+    return true;
+  }
+
+  /// Pairs rows that have no twin with the most similar ones, to tell which outputs are at fault.
+  size_t measure_similar() {
+    std::vector<size_t> free = extra_;
+    free.resize(std::min(free.size(), most_strays));
+    size_t similar = 0;
+    for (size_t i = 0; i < std::min(missing_.size(), most_strays) && !free.empty(); ++i) {
+      const auto nearest =
+          std::ranges::min_element(free, {}, [&](size_t other) { return distance({missing_[i], other}); });
+      const RowPair rows{missing_[i], *nearest};
+      const auto is_shared = [&](const Field& field) { return !field.gauge.expected.is_exact() && field.agrees(rows); };
+      if (distance(rows) > 0.1 && std::ranges::none_of(fields_, is_shared)) continue;
+      measure(rows);
+      free.erase(nearest);
+      ++similar;
+    }
+    for (const Field& field : fields_) {
+      Findings::Output& output = findings_.outputs[field.name];
+      if (output.errors.differing > 0) output.fault = explain(output.errors);
+    }
+    return similar;
+  }
+
+  void check_strays(const std::vector<ScoreField>& scores) {
+    if (missing_.empty() && extra_.empty()) return;
+    if (std::ranges::any_of(scores, [this](const ScoreField& score) { return only_ties_differ(score); })) {
+      return findings_.notes.push_back(cat("the lists end in other ", noun(), " of the same score"));
+    }
+    findings_.missing += missing_.size();
+    findings_.extra += extra_.size();
+    const size_t similar = measure_similar();
+    std::vector<std::string> culprits;
+    for (const Field& field : fields_) {
+      if (!findings_.outputs[field.name].fault.empty()) culprits.push_back(quote(field.name));
+    }
+    std::string text = count_.first == count_.second
+                           ? cat(missing_.size(), " of ", count_.first, ' ', noun(), " differ")
+                           : cat(count_.first, ' ', noun(), " became ", count_.second, " (", missing_.size(),
+                                 " missing, ", extra_.size(), " new)");
+    if (similar * 2 > missing_.size()) text += cat(" in ", join(culprits, " and "));
+    note_symptoms(missing_, true);
+    note_symptoms(extra_, false);
+    // A list that is always a row short may lack another row on each run.
+    report(count_.first > count_.second ? "fewer" : count_.first < count_.second ? "more" : "", text);
+  }
+
+  void check_order(const std::vector<ScoreField>& scores) {
+    if (std::ranges::is_sorted(twins_, {}, &RowPair::second)) return;
+    const auto still_falls = [this](const ScoreField& score) {
+      for (size_t row = first_.second + 1; row < first_.second + count_.second; ++row) {
+        const double rise = score.field->actual(row, score.index) - score.field->actual(row - 1, score.index);
+        if (rise > score.slack(first_.first)) return false;
+      }
+      return true;
+    };
+    if (std::ranges::any_of(scores, still_falls)) return;
+    const std::string text = cat("the ", noun(), " come in another order");
+    traits_.is_set && !standards_.rewritten ? findings_.notes.push_back(text) : report("order", text);
+  }
+
+  void check_padding() {
+    if (!table_.actual.is_padded || table_.expected.is_padded || count_.second == table_.actual.capacity) return;
+    for (const Field& field : fields_) {
+      const size_t width = field.gauge.actual.size() / (table_.actual.capacity * table_.actual.counts.size());
+      if (field.gauge.actual.is_zero((first_.second + count_.second) * width,
+                                     (table_.actual.capacity - count_.second) * width)) {
+        continue;
+      }
+      const std::string text = cat("the padding of ", quote(field.name), " is not zero");
+      standards_.rewritten ? report("padding", text) : findings_.notes.push_back(text);
+    }
+  }
+
+  const Table& table_;
+  const OutputTraits& traits_;
+  const Standards& standards_;
+  Findings& findings_;
+  std::deque<Field> fields_;
+  std::vector<const Field*> narrow_first_;
+  size_t attempts_ = 0;
+
+  // For the picture in hand. Each pair is the expected side, then the actual one.
+  RowPair first_, count_;
+  std::vector<RowPair> twins_;
+  std::vector<size_t> missing_, extra_;
+};
+
+}  // namespace
+
+void match_rows(Table table, const Standards& standards, bool is_cut_short, Findings& findings) {
+  const bool is_inner = table.columns[0].traits.rows == Rows::Inner;
+  for (size_t picture = 0; picture < table.expected.counts.size() && is_cut_short; ++picture) {
+    size_t& count = table.expected.counts[picture];
+    if (table.actual.counts[picture] == table.actual.capacity) count = std::min(count, table.actual.capacity);
+  }
+  findings.has_rows = findings.has_rows || !is_inner;
+  Matcher matcher(table, standards, findings);
+  for (size_t picture = 0; picture < table.expected.counts.size(); ++picture) matcher.match(picture);
+}
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "verify/findings.h"
+#include "verify/heads.h"
+#include "verify/random.h"
+
+/// Makes up the values of heads.
+namespace onnxcut::verify {
+
+/// A head, and what is known of the numbers that it usually holds.
+struct HeadProfile {
+  HeadProfile(const Head& head, std::string input, const Tensor& recorded, std::optional<size_t> channel_axis);
+
+  std::string input;  ///< The name under which it is fed.
+  bool has_scores, has_boxes, feeds_softmax, is_per_row;
+  DType dtype;
+  Ints shape;
+  std::optional<size_t> channel_axis;
+  std::vector<double> means;  ///< For each channel.
+  double deviation = 0;
+};
+
+/// What one run is after.
+struct Aim {
+  double level = 0;        ///< About the highest logit: the higher, the more candidates pass a threshold.
+  bool clustered = false;  ///< The best candidates are neighbours of few classes, so that their boxes overlap.
+};
+
+/// Values for the heads of the first stage, and offsets for the channels of those that have a row for each candidate.
+std::map<std::string, Tensor> synthesize(const std::vector<HeadProfile>& heads, const Aim& aim, Random& random);
+
+/// Chooses each run's aim from the counts that the earlier runs gave, to see none, a few, and more than the limit.
+class Steering {
+ public:
+  explicit Steering(bool has_second_stage) : few_(has_second_stage ? -6 : -1), many_(has_second_stage ? 2 : 5) {}
+
+  Aim next();
+  void observe(const Findings& findings);
+  bool has_seen_all() const { return saw_none_ && saw_few_ && saw_full_; }
+
+ private:
+  enum class Goal : uint8_t { None, Few, Many };
+
+  Goal goal_ = Goal::Many;
+  size_t turn_ = 0, crowds_ = 0;
+  double few_, many_, step_ = 3;
+  int direction_ = 0;
+  bool saw_none_ = false, saw_few_ = false, saw_full_ = false;
+};
+
+}  // namespace onnxcut::verify

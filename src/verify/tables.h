@@ -1,0 +1,34 @@
+#pragma once
+
+#include "verify/findings.h"
+
+/// Finds out which outputs have rows, and which of the rows are real.
+namespace onnxcut::verify {
+
+/// The rows of one model: `counts[p]` real ones for picture p, from row p * `capacity` on.
+struct RowLayout {
+  size_t capacity = 0;
+  std::vector<size_t> counts;
+  bool is_padded = false;
+
+  bool operator==(const RowLayout&) const = default;
+};
+
+/// Outputs that share their rows.
+struct Table {
+  struct Column {
+    std::string name;
+    Tensor expected, actual;  ///< Their first axis runs over the rows.
+    OutputTraits traits;
+  };
+  std::vector<Column> columns;
+  RowLayout expected, actual;
+};
+
+/// An output whose rows are of another shape in each model is in no table.
+std::vector<Table> tables_of(const NamedTensors& expected, const NamedTensors& actual, const Traits& traits);
+
+/// Pairs the rows of a table, and adds what it finds. With `is_cut_short`, the other model was asked for fewer rows.
+void match_rows(Table table, const Standards& standards, bool is_cut_short, Findings& findings);
+
+}  // namespace onnxcut::verify
