@@ -102,6 +102,12 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (a == 1 || was_broadcast_with(b, a) || b.is_constant()) return b;
   if (provably_ne(a, 1)) return a;
   if (provably_ne(b, 1)) return b;
+  // A size that is cut short, as min(n, 512) is, is 1 where n is, so it never widens n.
+  const auto shortens = [](const Dim& part, const Dim& whole) {
+    return provably_le(part, whole) && provably_le(min(whole, 1), part);
+  };
+  if (shortens(b, a)) return a;
+  if (shortens(a, b)) return b;
   const Interval bounds = {0, std::max(a.bounds().high, b.bounds().high)};
   return order(a, b) < 0 ? Algebra::atom(Kind::Broadcast, a, b, bounds) : Algebra::atom(Kind::Broadcast, b, a, bounds);
 }

@@ -31,9 +31,27 @@ bool target_also_fits(const Node& reshape, const Value& x) {
   return true;
 }
 
+/// Up to opset 12 ONNX Runtime fuses attention, but only if the mask is unsqueezed at 1 and then at 2.
+bool spells_attention_mask(const Node& inner, const Node& outer, int64_t opset) {
+  if (opset > 12 || inner.op() != Op::Unsqueeze || outer.op() != Op::Unsqueeze || inner.get_ints("axes") != Ints{1} ||
+      outer.get_ints("axes") != Ints{2}) {
+    return false;
+  }
+  const Value* value = outer.output();
+  for (const Op op : {Op::Cast, Op::Sub, Op::Mul, Op::Add, Op::Softmax}) {
+    const auto use = std::ranges::find(value->uses(), op, [](const Use& other) { return other.node->op(); });
+    if (use != value->uses().end()) {
+      value = use->node->output();
+    } else if (op != Op::Cast) {
+      return false;
+    }
+  }
+  return true;
+}
+
 Replacement merge_reshapes(Node& outer, Rewriter& build) {
   const Node* inner = reshaper_of(outer.input(0));
-  if (!inner) return no_match;
+  if (!inner || spells_attention_mask(*inner, outer, build.opset())) return no_match;
   Value* x = inner->input(0);
   if (const auto way = x->shape() ? reshaping_like(*x->shape(), outer) : std::nullopt) return way->apply(build, x);
   if (outer.op() != Op::Reshape || !outer.input(1) || !target_also_fits(outer, *x)) return no_match;

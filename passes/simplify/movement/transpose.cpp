@@ -5,6 +5,7 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
+#include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
 
 namespace onnxcut {
@@ -98,6 +99,26 @@ Replacement merge_transposes_across_reshape(Node& last, Rewriter& build) {
   return reshaped ? build.transpose(reshaped, compose(inverse(*undo), *second)) : nullptr;
 }
 
+/// The axis that a Gather by a scalar drops, if that is all that the Transpose before it moves.
+std::optional<int64_t> axis_before_transpose(const Node& gather, Ints permutation) {
+  const auto axis = gather.op() == Op::Gather && gather.input(1)->rank() == 0 ? axis_of(gather) : std::nullopt;
+  if (!axis || *axis >= std::ssize(permutation)) return std::nullopt;
+  const int64_t original = permutation[*axis];
+  std::erase(permutation, original);
+  return std::ranges::is_sorted(permutation) ? std::optional(original) : std::nullopt;
+}
+
+Replacement gather_before_transpose(Node& gather, Rewriter& build) {
+  const Node* transpose = gather.input(0)->producer_if(Op::Transpose);
+  const auto permutation = transpose ? permutation_of(*transpose) : std::nullopt;
+  const auto axis = permutation ? axis_before_transpose(gather, *permutation) : std::nullopt;
+  const auto follows = [&](const Node& reader) { return axis_before_transpose(reader, *permutation).has_value(); };
+  // Many columns are cheaper to read from the transposed tensor.
+  constexpr size_t most_readers = 8;
+  if (!axis || gather.input(0)->uses().size() > most_readers || !all_readers(gather.input(0), follows)) return no_match;
+  return build.gather(transpose->input(0), gather.input(1), *axis);
+}
+
 }  // namespace
 }  // namespace movement
 
@@ -109,6 +130,10 @@ Rules transpose_rules() {
        "Transpose(x) = Reshape(x), where only axes of size 1 move",
        {Op::Transpose},
        transpose_to_reshape},
+      {"gather_before_transpose",
+       "Transpose(x)[k] = x[:, k], where no other axis moves",
+       {Op::Gather},
+       gather_before_transpose},
       {"merge_reshapes_across_transpose",
        "Reshape(Transpose(Reshape(x))) = Reshape(Transpose(x)), where the axes that one Reshape cuts move together",
        reshaping_ops, merge_reshapes_across_transpose},
