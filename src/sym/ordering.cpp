@@ -104,7 +104,7 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (provably_ne(b, 1)) return b;
   // A size that is cut short, as min(n, 512) is, is 1 where n is, so it never widens n.
   const auto shortens = [](const Dim& part, const Dim& whole) {
-    return provably_le(part, whole) && provably_le(min(whole, 1), part);
+    return part.bounds().high >= 1 && min(whole, part.bounds().high) == part;
   };
   if (shortens(b, a)) return a;
   if (shortens(a, b)) return b;
