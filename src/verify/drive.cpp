@@ -60,7 +60,7 @@ class Tail {
         continue;
       }
       const Tensor& tensor = recorded_.at(values[i]);
-      twins[i]->replace_uses_with(graph.add_input(name, Type{tensor.dtype()}));
+      twins[i]->replace_uses_with(graph.add_input(name, Type::of(tensor)));
       if (!is_tap) held_feeds_[name] = tensor;
     }
     graph.remove_dead_code();

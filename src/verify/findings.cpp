@@ -118,6 +118,13 @@ bool is_raised(const NamedTensor* flag) {
   return flag && std::ranges::count(flag->tensor.ints(), 0) < flag->tensor.size();
 }
 
+/// One tensor of the same length in both models, such as speech whose duration the model predicts, has no rows to pair.
+bool is_a_signal(const Table& table) {
+  const Table::Column& first = table.columns[0];
+  return table.columns.size() == 1 && first.traits.rows == OutputTraits::Rows::Counted && !first.traits.is_set &&
+         table.expected == table.actual && first.expected.size() > 1000;
+}
+
 bool is_near(double a, double b) {
   return a == b || std::abs(a - b) <= 0.01 * (std::abs(a) + 1) || (std::isnan(a) && std::isnan(b));
 }
@@ -130,11 +137,17 @@ Findings judge(const NamedTensors& expected, const NamedTensors& actual, const S
   const std::vector<Table> tables = tables_of(expected, actual, standards.traits);
   if (!tables.empty() && (is_raised(expected_overflow) || is_raised(actual_overflow))) {
     findings.has_rows = findings.overflowed = true;
+    findings.has_detections = tables[0].columns[0].traits.is_set;
     return findings;
   }
   const bool is_cut_short = actual_overflow && !expected_overflow;
   std::set<std::string> tabulated;
   for (const Table& table : tables) {
+    if (is_a_signal(table)) {
+      findings.has_rows = true;
+      findings.rows += table.expected.capacity;
+      continue;
+    }
     for (const Table::Column& column : table.columns) tabulated.insert(column.name);
     match_rows(table, standards, is_cut_short, findings);
   }

@@ -82,8 +82,9 @@ std::string conclusion_of(const Comparison& comparison) {
       comparison.outputs, [](const OutputComparison& output) { return output.verdict != Verdict::NotChecked; });
   const auto& rows = comparison.detections;
   std::string text =
-      cat("verified: ", rows ? count_of(rows->compared, "detection") : count_of(checked, "output"), " compared, ",
-          comparison.verdict == Verdict::Identical ? "identical" : "equal but for rounding", ", on ",
+      cat("verified: ",
+          rows ? count_of(rows->compared, rows->are_detections ? "detection" : "row") : count_of(checked, "output"),
+          " compared, ", comparison.verdict == Verdict::Identical ? "identical" : "equal but for rounding", ", on ",
           count_of(comparison.samples.size(), "input"));
   if (comparison.driven_runs > 0)
     text += cat(" and ", count_of(comparison.driven_runs, "set"), " of synthetic head tensors");

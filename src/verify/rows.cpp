@@ -298,6 +298,7 @@ void match_rows(Table table, const Standards& standards, bool is_cut_short, Find
     if (table.actual.counts[picture] == table.actual.capacity) count = std::min(count, table.actual.capacity);
   }
   findings.has_rows = findings.has_rows || !is_inner;
+  findings.has_detections = findings.has_detections || table.columns[0].traits.is_set;
   Matcher matcher(table, standards, findings);
   for (size_t picture = 0; picture < table.expected.counts.size(); ++picture) matcher.match(picture);
 }

@@ -59,6 +59,7 @@ void Tally::add(const Trial& trial, std::string_view input) {
   }
   if (!findings.has_rows) return;
   DetectionCoverage& coverage = comparison.detections ? *comparison.detections : comparison.detections.emplace();
+  coverage.are_detections = coverage.are_detections || findings.has_detections;
   coverage.compared += findings.rows;
   ++(findings.overflowed ? coverage.overflowed
      : findings.is_full  ? coverage.full
@@ -80,7 +81,7 @@ Comparison Tally::finish() && {
     output.explanation = traits.is_random                          ? "it is random"
                          : output.errors.both_nan > 0              ? "it is all NaN on both sides"
                          : traits.rows != OutputTraits::Rows::None ? "it was empty"
-                                                                   : "there was nothing to compare it with";
+                                                                   : "it is empty, or has no counterpart";
     if (!has_failed()) note(cat("output ", quote(output.name), " was not checked: ", output.explanation));
   }
   const auto broken = std::ranges::find_if(comparison.interface, &InterfaceChange::breaks);
@@ -91,9 +92,9 @@ Comparison Tally::finish() && {
 
   const auto& rows = comparison.detections;
   if (rows && rows->compared == 0) {
-    comparison.reason = rows->overflowed > 0
-                            ? "a capacity overflowed in every run that had detections"
-                            : "no input gave any detection, and two empty lists prove nothing; give --data";
+    comparison.reason = rows->overflowed > 0 ? "a capacity overflowed in every run that had detections"
+                                             : cat("no input gave any ", rows->are_detections ? "detection" : "row",
+                                                   ", and two empty lists prove nothing; give --data");
   } else if (worst == Verdict::NotChecked) {
     comparison.reason = !excuse_.empty() ? excuse_ : "no output had values to compare";
   } else {

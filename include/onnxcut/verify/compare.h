@@ -67,6 +67,7 @@ struct OutputComparison {
 
 /// What was seen of the outputs that have a row for each detection.
 struct DetectionCoverage {
+  bool are_detections = false;  ///< They come from an NMS, or have a count; else they are just filtered rows.
   size_t compared = 0;
   size_t missing = 0, extra = 0;       ///< Rows without a twin, in the run that differs.
   size_t none = 0, few = 0, full = 0;  ///< Runs with no rows, with some, and with as many as the limit allows.
