@@ -62,6 +62,8 @@ onnxcut_layer(passes/targets USES nms)
 
 onnxcut_layer(passes/cut USES infer flow)
 
+onnxcut_layer(passes/static USES cut fold nms)
+
 onnxcut_layer(passes/edit USES rewrite cut)
 
 onnxcut_layer(src/recipe USES rewrite LIBRARIES nlohmann_json::nlohmann_json re2::re2)
@@ -70,6 +72,8 @@ onnxcut_layer(passes/steps USES
   targets
 
   recipe
+
+  static
 
   cut edit
 

@@ -23,10 +23,15 @@ struct StaticReport {
   std::vector<std::string> notes;  ///< For the summary.
 };
 
-/// Replaces every data-dependent shape by a fixed capacity and a count. `cleanup` are the rules that tidy the graph
-/// before and after; they must include folding. Throws RequestError with the node, the reason and the flags that
-/// would work, and the model is then in no useful state.
-StaticReport make_static(Model& model, const StaticOptions& options, const Rules& cleanup,
-                         const RewriteOptions& cleanup_options = {});
+/// The other passes that this one leans on, run with the caller's options.
+struct Tidy {
+  std::function<void()> simplify;
+  std::function<void(const Rules&)> rewrite;
+  std::function<void(int64_t)> raise_opset;
+};
+
+/// Replaces every data-dependent shape by a fixed capacity and a count; the result wants simplifying. Throws
+/// RequestError with the node, the reason and a command that would work, and the model is then in no useful state.
+StaticReport make_static(Model& model, const StaticOptions& options, const Tidy& tidy);
 
 }  // namespace onnxcut

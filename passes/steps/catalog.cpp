@@ -12,6 +12,8 @@ Steps builtin_steps() {
 
       shaping_steps(),
 
+      {static_step()},
+
       detection_steps(),
 
       target_steps(),

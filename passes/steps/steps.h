@@ -9,6 +9,8 @@ Steps cutting_steps();
 
 Steps shaping_steps();
 
+Step static_step();
+
 Steps detection_steps();
 
 Steps target_steps();

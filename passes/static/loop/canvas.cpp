@@ -1,0 +1,177 @@
+#include "static/loop/canvas.h"
+
+#include <algorithm>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+// A cubic kernel reads this far past the border, where the border repeats.
+constexpr int64_t cubic_reach = 2;
+
+bool is_cubic(const Canvas& canvas) { return canvas.resize->get_string("mode", "nearest") == "cubic"; }
+
+Value* counting(Builder& build, int64_t count) { return build.cast(build.range(count), DType::Float32); }
+
+// Where Resize reads for these pixels of its result, computed step by step as ONNX Runtime does.
+Value* source_coordinates(Builder& build, const Node& resize, Value* pixels, Value* resized, int64_t source_size) {
+  const std::string mode = resize.get_string("coordinate_transformation_mode", "half_pixel");
+  const auto size = static_cast<double>(source_size);
+  if (mode == "align_corners") {
+    Value* steps = build.with(Op::Max, build.with(Op::Sub, resized, 1), 1);
+    return build.op(Op::Div, {build.with(Op::Mul, pixels, size - 1), steps});
+  }
+  Value* scale = build.with(Op::Div, resized, size);
+  if (mode == "asymmetric") return build.op(Op::Div, {pixels, scale});
+  Value* centred = build.with(Op::Sub, build.op(Op::Div, {build.with(Op::Add, pixels, 0.5), scale}), 0.5);
+  if (mode == "half_pixel") return centred;
+  if (mode != "pytorch_half_pixel") throw Unsupported(cat("it resizes in the mode ", quote(mode)));
+  return build.where(build.with(Op::Greater, resized, 1), centred, build.scalar(DType::Float32, 0));
+}
+
+Value* linear_weights(Builder& build, Value* coordinates, Value* is_inside, int64_t source_size) {
+  coordinates = build.clip(coordinates, 0, static_cast<double>(source_size - 1));
+  if (is_inside) coordinates = build.where(is_inside, coordinates, build.scalar(DType::Float32, -1));
+  Value* distance =
+      build.op(Op::Abs, {build.op(Op::Sub, {build.unsqueeze(coordinates, {2}), counting(build, source_size)})});
+  return build.op(Op::Relu, {build.op(Op::Sub, {build.scalar(DType::Float32, 1), distance})});
+}
+
+// Keys' kernel: each of the four taps is a cubic polynomial of the coordinate's fraction.
+Value* cubic_weights(Builder& build, const Node& resize, Value* coordinates, Value* is_inside, int64_t source_size) {
+  const double a = resize.get_float("cubic_coeff_a", -0.75F);
+  const std::array<std::vector<double>, 4> by_power = {
+      {{a, a + 2, -a - 2, -a}, {-2 * a, -a - 3, 2 * a + 3, a}, {a, 0, -a, 0}, {0, 1, 0, 0}}};
+  coordinates = build.unsqueeze(coordinates, {2});
+  Value* whole = build.op(Op::Floor, {coordinates});
+  Value* fraction = build.op(Op::Sub, {coordinates, whole});
+  Value* taps = nullptr;
+  for (const std::vector<double>& coefficients : by_power) {
+    Value* term = build.constant(Tensor::from_doubles(DType::Float32, {4}, coefficients));
+    taps = taps ? build.op(Op::Add, {build.op(Op::Mul, {taps, fraction}), term}) : term;
+  }
+  if (is_inside) taps = build.where(build.unsqueeze(is_inside, {2}), taps, build.scalar(DType::Float32, 0));
+  Value* places = build.op(Op::Add, {build.cast(whole, DType::Int64), build.ints({1, 2, 3, 4})});
+  Ints shape = places->sizes().value();
+  shape.back() = source_size + 2 * cubic_reach;
+  return build.op(Op::ScatterElements, {build.filled(DType::Float32, shape, 0), places, taps}, {{"axis", 2}});
+}
+
+// [turns, 1, count, source size]: how much each of the strip's first pixels takes from each pixel of the source.
+Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
+  const Strip& strip = canvas.strips.at(axis);
+  const Ints source = canvas.source->sizes().value();
+  Value* pixels = strip.picks ? strip.picks : counting(build, count);
+  Value* is_inside = strip.high ? build.op(Op::Less, {pixels, strip.high}) : nullptr;
+  if (strip.low)
+    is_inside = build.op(Op::And, {is_inside, build.op(Op::Greater, {build.with(Op::Add, pixels, 0.5), strip.low})});
+  // A turn that is only padding may have resized to nothing.
+  Value* resized = build.with(Op::Max, strip.resized, 1);
+  if (strip.origin) pixels = build.op(Op::Sub, {pixels, strip.origin});
+  if (is_cubic(canvas) || !is_inside)
+    pixels = build.op(Op::Min, {build.with(Op::Max, pixels, 0), build.with(Op::Sub, resized, 1)});
+  Value* coordinates =
+      build.expand(source_coordinates(build, *canvas.resize, pixels, resized, source[axis + 2]), {source[0], count});
+  return build.unsqueeze(is_cubic(canvas)
+                             ? cubic_weights(build, *canvas.resize, coordinates, is_inside, source[axis + 2])
+                             : linear_weights(build, coordinates, is_inside, source[axis + 2]),
+                         {1});
+}
+
+// [turns, planes, source height, width]: resized along the width alone.
+Value* widened(Builder& build, const Canvas& canvas, int64_t width) {
+  const int64_t reach = is_cubic(canvas) ? cubic_reach : 0;
+  Value* source = build.pad(canvas.source, {0, 0, reach, reach, 0, 0, reach, reach}, "edge");
+  return build.op(Op::MatMul, {source, build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
+}
+
+int64_t capacity_of(const Strip& strip) {
+  constexpr double longest = 1 << 16;
+  if (!(strip.most <= longest)) throw Unsupported("nothing in the graph bounds the size that it resizes to");
+  return std::max<int64_t>(static_cast<int64_t>(strip.most), 1);
+}
+
+Value* arg_max(Builder& build, Value* x) { return build.op(Op::ArgMax, {x}, {{"axis", 2}, {"keepdims", 0}}); }
+
+}  // namespace
+
+Strip cropped(Builder& build, Strip strip, Value* start, Value* end) {
+  const auto bound = [&](Value* given) {
+    if (range_of(given).low < 0) {
+      Value* from_end = build.with(Op::Max, build.op(Op::Add, {given, strip.length}), 0);
+      given = build.where(build.with(Op::Less, given, 0), from_end, given);
+    }
+    return build.op(Op::Min, {given, strip.length});
+  };
+  if (range_of(end).low >= 0) strip.most = std::min(strip.most, range_of(end).high);
+  Value* last = bound(end);
+  if (range_of(start).low != 0 || range_of(start).high != 0) {
+    Value* first = bound(start);
+    last = build.with(Op::Max, build.op(Op::Sub, {last, first}), 0);
+    strip.origin = strip.origin ? build.op(Op::Sub, {strip.origin, first}) : build.op(Op::Neg, {first});
+    for (Value** edge : {&strip.low, &strip.high}) {
+      if (*edge) *edge = build.op(Op::Sub, {*edge, first});
+    }
+  }
+  strip.length = last;
+  return strip;
+}
+
+Strip surrounded(Builder& build, Strip strip, Value* before, Value* after) {
+  strip.high = strip.high ? build.op(Op::Min, {strip.high, strip.length}) : strip.length;
+  if (before) {
+    strip.low = strip.low ? build.op(Op::Add, {build.with(Op::Max, strip.low, 0), before}) : before;
+    strip.high = build.op(Op::Add, {strip.high, before});
+    strip.origin = strip.origin ? build.op(Op::Add, {strip.origin, before}) : before;
+  }
+  for (Value* zeros : {before, after}) {
+    if (!zeros) continue;
+    strip.length = build.op(Op::Add, {strip.length, zeros});
+    strip.most += range_of(zeros).high;
+  }
+  return strip;
+}
+
+Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width) {
+  return build.op(Op::MatMul, {weights(build, canvas, 0, height), widened(build, canvas, width)});
+}
+
+// Past its own size a picture repeats its last row and column, which lose every tie by coming later.
+Value* first_maximum(Builder& build, const Canvas& canvas) {
+  const auto& [rows, columns] = canvas.strips;
+  if (rows.origin || columns.origin || rows.high || columns.high || rows.length != rows.resized ||
+      columns.length != columns.resized) {
+    throw Unsupported("it looks for the maximum of a picture that was cropped or padded");
+  }
+  const int64_t height = capacity_of(rows);
+  const int64_t width = capacity_of(columns);
+  const Ints source = canvas.source->sizes().value();
+  Value* wide = widened(build, canvas, width);
+  Value* row_weights = weights(build, canvas, 0, height);
+
+  // All pictures at full size would not fit in memory, so they are painted a few at a time.
+  constexpr int64_t most_pixels_at_once = 1 << 26;
+  const int64_t at_once = std::max<int64_t>(most_pixels_at_once / (source[1] * height * width), 1);
+  Values maxima;
+  for (int64_t first = 0; first < source[0]; first += at_once) {
+    const int64_t end = std::min(first + at_once, source[0]);
+    Value* pictures =
+        build.op(Op::MatMul, {build.narrow(row_weights, 0, first, end), build.narrow(wide, 0, first, end)});
+    maxima.push_back(build.reduce(Op::ReduceMax, pictures, {3}, false));
+  }
+  const auto within = [&](Value* place, const Strip& strip) {
+    return build.op(Op::Min, {build.cast(place, DType::Float32), build.with(Op::Sub, strip.length, 1)});
+  };
+  Value* y = within(arg_max(build, build.concat(maxima, 0)), rows);
+
+  Canvas best_rows = canvas;
+  best_rows.strips[0].picks = y;
+  Value* one_each = build.reshape(weights(build, best_rows, 0, source[1]), {source[0], source[1], 1, -1});
+  Value* x = within(
+      arg_max(build, build.reshape(build.op(Op::MatMul, {one_each, wide}), {source[0], source[1], width})), columns);
+  const auto integer = [&build](Value* number) { return build.cast(number, DType::Int64); };
+  return build.op(Op::Add, {build.op(Op::Mul, {integer(y), integer(columns.length)}), integer(x)});
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,92 @@
+// Loops whose turns are independent: each reads its own rows and appends its own results.
+#include <algorithm>
+#include <unordered_set>
+
+#include "static/loop/turns.h"
+
+namespace onnxcut {
+namespace {
+
+using NodeSet = std::unordered_set<const Node*>;
+
+Value* before_no_ops(Value* value, NodeSet& passed) {
+  while (const Node* producer = value->producer()) {
+    const bool is_no_op = producer->is({Op::Cast, Op::Identity}) && producer->input(0)->dtype() == value->dtype();
+    if (!is_no_op || value->uses().size() > 1) break;
+    passed.insert(producer);
+    value = producer->input(0);
+  }
+  return value;
+}
+
+// What each turn appends to this state, which nothing else may read. The nodes that do it join `appenders`.
+Value* appended_to(const Value* state, Value* next, NodeSet& appenders) {
+  const Node* concat = before_no_ops(next, appenders)->producer_if(Op::Concat);
+  const bool appends =
+      concat && concat->inputs().size() == 2 && concat->get_int("axis", 0) == 0 && concat->output()->uses().size() == 1;
+  if (!appends || before_no_ops(concat->input(0), appenders) != state || state->uses().size() > 1) {
+    throw Unsupported("each of its turns depends on the one before");
+  }
+  appenders.insert(concat);
+  return concat->input(1);
+}
+
+bool runs_every_turn(const Node& loop, const Graph& body) {
+  NodeSet passed;
+  const Value* again = before_no_ops(body.outputs()[0], passed);
+  const bool starts = !loop.input(1) || known_ints(loop.input(1)) == Ints{1};
+  return loop.input(0) && starts && (again == body.inputs()[1] || known_ints(again) == Ints{1});
+}
+
+Axis turns_of(Padder& padder, const Node& loop) {
+  const auto& elements = loop.input(0)->facts.elements;
+  const auto fixed = known_ints(loop.input(0));
+  const Dim count = fixed ? Dim(fixed->at(0)) : elements ? elements->at(0) : Dim(Symbol());
+  Value* limit = padder.operand(loop, 0);
+  return padder.counted_axis(count, static_cast<int64_t>(std::min(range_of(limit).high, 1e15)),
+                             [limit] { return limit; });
+}
+
+// The state at the end: what it started with, then the rows of all turns.
+Padded final_state(Padder& padder, Turns& turns, Padded start, Value* appended) {
+  Ints shape = start.sizes();
+  shape.at(0) =
+      needed(appended->shape() ? appended->shape()->at(0).constant() : std::nullopt, "how much each turn appends");
+  // Where the original runs at all, each turn's result is as wide as the state.
+  if (!is_static(start.axes) || (appended->sizes() && appended->sizes() != shape))
+    throw Unsupported("its turns append rows of another size");
+  const Padded rows = flatten_front(padder, turns.results(appended, shape), 2);
+  if (start.axes[0].size == 0) return rows;
+  start.axes[0] = padder.rows.concatenated({start.axes[0], rows.axes[0]});
+  return {padder.concat({start.value, rows.value}, 0), start.axes};
+}
+
+}  // namespace
+
+Lowered lower_loop(Padder& padder, const Node& node) {
+  const Graph& body = *node.get_graph("body");
+  if (!runs_every_turn(node, body))
+    throw Unsupported("it may stop early, so the number of its turns depends on the data");
+  const size_t states = body.inputs().size() - 2;
+  NodeSet appenders;
+  Values appended;
+  for (size_t i = 0; i < states; ++i)
+    appended.push_back(appended_to(body.inputs()[i + 2], body.outputs()[i + 1], appenders));
+
+  padder.bind_constants(body);
+  padder.bind(body.inputs()[1], Padder::whole(padder.filled(DType::Bool, body.inputs()[1]->sizes().value(), 1)));
+  Turns turns(padder, turns_of(padder, node), body.inputs()[0]);
+  for (Node* inner : body.nodes()) {
+    if (!appenders.contains(inner)) blaming(*inner, [&] { turns.lower(*inner); });
+  }
+  Lowered results;
+  for (size_t i = 0; i < states; ++i)
+    results.push_back(final_state(padder, turns, padder.input(node, i + 2), appended[i]));
+  for (size_t i = states + 1; i < body.outputs().size(); ++i) {
+    results.push_back(
+        turns.results(body.outputs()[i], needed(body.outputs()[i]->sizes(), "the shape of each turn's result")));
+  }
+  return results;
+}
+
+}  // namespace onnxcut

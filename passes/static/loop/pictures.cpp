@@ -1,0 +1,162 @@
+// The nodes of a loop's body that work on a picture whose size differs from turn to turn.
+#include <algorithm>
+
+#include "static/loop/turns.h"
+
+namespace onnxcut {
+namespace {
+
+const Shape& shape_of(const Value* value) {
+  if (!value || !value->shape()) throw Unsupported("the rank of its result is known only at run time");
+  return *value->shape();
+}
+
+// The sizes before the last `count`, which must be fixed.
+Ints leading_sizes(const Shape& shape, size_t count) {
+  if (shape.size() < count) throw Unsupported("its result is not a picture");
+  return needed(constants({shape.begin(), shape.end() - static_cast<ptrdiff_t>(count)}), "the number of its pictures");
+}
+
+Strip& strip_at(Canvas& canvas, int64_t axis) {
+  const int64_t index = axis - std::ssize(canvas.leading);
+  if (index < 0 || index > 1 || canvas.is_flat || canvas.strips.at(index).picks)
+    throw Unsupported("it does not work on a picture's rows or columns");
+  return canvas.strips.at(index);
+}
+
+}  // namespace
+
+Canvas Turns::resize(const Node& node) {
+  const std::string mode = node.get_string("mode", "nearest");
+  const bool is_plain = (mode == "linear" || mode == "cubic") && node.get_int("antialias", 0) == 0 &&
+                        node.get_int("exclude_outside", 0) == 0 && !node.attribute("axes") &&
+                        node.get_string("keep_aspect_ratio_policy", "stretch") == "stretch";
+  Value* sizes = resize_operands_of(node).sizes;
+  if (!is_plain || !sizes || node.input(0)->dtype() != DType::Float32)
+    throw Unsupported("only a plain linear or cubic Resize to given sizes can run for all turns at once");
+  const Ints source = needed(node.input(0)->sizes(), "the size of its picture");
+  Canvas canvas{.resize = &node, .leading = leading_sizes(shape_of(node.output()), 2)};
+  if (canvas.leading != leading_sizes(to_dims(source), 2)) throw Unsupported("it resizes more than rows and columns");
+  Padded planes =
+      Padder::whole(padder_.reshape(stack(node.input(0)), {turns_.size, -1, source.end()[-2], source.back()}));
+  planes.axes[0] = turns_;
+  const Node* row = unreshaped(node.input(0))->producer_if(Op::Gather);
+  planes.pads_with_zeros = row && unreshaped(row->input(1)) == counter_;
+  canvas.source = padder_.filled_out(planes, 0);
+  for (size_t i = 0; i < 2; ++i) {
+    Value* length = element(sizes, std::ssize(canvas.leading) + static_cast<int64_t>(i));
+    canvas.strips.at(i) = {.length = length, .resized = length, .most = range_of(length).high};
+  }
+  return canvas;
+}
+
+Canvas Turns::zeros(const Node& node) {
+  const auto* fill = node.find<Tensor>("value");
+  if (fill && fill->uniform() != 0)
+    throw Unsupported("it fills a tensor whose shape differs from turn to turn, and not with zeros");
+  Canvas canvas{.leading = leading_sizes(shape_of(node.output()), 2)};
+  for (size_t i = 0; i < 2; ++i)
+    canvas.strips.at(i).length = element(node.input(0), std::ssize(canvas.leading) + static_cast<int64_t>(i));
+  return canvas;
+}
+
+Canvas Turns::relabeled(const Node& node, Canvas canvas) const {
+  const Shape& before = shape_of(node.input(0));
+  const Shape& after = shape_of(node.output());
+  const int64_t planes = element_count(canvas.leading);
+  const bool keeps_strips =
+      !canvas.is_flat && after.size() >= 2 && std::equal(before.end() - 2, before.end(), after.end() - 2);
+  canvas.leading = leading_sizes(after, keeps_strips ? 2 : 1);
+  canvas.is_flat = !keeps_strips;
+  if (element_count(canvas.leading) != planes)
+    throw Unsupported("it reshapes a picture whose size differs from turn to turn");
+  return canvas;
+}
+
+Canvas Turns::crop(const Node& node, Canvas canvas) {
+  const SliceOperands operands = needed(slice_operands_of(node), "what it slices");
+  for (int64_t i = 0; i < std::ssize(operands.axes); ++i) {
+    if (operands.steps[i] != 1) throw Unsupported("it skips pixels");
+    Strip& strip = strip_at(canvas, operands.axes[i]);
+    strip = cropped(padder_, strip, element(node.input(1), i), element(node.input(2), i));
+  }
+  return canvas;
+}
+
+Canvas Turns::concat(const Node& node) {
+  const int64_t axis = needed(axis_of(node), "its axis");
+  std::optional<Canvas> picture;
+  std::array<Value*, 2> margins{};
+  for (const Value* input : node.inputs()) {
+    if (!canvas_of(input) || (picture && canvas_of(input)->source))
+      throw Unsupported("it joins a picture to something other than zeros");
+    Canvas part = *canvas_of(input);
+    Value* length = strip_at(part, axis).length;
+    Value*& margin = margins.at(picture ? 1 : 0);
+    if (part.source) {
+      picture = part;
+    } else {
+      margin = margin ? padder_.op(Op::Add, {margin, length}) : length;
+    }
+  }
+  if (!picture) throw Unsupported("it joins nothing but zeros");
+  strip_at(*picture, axis) = surrounded(padder_, strip_at(*picture, axis), margins[0], margins[1]);
+  return *picture;
+}
+
+Canvas Turns::pick(const Node& node, Canvas canvas) {
+  const int64_t axis = needed(axis_of(node), "its axis");
+  if (axis < std::ssize(canvas.leading) && canvas.leading[axis] == 1) return relabeled(node, canvas);
+  if (node.input(1)->rank() != 1) throw Unsupported("it takes a single row of a picture");
+  Strip& strip = strip_at(canvas, axis);
+  Value* picks = padder_.cast(stack(node.input(1)), DType::Float32);
+  strip.picks = padder_.where(padder_.with(Op::Less, picks, 0), padder_.op(Op::Add, {picks, strip.length}), picks);
+  return canvas;
+}
+
+Value* Turns::measure(const Node& node, const Canvas& canvas) {
+  if (canvas.is_flat || canvas.strips[0].picks || canvas.strips[1].picks)
+    throw Unsupported("it measures a picture that was reshaped");
+  Values sizes;
+  for (const int64_t size : canvas.leading)
+    sizes.push_back(padder_.filled(DType::Int64, {turns_.size, 1}, static_cast<double>(size)));
+  for (const Strip& strip : canvas.strips)
+    sizes.push_back(padder_.expand(padder_.cast(strip.length, DType::Int64), {turns_.size, 1}));
+  return padder_.slice(padder_.concat(sizes, 1), {node.get_int("start", 0)}, {node.get_int("end", unbounded)}, {1});
+}
+
+void Turns::lower_picture(const Node& node) {
+  const Canvas* input = canvas_of(node.input(0));
+  const Value* output = node.output();
+  const auto finish = [&](Value* stacked) {
+    stacks_[output] = padder_.reshape(stacked, with_turns(needed(output->sizes(), "the shape of its result")));
+  };
+  const bool is_last_axis = input && input->source && input->is_flat && axis_of(node) == std::ssize(input->leading);
+  if (node.op() == Op::Resize) {
+    canvases_[output] = resize(node);
+  } else if (node.op() == Op::ConstantOfShape) {
+    canvases_[output] = zeros(node);
+  } else if (node.op() == Op::Concat) {
+    canvases_[output] = concat(node);
+  } else if (input && is_reshaping(node.op())) {
+    canvases_[output] = relabeled(node, *input);
+  } else if (input && node.op() == Op::Slice) {
+    canvases_[output] = crop(node, *input);
+  } else if (input && node.op() == Op::Shape) {
+    finish(measure(node, *input));
+  } else if (node.op() == Op::ArgMax && is_last_axis && node.get_int("select_last_index", 0) == 0) {
+    finish(first_maximum(padder_, *input));
+  } else if (input && input->source && node.op() == Op::Gather) {
+    const Canvas picked = pick(node, *input);
+    const auto& [rows, columns] = picked.strips;
+    if (rows.picks && columns.picks) {
+      finish(paint(padder_, picked, rows.picks->sizes().value()[1], columns.picks->sizes().value()[1]));
+    } else {
+      canvases_[output] = picked;
+    }
+  } else {
+    throw Unsupported("it works on a tensor whose shape differs from turn to turn");
+  }
+}
+
+}  // namespace onnxcut

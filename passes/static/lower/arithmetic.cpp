@@ -1,0 +1,123 @@
+// Element-wise operators, and those that combine the elements along an axis.
+#include <algorithm>
+#include <limits>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+// The layout of one axis of the result, counted from the back.
+Axis broadcast_axis(Padder& padder, std::vector<Padded>& operands, int64_t from_back) {
+  std::vector<std::pair<Padded*, int64_t>> spread;
+  for (Padded& x : operands) {
+    const int64_t axis = x.rank() - from_back;
+    if (axis >= 0 && x.axes[axis] != Axis{1}) spread.emplace_back(&x, axis);
+  }
+  if (spread.empty()) return {1};
+  const Dim count = spread[0].first->axes[spread[0].second].count();
+  for (const auto& [x, axis] : spread) {
+    if (x->axes[axis].count() != count) throw Unsupported("whether it broadcasts depends on the data");
+  }
+  return padder.align(spread);
+}
+
+double neutral_of(Op op) {
+  switch (op) {
+    case Op::ArgMax:
+    case Op::ReduceLogSumExp:
+    case Op::ReduceMax: return -infinity;
+    case Op::ArgMin:
+    case Op::ReduceMin: return infinity;
+    case Op::ReduceProd: return 1;
+    default: return 0;
+  }
+}
+
+Axes reduced(Axes axes, const Ints& gone, bool keeps_dims) {
+  for (size_t i = gone.size(); i-- > 0;) {
+    axes[gone[i]] = {1};
+    if (!keeps_dims) axes.erase(axes.begin() + gone[i]);
+  }
+  return axes;
+}
+
+}  // namespace
+
+Value* harmless_divisor(Padder& padder, Value* divisor) {
+  if (!is_integer(divisor->dtype()) || range_of(divisor).low > 0) return divisor;
+  return padder.where(padder.with(Op::Equal, divisor, 0), padder.scalar(divisor->dtype(), 1), divisor);
+}
+
+Lowered lower_elementwise(Padder& padder, const Node& node) {
+  const size_t arity = is_broadcasting(node.op()) ? node.inputs().size() : 1;
+  std::vector<Padded> operands;
+  for (size_t i = 0; i < arity; ++i) operands.push_back(padder.input(node, i));
+  const int64_t rank = std::ranges::max(operands, {}, &Padded::rank).rank();
+  Axes axes(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) axes[axis] = broadcast_axis(padder, operands, rank - axis);
+  Values inputs;
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    inputs.push_back(i < arity ? padder.numbers(operands[i]) : padder.operand(node, i));
+  }
+  if (node.is({Op::Div, Op::Mod})) inputs.at(1) = harmless_divisor(padder, inputs.at(1));
+  return {{padder.copy(node, inputs).output(), axes}};
+}
+
+Lowered lower_reduction(Padder& padder, const Node& node) {
+  Padded x = padder.input(node, 0);
+  const Ints axes = needed(axes_of(node), "its list of axes");
+  const bool keeps_dims = node.get_int("keepdims", 1) != 0;
+  const Axes result = reduced(x.axes, axes, keeps_dims);
+  Ints fixed;
+  Ints counted;
+  for (const int64_t axis : axes) (x.axes[axis].rows ? counted : fixed).push_back(axis);
+  if (counted.empty()) return {{padder.copy(node, {padder.numbers(x), padder.operand(node, 1)}).output(), result}};
+
+  if (node.is({Op::ReduceMax, Op::ReduceMin})) {
+    // Order does not matter to these, and there is less to fill afterwards.
+    const bool are_last = !keeps_dims && !fixed.empty() && fixed.front() > counted.back();
+    x = {padder.reduce(node.op(), padder.numbers(x), fixed, !are_last), reduced(x.axes, fixed, !are_last)};
+    Value* filled = padder.filled_along(x, counted, neutral_of(node.op()));
+    return {{padder.reduce(node.op(), filled, are_last ? counted : axes, keeps_dims), result}};
+  }
+  Value* filled = padder.filled_along(x, counted, neutral_of(node.op()));
+  if (node.op() != Op::ReduceMean) return {{padder.reduce(node.op(), filled, axes, keeps_dims), result}};
+  Value* count = padder.scalar_int(1);
+  for (const int64_t axis : axes) count = padder.op(Op::Mul, {count, padder.rows.count(x.axes[axis])});
+  // ONNX Runtime gives 0 for the mean of nothing.
+  Value* divisor = padder.cast(padder.maximum(count, padder.scalar_int(1)), filled->dtype());
+  return {{padder.op(Op::Div, {padder.reduce(Op::ReduceSum, filled, axes, keeps_dims), divisor}), result}};
+}
+
+Lowered lower_arg_extreme(Padder& padder, const Node& node) {
+  Padded x = padder.input(node, 0);
+  const int64_t axis = needed(normalize_axis(node.get_int("axis", 0), x.rank()), "its axis");
+  // Once the padding comes last, it loses every tie.
+  x = padder.packed(x, axis);
+  Value* place = padder.copy(node, {padder.filled_along(x, {axis}, neutral_of(node.op()))}).output();
+  if (x.axes[axis].rows && node.get_int("select_last_index", 0) != 0) {
+    place = padder.minimum(place, padder.with(Op::Sub, padder.rows.count(x.axes[axis]), 1));
+  }
+  return {{place, reduced(x.axes, {axis}, node.get_int("keepdims", 1) != 0)}};
+}
+
+Lowered lower_along_axis(Padder& padder, const Node& node) {
+  Padded x = padder.input(node, 0);
+  const bool is_sum = node.op() == Op::CumSum;
+  const bool takes_the_rest = !is_sum && padder.opset() < 13;
+  const int64_t given =
+      is_sum ? needed(known_ints(node.input(1)), "its axis").at(0) : node.get_int("axis", takes_the_rest ? 1 : -1);
+  const int64_t first = needed(normalize_axis(given, x.rank()), "its axis");
+  Ints axes;
+  for (int64_t axis = first; axis < (takes_the_rest ? x.rank() : first + 1); ++axis) {
+    if (node.op() == Op::Hardmax) x = padder.packed(x, axis);
+    axes.push_back(axis);
+  }
+  return {{padder.copy(node, {padder.filled_along(x, axes, is_sum ? 0 : -infinity), padder.operand(node, 1)}).output(),
+           x.axes}};
+}
+
+}  // namespace onnxcut

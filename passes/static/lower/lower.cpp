@@ -1,0 +1,76 @@
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+
+Lowering lowering_of(Op op) {
+  if (is_reshaping(op)) return lower_reshape;
+  if (is_elementwise(op)) return lower_elementwise;
+  if (is_reduction(op)) return lower_reduction;
+  switch (op) {
+    case Op::ArgMax:
+    case Op::ArgMin: return lower_arg_extreme;
+    case Op::CumSum:
+    case Op::Hardmax:
+    case Op::LogSoftmax:
+    case Op::Softmax: return lower_along_axis;
+    case Op::AveragePool:
+    case Op::BatchNormalization:
+    case Op::Conv:
+    case Op::ConvInteger:
+    case Op::ConvTranspose:
+    case Op::DepthToSpace:
+    case Op::DequantizeLinear:
+    case Op::GlobalAveragePool:
+    case Op::GlobalLpPool:
+    case Op::GlobalMaxPool:
+    case Op::GroupNormalization:
+    case Op::InstanceNormalization:
+    case Op::LayerNormalization:
+    case Op::LpNormalization:
+    case Op::LpPool:
+    case Op::LRN:
+    case Op::MaxPool:
+    case Op::QLinearConv:
+    case Op::QuantizeLinear:
+    case Op::RMSNormalization:
+    case Op::SpaceToDepth:
+    case Op::Trilu: return lower_layer;
+    case Op::Gemm:
+    case Op::MatMul: return lower_matrix_product;
+    case Op::GridSample:
+    case Op::RoiAlign: return lower_sampler;
+    case Op::Scatter:
+    case Op::ScatterElements: return lower_scatter_elements;
+    case Op::Shape:
+    case Op::Size: return lower_shape;
+    case Op::Compress: return lower_compress;
+    case Op::Concat: return lower_concat;
+    case Op::ConstantOfShape: return lower_constant_of_shape;
+    case Op::Expand: return lower_expand;
+    case Op::Gather: return lower_gather;
+    case Op::GatherElements: return lower_gather_elements;
+    case Op::GatherND: return lower_gather_nd;
+    case Op::If: return lower_if;
+    case Op::Loop: return lower_loop;
+    case Op::NonMaxSuppression: return lower_nms;
+    case Op::NonZero: return lower_non_zero;
+    case Op::OneHot: return lower_one_hot;
+    case Op::Pad: return lower_pad;
+    case Op::Range: return lower_range;
+    case Op::Resize: return lower_resize;
+    case Op::ScatterND: return lower_scatter_nd;
+    case Op::Slice: return lower_slice;
+    case Op::Split: return lower_split;
+    case Op::Tile: return lower_tile;
+    case Op::TopK: return lower_top_k;
+    case Op::Transpose: return lower_transpose;
+    default: return nullptr;
+  }
+}
+
+const Value* unreshaped(const Value* value) {
+  while (value->producer() && is_reshaping(value->producer()->op())) value = value->producer()->input(0);
+  return value;
+}
+
+}  // namespace onnxcut

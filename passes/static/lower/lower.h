@@ -1,0 +1,82 @@
+#pragma once
+
+#include "onnxcut/base/text.h"
+#include "onnxcut/infer/range.h"
+#include "onnxcut/ops/traits.h"
+#include "onnxcut/ops/views.h"
+#include "static/padder.h"
+
+/// The static form of each operator. A function gives one Padded for each output, or throws Unsupported.
+namespace onnxcut {
+
+using Lowered = std::vector<Padded>;
+using Lowering = Lowered (*)(Padder& padder, const Node& node);
+
+/// Null for an operator that has no static form once it meets rows.
+Lowering lowering_of(Op op);
+
+template <class T>
+T needed(std::optional<T> answer, std::string_view what) {
+  if (!answer) throw Unsupported(cat(what, " is known only at run time"));
+  return std::move(*answer);
+}
+
+/// The value before any reshaping.
+const Value* unreshaped(const Value* value);
+/// An index list that is in [-size, size) everywhere, padding included.
+Value* harmless_indices(Padder& padder, const Padded& indices, int64_t size);
+/// Dividing an integer by zero stops the runtime, even in a row that is only padding.
+Value* harmless_divisor(Padder& padder, Value* divisor);
+/// Where rows of `data`'s axis lie, for indices in the original's terms. It may pack `data`.
+Value* slots_in(Padder& padder, Padded& data, int64_t axis, const Padded& indices);
+/// The first `depth` axes as one.
+Padded flatten_front(Padder& padder, const Padded& x, int64_t depth);
+/// Turns indices whose last axis holds coordinates into slots of `data`'s first axes, flattened, with that axis gone.
+Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices);
+/// How many leading rows of this axis anything can ever look at.
+int64_t rows_needed(const Value* value, int64_t axis);
+
+// arithmetic.cpp
+Lowered lower_elementwise(Padder& padder, const Node& node);
+Lowered lower_reduction(Padder& padder, const Node& node);
+Lowered lower_arg_extreme(Padder& padder, const Node& node);
+Lowered lower_along_axis(Padder& padder, const Node& node);
+// layers.cpp
+Lowered lower_layer(Padder& padder, const Node& node);
+Lowered lower_matrix_product(Padder& padder, const Node& node);
+Lowered lower_resize(Padder& padder, const Node& node);
+Lowered lower_sampler(Padder& padder, const Node& node);
+// reshape.cpp
+Lowered lower_reshape(Padder& padder, const Node& node);
+Lowered lower_transpose(Padder& padder, const Node& node);
+// pieces.cpp
+Lowered lower_concat(Padder& padder, const Node& node);
+Lowered lower_split(Padder& padder, const Node& node);
+Lowered lower_slice(Padder& padder, const Node& node);
+Lowered lower_pad(Padder& padder, const Node& node);
+// sizes.cpp
+Lowered lower_shape(Padder& padder, const Node& node);
+Lowered lower_constant_of_shape(Padder& padder, const Node& node);
+Lowered lower_expand(Padder& padder, const Node& node);
+Lowered lower_tile(Padder& padder, const Node& node);
+Lowered lower_range(Padder& padder, const Node& node);
+Lowered lower_one_hot(Padder& padder, const Node& node);
+// gather.cpp
+Lowered lower_gather(Padder& padder, const Node& node);
+Lowered lower_gather_nd(Padder& padder, const Node& node);
+Lowered lower_gather_elements(Padder& padder, const Node& node);
+// scatter.cpp
+Lowered lower_scatter_nd(Padder& padder, const Node& node);
+Lowered lower_scatter_elements(Padder& padder, const Node& node);
+// select.cpp
+Lowered lower_non_zero(Padder& padder, const Node& node);
+Lowered lower_compress(Padder& padder, const Node& node);
+Lowered lower_top_k(Padder& padder, const Node& node);
+// nms.cpp
+Lowered lower_nms(Padder& padder, const Node& node);
+// branch.cpp
+Lowered lower_if(Padder& padder, const Node& node);
+// ../loop/loop.cpp
+Lowered lower_loop(Padder& padder, const Node& node);
+
+}  // namespace onnxcut

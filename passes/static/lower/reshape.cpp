@@ -1,0 +1,158 @@
+// Operators that keep every element.
+#include <algorithm>
+#include <utility>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+// An axis that Reshape cannot take apart, with the size that the original gives it.
+struct Factor {
+  Axis axis;
+  Dim count;
+};
+
+std::deque<Factor> factors_of(const Padded& x, const Shape& counts) {
+  std::deque<Factor> factors;
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    const Axis& axis = x.axes[i];
+    const bool is_product = axis.rows && !axis.rows->factors.empty();
+    for (const Axis& factor : is_product ? axis.rows->factors : Axes{axis}) {
+      if (!factor.rows && !factors.empty() && !factors.back().axis.rows) {
+        factors.back().axis.size *= factor.size;
+        factors.back().count = factors.back().axis.size;
+      } else if (factor != Axis{1}) {
+        factors.push_back({factor, is_product || !axis.rows ? factor.count() : counts[i]});
+      }
+    }
+  }
+  return factors;
+}
+
+// Hands the factors out to the sizes of the target, where no row has to move.
+std::optional<Axes> regroup(Padder& padder, std::deque<Factor> factors, const Shape& target) {
+  Axes axes;
+  for (Dim rest : target) {
+    Axes group;
+    while (rest != 1) {
+      if (factors.empty()) return std::nullopt;
+      Factor& next = factors.front();
+      if (const auto quotient = exact_div(rest, next.count)) {
+        rest = *quotient;
+        group.push_back(next.axis);
+        factors.pop_front();
+        continue;
+      }
+      const int64_t part = rest.constant().value_or(0);
+      if (next.axis.rows || part <= 0 || next.axis.size % part != 0) return std::nullopt;
+      next.axis.size /= part;
+      next.count = next.axis.size;
+      group.push_back({part});
+      rest = 1;
+    }
+    axes.push_back(padder.rows.flattened(group));
+  }
+  return factors.empty() ? std::optional(axes) : std::nullopt;
+}
+
+Shape resolved(const Padder& padder, const Value& value) {
+  if (!value.shape()) throw Unsupported("the shape of its result cannot be derived");
+  Shape shape = *value.shape();
+  for (Dim& size : shape) size = padder.resolve(size);
+  return shape;
+}
+
+// Inference leaves a size open where it cannot be sure of it when there are no rows; then there is nothing to get
+// wrong.
+Shape target_of(const Padder& padder, const Node& node, const Shape& source) {
+  Shape target = resolved(padder, *node.output());
+  const Value* given = node.op() == Op::Reshape ? node.input(1) : nullptr;
+  const auto is_open = [&padder](const Dim& size) { return !padder.is_resolved(size); };
+  for (size_t axis = 0; given && given->facts.elements && axis < target.size(); ++axis) {
+    const Dim& asked = given->facts.elements->at(axis);
+    if (is_open(target[axis]) && !asked.is_constant()) target[axis] = padder.resolve(asked);
+  }
+  if (const auto open = std::ranges::find_if(target, is_open); open != target.end()) {
+    const Dim unknown = std::exchange(*open, 1);
+    *open = exact_div(product(source), product(target)).value_or(unknown);
+  }
+  return target;
+}
+
+bool has_one_row_axis(const Axes& axes) { return std::ranges::count_if(axes, &Axis::rows) == 1; }
+
+int64_t elements_before_rows(const Padded& x) {
+  const Ints sizes = x.sizes();
+  return element_count({sizes.begin(), sizes.begin() + x.row_axis()});
+}
+
+Padded relabeled(Padder& padder, const Padded& x, Axes axes) {
+  Padded result{nullptr, std::move(axes), x.slots, x.pads_with_zeros};
+  const bool keeps_rows =
+      x.slots && has_one_row_axis(result.axes) && result.axes[result.row_axis()] == x.axes[x.row_axis()];
+  if (keeps_rows && elements_before_rows(result) == elements_before_rows(x)) return result;
+  result.slots.reset();
+  const Ints sizes = result.sizes();
+  result.value = element_count(sizes) == 0 ? padder.filled(padder.numbers(x)->dtype(), sizes, 0)
+                                           : padder.reshape(padder.numbers(x), sizes);
+  return result;
+}
+
+// The general way: pack all elements into one list, and cut that into rows.
+Padded repacked(Padder& padder, const Padded& x, const Shape& target) {
+  const auto first = std::ranges::find_if(target, [](const Dim& size) { return size != 1; });
+  const auto inner = first == target.end() ? Ints{} : constants({first + 1, target.end()});
+  if (!inner || element_count(*inner) == 0)
+    throw Unsupported("it puts a number of elements that depends on the data inside each row");
+  const Padded list = padder.packed(flatten_front(padder, x, x.rank()), 0);
+  const int64_t width = element_count(*inner);
+  Axes axes(target.size());
+  std::ranges::transform(*inner, axes.end() - std::ssize(*inner), [](int64_t size) { return Axis{size}; });
+  if (first != target.end()) {
+    axes[first - target.begin()] = padder.counted_axis(*first, list.axes[0].size / width, [&] {
+      return padder.op(Op::Div, {padder.rows.count(list.axes[0]), padder.scalar_int(width)});
+    });
+  }
+  const Ints sizes = sizes_of(axes);
+  return {padder.reshape(padder.resized(list, 0, {element_count(sizes)}).value, sizes), axes};
+}
+
+}  // namespace
+
+Padded flatten_front(Padder& padder, const Padded& x, int64_t depth) {
+  Axes axes = {padder.rows.flattened({x.axes.begin(), x.axes.begin() + depth})};
+  axes.insert(axes.end(), x.axes.begin() + depth, x.axes.end());
+  return relabeled(padder, x, axes);
+}
+
+Lowered lower_reshape(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  if (node.op() == Op::Identity) return {x};
+  if (node.op() == Op::Squeeze && !axes_of(node)) throw Unsupported("the rank of its result depends on the data");
+  const Shape source = resolved(padder, *node.input(0));
+  const Shape target = target_of(padder, node, source);
+  if (const auto sizes = constants(target); sizes && element_count(*sizes) == 0) {
+    return {Padder::whole(padder.filled(node.output()->dtype(), *sizes, 0))};
+  }
+  if (auto axes = regroup(padder, factors_of(x, source), target)) return {relabeled(padder, x, std::move(*axes))};
+  return {repacked(padder, x, target)};
+}
+
+Lowered lower_transpose(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  const Ints permutation = needed(permutation_of(node), "its rank");
+  Padded result{nullptr, {}, x.slots, x.pads_with_zeros};
+  Ints within_row;
+  for (const int64_t axis : permutation) {
+    result.axes.push_back(x.axes.at(axis));
+    if (!x.axes[axis].rows && x.axes[axis].size > 1) within_row.push_back(axis);
+  }
+  if (!x.slots || !std::ranges::is_sorted(within_row)) {
+    result.slots.reset();
+    result.value = padder.transpose(padder.numbers(x), permutation);
+  }
+  return {result};
+}
+
+}  // namespace onnxcut

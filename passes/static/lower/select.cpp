@@ -1,0 +1,89 @@
+// Filtering and sorting: where most rows begin.
+#include <algorithm>
+#include <limits>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+// Whether the mask is true only where the keys are greater than something, so that they are neither -inf nor NaN.
+bool is_threshold_on(const Value* mask, const Value* keys, int depth = 8) {
+  const Node* test = unreshaped(mask)->producer();
+  if (!test || depth == 0 || !test->is({Op::And, Op::Greater})) return false;
+  const auto covers = [&](const Value* input) {
+    return element_count(input->sizes().value()) == element_count(mask->sizes().value());
+  };
+  if (test->op() == Op::Greater) return unreshaped(test->input(0)) == unreshaped(keys) && covers(keys);
+  return std::ranges::any_of(
+      test->inputs(), [&](const Value* input) { return covers(input) && is_threshold_on(input, keys, depth - 1); });
+}
+
+}  // namespace
+
+// It moves no data: every element keeps its slot, and the input becomes the mask.
+Lowered lower_non_zero(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  if (x.rank() == 0) throw Unsupported("runtimes disagree on NonZero of a scalar");
+  const Padded list = flatten_front(padder, {padder.cast(padder.numbers(x), DType::Bool), x.axes}, x.rank());
+  const Axis found = padder.rows.fresh(padder.filled_out(list, 0), false, list.axes[0].rows);
+  if (!found.rows) return {Padder::whole(padder.filled(DType::Int64, {x.rank(), 0}, 0))};
+  return {{nullptr, {{x.rank()}, found}, Slots::into(x.axes, nullptr)}};
+}
+
+Lowered lower_compress(Padder& padder, const Node& node) {
+  Padded x = padder.input(node, 0);
+  Padded condition = padder.input(node, 1);
+  if (!node.attribute("axis")) x = flatten_front(padder, x, x.rank());
+  const int64_t axis = needed(normalize_axis(node.get_int("axis", 0), x.rank()), "its axis");
+  Value* mask = padder.filled_out(condition, 0);
+  if (condition.axes.at(0) != x.axes[axis]) {
+    // Either may be the shorter, and what lies past it is dropped.
+    x = padder.packed(x, axis, condition.axes[0].size);
+    condition = padder.packed(condition, 0, x.axes[axis].size);
+    mask = padder.filled_out({padder.filled_out(condition, 0), {x.axes[axis]}}, 0);
+  }
+  return {padder.taken(x, axis, nullptr, padder.rows.fresh(mask, false, x.axes[axis].rows))};
+}
+
+Lowered lower_top_k(Padder& padder, const Node& node) {
+  Padded x = padder.input(node, 0);
+  const int64_t axis = needed(normalize_axis(node.get_int("axis", -1), x.rank()), "its axis");
+  const bool largest = node.get_int("largest", 1) != 0;
+  const bool is_list = element_count(x.sizes()) == x.axes[axis].size;
+  const Dim asked = padder.resolve(node.output(0)->shape()->at(axis));
+  const int64_t k = std::min({asked.bounds().high, x.axes[axis].size,
+                              std::max(rows_needed(node.output(0), axis), rows_needed(node.output(1), axis))});
+
+  // Padding must lose to every real key. A key that may be infinite wins the tie only by coming first.
+  const bool passed_threshold =
+      largest && is_list && x.axes[axis].rows && x.value && is_threshold_on(x.axes[axis].rows->mask, x.value);
+  const ValueRange keys = range_of(node.input(0));
+  const bool is_finite = is_float(node.input(0)->dtype()) && (largest ? keys.low > -infinity : keys.high < infinity);
+  if (!is_list || !(passed_threshold || is_finite)) x = padder.packed(x, axis);
+  const Axis source = x.axes[axis];
+  const Node& sort = padder.top_k(padder.filled_along(x, {axis}, largest ? -infinity : infinity), k, axis, largest);
+
+  const Dim count = min(asked, k);
+  Axes axes = x.axes;
+  if (source.rows && count == min(source.count(), k)) {
+    axes[axis] = source.is_packed() ? padder.rows.head(source, k) : padder.rows.packed(count, k, source.rows, [&] {
+      const bool shows_in_keys = passed_threshold && is_float(x.value->dtype());
+      return padder.reshape(shows_in_keys ? padder.with(Op::Greater, sort.output(0), -infinity)
+                                          : padder.gather(source.rows->mask, sort.output(1)),
+                            {k});
+    });
+  } else {
+    axes[axis] = padder.counted_axis(count, k, [&] { return padder.operand(node, 1); });
+  }
+  if (axes[axis].size != k) throw Unsupported("it takes more rows than there can ever be");
+  const Padded slots{nullptr, axes, Slots::into({source}, padder.reshape(sort.output(1), {-1}))};
+  if (is_list && axes[axis].rows && std::ranges::count_if(axes, &Axis::rows) == 1)
+    return {{sort.output(0), axes}, slots};
+  Value* places = source.is_packed() ? sort.output(1) : padder.gather(padder.rows.positions(source), sort.output(1));
+  return {{sort.output(0), axes}, {places, axes}};
+}
+
+}  // namespace onnxcut

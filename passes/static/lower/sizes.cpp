@@ -1,0 +1,111 @@
+// Operators that measure rows, or make as many as they are told.
+#include <algorithm>
+#include <cmath>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+const Shape& result_shape(const Node& node) {
+  if (!node.output()->shape()) throw Unsupported("the rank of its result is known only at run time");
+  return *node.output()->shape();
+}
+
+// Sizes that no shape gave are numbers from the data; intervals of values may still bound them.
+int64_t bound_of(double high) { return high < 1e15 ? static_cast<int64_t>(std::ceil(high)) : unbounded; }
+
+}  // namespace
+
+Lowered lower_shape(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  const auto place = [&x](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank()); };
+  Values sizes;
+  Value* total = padder.scalar_int(1);
+  for (int64_t axis = place(node.get_int("start", 0)); axis < place(node.get_int("end", x.rank())); ++axis) {
+    Value* count = padder.rows.count(x.axes[axis]);
+    sizes.push_back(padder.reshape(count, {1}));
+    total = padder.op(Op::Mul, {total, count});
+  }
+  return {Padder::whole(node.op() == Op::Size ? total : sizes.empty() ? padder.ints({}) : padder.concat(sizes, 0))};
+}
+
+Lowered lower_constant_of_shape(Padder& padder, const Node& node) {
+  Axes axes;
+  for (const Dim& size : result_shape(node)) axes.push_back(padder.axis_for(size, node.input(0), std::ssize(axes)));
+  return {{padder.copy(node, {padder.ints(sizes_of(axes))}).output(), axes}};
+}
+
+Lowered lower_expand(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  const Shape& shape = result_shape(node);
+  const int64_t rank = std::ssize(shape);
+  const int64_t given = needed(node.input(1)->sizes(), "its rank").at(0);
+  Axes axes(rank - x.rank());
+  axes.insert(axes.end(), x.axes.begin(), x.axes.end());
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (axes[axis] == Axis{1}) {
+      axes[axis] = padder.axis_for(shape[axis], node.input(1), axis - (rank - given));
+    } else if (padder.resolve(shape[axis]) != axes[axis].count()) {
+      throw Unsupported("whether it broadcasts depends on the data");
+    }
+  }
+  if (x.slots && x.slots->coordinates.size() == 1 && std::ranges::count_if(axes, &Axis::rows) == 1) {
+    return {{nullptr, axes, x.slots}};
+  }
+  return {{padder.expand(padder.numbers(x), sizes_of(axes)), axes}};
+}
+
+Lowered lower_tile(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  const auto& elements = node.input(1)->facts.elements;
+  const auto fixed = known_ints(node.input(1));
+  Axes axes;
+  Ints repeats;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Dim times = fixed ? Dim(fixed->at(axis)) : elements ? elements->at(axis) : Dim(Symbol());
+    const Axis copies = padder.axis_for(times, node.input(1), axis);
+    repeats.push_back(copies.size);
+    axes.push_back(padder.rows.flattened({copies, x.axes[axis]}));
+  }
+  return {{padder.op(Op::Tile, {padder.numbers(x), padder.ints(repeats)}), axes}};
+}
+
+Lowered lower_range(Padder& padder, const Node& node) {
+  Value* start = padder.operand(node, 0);
+  Value* limit = padder.operand(node, 1);
+  const double step = needed(scalar_value(node.input(2)), "its step");
+  if (!is_integer(start->dtype()) || step == 0)
+    throw Unsupported("the length of a range of floats cannot be told exactly");
+  Value* span = step > 0 ? padder.op(Op::Sub, {limit, start}) : padder.op(Op::Sub, {start, limit});
+  const Axis axis = padder.counted_axis(result_shape(node).at(0), bound_of(range_of(span).high / std::abs(step)), [&] {
+    return padder.cast(padder.with(Op::Div, padder.with(Op::Add, span, std::abs(step) - 1), std::abs(step)),
+                       DType::Int64);
+  });
+  const bool counts_rows = scalar_value(node.input(0)) == 0 && step == 1 && start->dtype() == DType::Int64;
+  if (counts_rows && axis.rows) return {{nullptr, {axis}, Slots::into({axis}, nullptr)}};
+  Value* steps = padder.with(Op::Mul, padder.cast(padder.range(axis.size), start->dtype()), step);
+  return {{padder.op(Op::Add, {steps, padder.reshape(start, {1})}), {axis}}};
+}
+
+Lowered lower_one_hot(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  const int64_t axis = needed(normalize_axis(node.get_int("axis", -1), x.rank() + 1), "its axis");
+  Value* depth = padder.operand(node, 1);
+  const Axis classes = padder.counted_axis(result_shape(node).at(axis), bound_of(range_of(depth).high),
+                                           [&] { return padder.cast(depth, DType::Int64); });
+  Value* indices = padder.numbers(x);
+  if (classes.rows && range_of(indices).low < 0) {
+    Value* wrapped = padder.op(Op::Add, {indices, padder.cast(padder.rows.count(classes), indices->dtype())});
+    // What is still negative must stay out of range at the larger depth.
+    wrapped =
+        padder.where(padder.with(Op::Less, wrapped, 0), padder.scalar(indices->dtype(), double(classes.size)), wrapped);
+    indices = padder.where(padder.with(Op::Less, indices, 0), wrapped, indices);
+  }
+  Axes axes = x.axes;
+  axes.insert(axes.begin() + axis, classes);
+  Value* fixed_depth = padder.scalar(depth->dtype(), static_cast<double>(classes.size));
+  return {{padder.copy(node, {indices, fixed_depth, padder.operand(node, 2)}).output(), axes}};
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,102 @@
+#include "static/outputs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "nms/overflow.h"
+#include "onnxcut/base/text.h"
+
+namespace onnxcut {
+namespace {
+
+class Wiring {
+ public:
+  explicit Wiring(Padder& padder) : padder_(padder), graph_(padder.model().graph()) {
+    for (const Port& port : graph_.ports()) taken_.insert(port.name);
+    for (const Value* input : graph_.inputs()) taken_.insert(input->name);
+  }
+
+  StaticReport run() {
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      if (padder_.is_lowered(graph_.outputs()[i])) wire(i);
+    }
+    for (const Count& count : counts_) {
+      Value* total = padder_.reduce(Op::ReduceSum, padder_.cast(count.axis.rows->mask, DType::Int32), {0}, true);
+      const std::string name = add(counts_.size() == 1 ? "num_detections" : count.users[0].name + "_count", total);
+      for (StaticReport::PaddedOutput user : count.users) {
+        user.count = name;
+        report_.outputs.push_back(user);
+      }
+    }
+    if (Value* overflow = overflow_flag()) report_.overflow = flag_overflow(padder_, overflow);
+    return report_;
+  }
+
+ private:
+  struct Count {
+    Axis axis;
+    std::vector<StaticReport::PaddedOutput> users;
+  };
+
+  void wire(size_t index) {
+    Padded x = padder_.padded(graph_.outputs()[index]);
+    Port& port = graph_.port(index);
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      if (!x.axes[axis].rows) continue;
+      const int64_t most = padder_.options.max_detections.value_or(unbounded);
+      if (most < x.axes[axis].size && padder_.dropped_detections.empty()) is_cut_short_ = true;
+      x = padder_.packed(x, axis, most);
+      const Axis& rows = x.axes[axis];
+      auto count = std::ranges::find(counts_, rows.count(), [](const Count& other) { return other.axis.count(); });
+      if (count == counts_.end()) count = counts_.insert(count, {rows});
+      count->users.push_back({port.name, {}, axis, rows.size});
+    }
+    Value* value = padder_.filled_out(x, 0);
+    // The port keeps the name, so the rows before their padding is cleared must let go of it.
+    if (x.value && x.value != value && x.value->name == port.name) x.value->name.clear();
+    port.declared = value->facts.type;
+    graph_.set_output(index, value);
+  }
+
+  Value* either(const Values& flags) {
+    Value* any = nullptr;
+    for (Value* flag : flags) any = any ? padder_.op(Op::Or, {any, flag}) : flag;
+    return any;
+  }
+
+  Value* overflow_flag() {
+    Values flags = padder_.overflows;
+    if (Value* dropped = either(padder_.dropped_detections)) {
+      Values have_room;
+      for (const auto& [axis, users] : counts_) {
+        have_room.push_back(padder_.op(Op::Not, {padder_.gather(axis.rows->mask, padder_.scalar_int(axis.size - 1))}));
+      }
+      flags.push_back(have_room.empty() ? dropped : padder_.op(Op::And, {dropped, either(have_room)}));
+    }
+    // Outputs that are merely cut short are full whenever they have lost a row.
+    if (flags.empty() && is_cut_short_) return padder_.scalar(DType::Bool, 0);
+    return either(flags);
+  }
+
+  std::string add(const std::string& wanted, Value* value) {
+    std::string name = wanted;
+    for (int suffix = 1; !taken_.insert(name).second; ++suffix) name = cat(wanted, '_', suffix);
+    if (name != wanted)
+      report_.notes.push_back(cat("The name ", quote(wanted), " is taken, so that output is ", quote(name), '.'));
+    graph_.add_output(value, {name, value->facts.type});
+    return name;
+  }
+
+  Padder& padder_;
+  Graph& graph_;
+  std::set<std::string> taken_;
+  std::vector<Count> counts_;
+  bool is_cut_short_ = false;
+  StaticReport report_;
+};
+
+}  // namespace
+
+StaticReport wire_outputs(Padder& padder) { return Wiring(padder).run(); }
+
+}  // namespace onnxcut

@@ -1,0 +1,149 @@
+#include "static/padder.h"
+
+#include <algorithm>
+
+#include "cut/reach.h"
+#include "onnxcut/base/progress.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/ir/clone.h"
+#include "static/lower/lower.h"
+#include "static/survey.h"
+
+namespace onnxcut {
+namespace {
+
+// No picture has as many candidates, and a tensor of as many rows could hardly be run.
+constexpr int64_t largest_capacity = int64_t{1} << 28;
+
+// The same node on the static forms of its inputs.
+Lowered lower_unchanged(Padder& padder, const Node& node) {
+  Cloner cloner;
+  for (Value* input : operands_of(node)) cloner.bind(input, padder.padded(input).value);
+  Node& copy = cloner.clone(node, padder.graph());
+  infer_node(padder.model(), copy);
+  Lowered results;
+  for (Value* output : copy.outputs()) results.push_back(output ? Padder::whole(output) : Padded());
+  return results;
+}
+
+bool may_fail_at_run_time(const Node& node) {
+  return node.is({Op::Div, Op::Mod, Op::Gather, Op::GatherElements, Op::GatherND, Op::ScatterElements, Op::ScatterND,
+                  Op::RoiAlign});
+}
+
+bool reads_rows(const Padder& padder, const Node& node) {
+  return std::ranges::any_of(operands_of(node), [&](Value* input) {
+    return padder.is_lowered(input) && !is_static(padder.padded(input).axes);
+  });
+}
+
+}  // namespace
+
+void blaming(const Node& node, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Unsupported& error) {
+    throw NodeFailure(node, error.what());
+  } catch (const DimOverflow&) {
+    throw NodeFailure(node, "its size is too large or too intricate to bound");
+  }
+}
+
+void Padder::lower(const Graph& graph) {
+  const std::vector<Node*> nodes = graph.nodes();
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    report_progress("making shapes static", i, nodes.size());
+    blaming(*nodes[i], [&] { lower(*nodes[i]); });
+  }
+}
+
+void Padder::bind_constants(const Graph& subgraph) {
+  for (Value* initializer : subgraph.initializers()) {
+    if (initializer->constant()) bind(initializer, whole(constant(*initializer->constant())));
+  }
+}
+
+void Padder::lower_speculatively(Node& node) {
+  ++speculation_depth_;
+  blaming(node, [&] { lower(node); });
+  --speculation_depth_;
+}
+
+void Padder::lower(Node& node) {
+  const bool is_affected = is_speculating() || std::ranges::any_of(operands_of(node), [this](const Value* input) {
+                             return is_lowered(input);
+                           });
+  const bool is_sound = !obstacle_in(node);
+  if (is_sound && !is_affected) return;
+  const bool stays = is_sound && !reads_rows(*this, node) && !(is_speculating() && may_fail_at_run_time(node));
+  const Lowering lowering = stays ? lower_unchanged : lowering_of(node.op());
+  if (!lowering) {
+    throw Unsupported(is_sound || reads_rows(*this, node) ? "it is not known how it treats rows that are only padding"
+                                                          : obstacle_in(node).value_or(""));
+  }
+  const Lowered results = lowering(*this, node);
+  for (Value* output : node.outputs()) {
+    if (output && !output->uses().empty()) bind(output, results.at(output->index()));
+  }
+}
+
+Padded Padder::padded(Value* original) const {
+  if (!original) throw Unsupported("an input is missing");
+  const auto found = padded_.find(original);
+  if (found != padded_.end()) return found->second;
+  if (!original->sizes())
+    throw Unsupported(cat("the shape of its input ", quote(original->name), " cannot be derived"));
+  return whole(original);
+}
+
+Value* Padder::operand(const Node& node, size_t index) {
+  if (!node.input(index)) return nullptr;
+  const Padded x = input(node, index);
+  if (!is_static(x.axes)) throw Unsupported(cat("the length of its input ", index, " depends on the data"));
+  return x.value;
+}
+
+void Padder::bind(Value* original, Padded result) {
+  if (result.value && result.value->sizes() != result.sizes())
+    throw Unsupported("the shape of its result cannot be derived");
+  if (result.value && result.value->name.empty() && result.value->producer()) {
+    result.value->name = original->name;
+    Node* producer = result.value->producer();
+    if (producer->name.empty() && original->producer()) producer->name = original->producer()->name;
+  }
+  for (int64_t axis = 0; original->rank() == result.rank() && axis < result.rank(); ++axis) {
+    const Dim& size = (*original->shape())[axis];
+    if (size.symbol()) counts_.emplace(size, result.axes[axis].count());
+  }
+  padded_[original] = std::move(result);
+}
+
+Dim Padder::resolve(const Dim& size) const {
+  return size.substitute([this](const Dim& symbol) {
+    const auto found = counts_.find(symbol);
+    return found == counts_.end() ? symbol : found->second;
+  });
+}
+
+bool Padder::is_resolved(const Dim& size) const {
+  return std::ranges::all_of(size.symbols(), [this](const Dim& symbol) { return rows.find(symbol).has_value(); });
+}
+
+Axis Padder::counted_axis(const Dim& size, int64_t bound, const std::function<Value*()>& count) {
+  const Dim resolved = resolve(size);
+  const int64_t capacity = std::max<int64_t>(std::min(resolved.bounds().high, bound), 0);
+  if (capacity > largest_capacity) throw Unsupported("nothing in the graph bounds the size of its result");
+  const auto make_mask = [&] { return op(Op::Less, {range(capacity), count()}); };
+  return is_resolved(resolved) ? rows.packed(resolved, capacity, nullptr, make_mask)
+                               : rows.fresh(make_mask(), true, nullptr);
+}
+
+Axis Padder::axis_for(const Dim& size, Value* sizes, int64_t index) {
+  if (const auto known = rows.find(resolve(size))) return *known;
+  Value* list = padded(sizes).value;
+  const double bound = std::min<double>(range_of(list).high, 2 * largest_capacity);
+  return counted_axis(size, static_cast<int64_t>(bound),
+                      [&] { return gather(cast(reshape(list, {-1}), DType::Int64), scalar_int(index)); });
+}
+
+}  // namespace onnxcut

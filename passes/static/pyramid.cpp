@@ -1,0 +1,115 @@
+#include "static/pyramid.h"
+
+#include <algorithm>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+// Further out than any sample is read; such a box gives zeros.
+constexpr double outside = -16;
+
+struct Level {
+  Value* chosen;  // bool [boxes, 1, 1, 1]
+  const Node* sampler;
+  Value* boxes;
+  Ints picture;  // its shape
+
+  float scale() const { return sampler->get_float("spatial_scale", 1); }
+};
+
+Attributes sampling_of(const Node& sampler) {
+  Attributes attributes = sampler.attributes();
+  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "spatial_scale"; });
+  std::ranges::sort(attributes, {}, &Attribute::name);
+  return attributes;
+}
+
+std::optional<Level> level_of(const Node& select) {
+  const Node* sampler = select.input(1)->producer_if(Op::RoiAlign);
+  if (!sampler || !sampler->output()->has_one_reader() || sampler->get_string("mode", "avg") != "avg")
+    return std::nullopt;
+  const auto picture = sampler->input(0)->sizes();
+  const auto result = sampler->output()->sizes();
+  if (!picture || !result || select.input(0)->sizes() != Ints{result->front(), 1, 1, 1}) return std::nullopt;
+  Level level{select.input(0), sampler, sampler->input(1), *picture};
+  const Node* guard = level.boxes->producer_if(Op::Where);
+  const bool guards_the_others = guard && unreshaped(guard->input(0)) == unreshaped(level.chosen) &&
+                                 guard->input(0)->sizes() == Ints{result->front(), 1};
+  if (guards_the_others && guard->input(1)->sizes() == level.boxes->sizes()) level.boxes = guard->input(1);
+  // A sample more than one pixel before the picture counts as zero, which a level that was moved cannot show.
+  const double shift = sampler->get_string("coordinate_transformation_mode", "") == "output_half_pixel" ||
+                               !sampler->attribute("coordinate_transformation_mode")
+                           ? 0
+                           : 0.5;
+  return level.scale() > 0 && range_of(level.boxes).low * level.scale() - shift >= -1 ? std::optional(level)
+                                                                                      : std::nullopt;
+}
+
+bool are_alike(const Level& a, const Level& b) {
+  const auto same = [](const Attribute& x, const Attribute& y) { return x.name == y.name && x.value == y.value; };
+  return a.picture[0] == b.picture[0] && a.picture[1] == b.picture[1] &&
+         std::ranges::equal(sampling_of(*a.sampler), sampling_of(*b.sampler), same);
+}
+
+// The levels are stacked on the batch axis, aligned at their far corner, where RoiAlign's own rules for the border
+// apply. Before them their first row and column repeat, which is what it would have read there.
+Value* sample_stack(Builder& build, const std::vector<Level>& levels) {
+  const int64_t height = std::ranges::max(levels, {}, [](const Level& level) { return level.picture[2]; }).picture[2];
+  const int64_t width = std::ranges::max(levels, {}, [](const Level& level) { return level.picture[3]; }).picture[3];
+  const int64_t count = levels[0].chosen->sizes().value()[0];
+  const DType dtype = levels[0].boxes->dtype();
+  Values stack;
+  Value* boxes = build.scalar(dtype, outside);
+  Value* batch = build.scalar_int(0);
+  for (const Level& level : levels) {
+    const int64_t top = height - level.picture[2];
+    const int64_t left = width - level.picture[3];
+    Value* moved = build.with(Op::Mul, level.boxes, level.scale());
+    if (top + left > 0)
+      moved = build.op(Op::Add, {moved, build.constant(Tensor::from_ints(dtype, {4}, {left, top, left, top}))});
+    Value* chosen = build.reshape(level.chosen, {count, 1});
+    boxes = build.where(chosen, moved, boxes);
+    Value* picture = build.scalar_int(std::ssize(stack) * level.picture[0]);
+    if (level.picture[0] > 1) picture = build.op(Op::Add, {level.sampler->input(2), picture});
+    if (!stack.empty() || level.picture[0] > 1)
+      batch = build.where(build.reshape(level.chosen, {count}), picture, batch);
+    stack.push_back(build.pad(level.sampler->input(0), {0, 0, top, left, 0, 0, 0, 0}, "edge"));
+  }
+  Attributes attributes = sampling_of(*levels[0].sampler);
+  attributes.push_back({"spatial_scale", 1.0F});
+  return build.op(Op::RoiAlign, {build.concat(stack, 0), boxes, batch}, attributes);
+}
+
+Replacement merge(Node& last, Rewriter& build) {
+  const auto goes_on = [](const Use& use) {
+    return use.node->op() == Op::Where && use.index == 2 && level_of(*use.node);
+  };
+  if (std::ranges::any_of(last.output()->uses(), goes_on)) return no_match;
+  std::vector<Level> levels;
+  const Value* rest = last.output();
+  while (const Node* select = rest->producer_if(Op::Where)) {
+    const auto level = level_of(*select);
+    if (!level || (!levels.empty() && (!are_alike(*level, levels[0]) || !rest->has_one_reader()))) return no_match;
+    levels.insert(levels.begin(), *level);
+    rest = select->input(2);
+  }
+  const ValueRange others = range_of(rest);
+  const bool is_zero =
+      uniform_value(rest) == 0 || (rest->producer_if(Op::ConstantOfShape) && others.low == 0 && others.high == 0);
+  const bool fits = levels.size() > 1 && last.output()->sizes() == levels[0].sampler->output()->sizes();
+  return is_zero && fits ? sample_stack(build, levels) : nullptr;
+}
+
+}  // namespace
+
+Rule merge_pyramid_levels() {
+  return {"merge_pyramid_levels",
+          "Where(a, RoiAlign(p), Where(b, RoiAlign(q), 0)) = RoiAlign(p and q stacked)",
+          {Op::Where},
+          merge,
+          Exactness::ChangesRounding};
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "onnxcut/ir/model.h"
+
+/// Messages for a model that cannot be made static, each with a command that would work.
+namespace onnxcut {
+
+/// Throws RequestError where an input's shape is not fixed.
+void require_fixed_inputs(const Model& model);
+
+/// Throws RequestError. `original` is the model as the user gave it to the step, whose names the command uses.
+[[noreturn]] void refuse(Model& original, const Node& node, std::string_view reason);
+
+}  // namespace onnxcut

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "onnxcut/rewrite/builder.h"
+
+namespace onnxcut {
+
+struct Rows;
+
+/// An axis as it is stored: `size` slots, of which all are real where there are no `rows`.
+struct Axis {
+  int64_t size = 1;
+  const Rows* rows = nullptr;
+
+  bool is_packed() const;
+  /// The size that it has in the original.
+  Dim count() const;
+  bool operator==(const Axis&) const = default;
+};
+
+using Axes = std::vector<Axis>;
+
+/// A data-dependent axis, shared by all tensors that have it. The real rows are the slots where the mask is true.
+struct Rows {
+  int64_t capacity = 0;
+  Value* mask = nullptr;  ///< bool [capacity]
+  Dim count;
+  bool is_packed = false;        ///< The real rows come first, so that a row's slot is its position.
+  const Rows* source = nullptr;  ///< Where that has no real rows, this has none.
+  Axes factors;                  ///< The axes that were flattened into it, if so.
+  Axes parts;                    ///< The axes that were concatenated into it, if so.
+
+  Axis axis() const { return {capacity, this}; }
+};
+
+Ints sizes_of(const Axes& axes);
+bool is_static(const Axes& axes);
+
+/// Makes the Rows, each once: tensors that the original gives one length must come to share one layout.
+class RowTable {
+ public:
+  explicit RowTable(Builder& build) : build_(build) {}
+
+  /// Rows of a count that nothing else has.
+  Axis fresh(Value* mask, bool is_packed, const Rows* source);
+  /// Packed rows of this count. `make_mask` is asked for one of `capacity` slots only where there are none yet.
+  Axis packed(const Dim& count, int64_t capacity, const Rows* source, const std::function<Value*()>& make_mask);
+  /// The first `most` slots of a packed axis.
+  Axis head(const Axis& packed_axis, int64_t most);
+  Axis flattened(const Axes& axes);
+  Axis concatenated(const Axes& axes);
+  /// The layout that was last made for this count.
+  std::optional<Axis> find(const Dim& count) const;
+
+  /// The packed layout of the first `most` real rows, and for each of its slots the slot that it comes from.
+  std::pair<Axis, Value*> packing(const Axis& axis, int64_t most = unbounded);
+
+  /// bool [size], also of an axis without rows.
+  Value* mask(const Axis& axis);
+  /// The number of real rows, as an int64 scalar.
+  Value* count(const Axis& axis);
+  /// For each slot, its position among the real rows.
+  Value* positions(const Axis& axis);
+
+ private:
+  Axis add(Rows rows);
+  std::optional<Axis> find_made(Axes Rows::* recipe, const Axes& axes) const;
+
+  Builder& build_;
+  std::deque<Rows> all_;
+  std::map<Dim, const Rows*, Dim::Less> latest_, packed_;
+};
+
+/// A tensor of rank 1, reshaped to broadcast along `axis` of a tensor of `rank`.
+Value* along(Builder& build, Value* list, int64_t axis, int64_t rank);
+
+}  // namespace onnxcut

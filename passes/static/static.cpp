@@ -1,0 +1,51 @@
+#include "static/static.h"
+
+#include <algorithm>
+
+#include "fold/fold.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/infer/infer.h"
+#include "static/outputs.h"
+#include "static/pyramid.h"
+#include "static/refusal.h"
+#include "static/survey.h"
+
+namespace onnxcut {
+namespace {
+
+// The first with TopK's direction, Range, CumSum and ScatterND.
+constexpr int64_t oldest_opset = 11;
+
+const Node* first_obstacle(const Model& model) {
+  const std::vector<Node*> nodes = model.graph().all_nodes();
+  const auto found = std::ranges::find_if(nodes, [](const Node* node) { return obstacle_in(*node).has_value(); });
+  return found == nodes.end() ? nullptr : *found;
+}
+
+}  // namespace
+
+StaticReport make_static(Model& model, const StaticOptions& options, const Tidy& tidy) {
+  require_fixed_inputs(model);
+  Model original = model.clone();
+  tidy.simplify();
+  if (!first_obstacle(model)) return {};
+  if (model.opset() < oldest_opset) tidy.raise_opset(oldest_opset);
+  // Rewriting keeps what it once knew of a size; padding needs every size in terms of the nodes that are there now.
+  infer_shapes(model);
+  Padder padder(model, options);
+  StaticReport report;
+  try {
+    padder.lower(model.graph());
+    report = wire_outputs(padder);
+  } catch (const NodeFailure& failure) {
+    refuse(original, *failure.node, failure.what());
+  }
+  report.changed = true;
+  Rules rules = folding_rules();
+  rules.push_back(merge_pyramid_levels());
+  tidy.rewrite(rules);
+  if (const Node* node = first_obstacle(model)) refuse(original, *node, obstacle_in(*node).value_or(""));
+  return report;
+}
+
+}  // namespace onnxcut

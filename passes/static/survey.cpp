@@ -1,0 +1,55 @@
+#include "static/survey.h"
+
+#include <algorithm>
+
+#include "onnxcut/base/text.h"
+
+namespace onnxcut {
+namespace {
+
+// The operands from which an operator takes the shape of its result.
+Values shape_operands(const Node& node) {
+  switch (node.op()) {
+    case Op::ConstantOfShape:
+    case Op::Range: return node.inputs();
+    case Op::Expand:
+    case Op::OneHot:
+    case Op::Pad:
+    case Op::Reshape:
+    case Op::Split:
+    case Op::Tile:
+    case Op::TopK: return {node.input(1)};
+    case Op::Resize: return {node.input(2), node.input(3)};
+    case Op::Slice: return {node.input(1), node.input(2), node.input(3), node.input(4)};
+    default: return {};
+  }
+}
+
+}  // namespace
+
+bool is_full_nms(const Node& node) {
+  if (node.op() != Op::NonMaxSuppression || !node.output() || node.output()->uses().empty()) return false;
+  const auto is_fixed = [](const Value* value) { return !value || value->facts.type.is_static(); };
+  return std::ranges::all_of(node.inputs(), is_fixed) &&
+         std::ranges::all_of(node.output()->uses(), [&](const Use& use) {
+           return use.node->op() == Op::Reshape && use.index == 0 && is_fixed(use.node->output());
+         });
+}
+
+std::optional<std::string> obstacle_in(const Node& node) {
+  if (is_full_nms(node)) return std::nullopt;
+  if (node.op() == Op::Other) return "it is not a standard operator, so the shape of its result cannot be derived";
+  if (node.is({Op::Compress, Op::If, Op::Loop, Op::NonZero, Op::Shape, Op::Size, Op::Unique})) {
+    return "its result depends on the data in a way that has no static form";
+  }
+  for (const Value* output : node.outputs()) {
+    if (output && output->facts.disputed) return "ONNX's shape inference and ONNX Runtime disagree on its shape";
+    if (output && !output->facts.type.is_static())
+      return cat("its result is ", printable(to_string(output->facts.type)));
+  }
+  const auto is_computed = [](const Value* operand) { return operand && !operand->constant(); };
+  if (std::ranges::any_of(shape_operands(node), is_computed)) return "its sizes are computed at run time";
+  return std::nullopt;
+}
+
+}  // namespace onnxcut

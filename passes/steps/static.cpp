@@ -1,0 +1,56 @@
+#include "static/static.h"
+
+#include <algorithm>
+
+#include "onnxcut/base/error.h"
+#include "steps/steps.h"
+
+namespace onnxcut {
+namespace {
+
+Parameter capacity(std::string name, std::string description) {
+  return {.name = std::move(name), .kind = Kind::Integer, .description = std::move(description), .minimum = 1};
+}
+
+void report_to(StepContext& context, const StaticReport& report) {
+  for (auto first = report.outputs.begin(); first != report.outputs.end();) {
+    std::vector<std::string> names;
+    auto next = first;
+    for (; next != report.outputs.end() && next->count == first->count; ++next) names.push_back(quote(next->name));
+    context.note(cat(join(names), names.size() == 1 ? " has " : " have ", first->capacity, " rows now: as many as ",
+                     quote(first->count), " says are the original's, and the rest are zeros."));
+    first = next;
+  }
+  for (const std::string& note : report.notes) context.note(note);
+  if (!report.overflow.empty()) {
+    context.note(cat(quote(report.overflow), " is true where a capacity that you set has changed the detections."));
+  }
+  if (!report.changed) context.set_effect(Effect::KeepsResults);
+}
+
+void run(const Arguments& arguments, StepContext& context) {
+  const StaticOptions options{arguments.optional_integer("max_detections"), arguments.optional_integer("max_proposals"),
+                              arguments.optional_integer("max_candidates")};
+  const Tidy tidy{[&] { context.rewrite(context.rules()); }, [&](const Rules& rules) { context.rewrite(rules); },
+                  [&](int64_t opset) { throw RequestError("--static needs --opset ", opset); }};
+  report_to(context, make_static(context.model(), options, tidy));
+}
+
+}  // namespace
+
+Step static_step() {
+  return {.name = "static",
+          .summary = "Replace every data-dependent shape by a fixed capacity and a count",
+          .details =
+              "The capacities are proven from the graph. A smaller one saves time, and adds the output "
+              "`overflow`. See [static.md](static.md).",
+          .parameters = {capacity("max_detections", "The most rows in the outputs."),
+                         capacity("max_proposals", "The most rows out of an NMS that feeds another."),
+                         capacity("max_candidates", "The most rows into each NMS.")},
+          .example = R"({"step": "static", "max_detections": 20})",
+          .effect = Effect::ReplacesPostProcessing,
+          .run = run,
+          .infers = true};
+}
+
+}  // namespace onnxcut
