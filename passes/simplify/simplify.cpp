@@ -1,9 +1,24 @@
 #include "simplify/simplify.h"
 
 #include "fold/fold.h"
+#include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
+#include "simplify/movement/cost.h"
 
 namespace onnxcut {
+namespace {
+
+/// For rules that trade one operator that moves data for another.
+Rules for_movable_types(Rules rules) {
+  for (Rule& rule : rules) {
+    rule.apply = [apply = std::move(rule.apply)](Node& root, Rewriter& build) {
+      return movement::every_operator_moves(root.input(0)->dtype(), build.opset()) ? apply(root, build) : no_match;
+    };
+  }
+  return rules;
+}
+
+}  // namespace
 
 Rules simplify_rules() {
   const std::vector<Rules> families = {
@@ -12,15 +27,15 @@ Rules simplify_rules() {
       // Moving data and computing shapes.
       noop_rules(),
       size_rules(),
-      reshape_rules(),
-      transpose_rules(),
-      slice_rules(),
-      gather_rules(),
-      concat_rules(),
-      expand_rules(),
-      scatter_rules(),
-      batch_rules(),
-      region_rules(),
+      for_movable_types(reshape_rules()),
+      for_movable_types(transpose_rules()),
+      for_movable_types(slice_rules()),
+      for_movable_types(gather_rules()),
+      for_movable_types(concat_rules()),
+      for_movable_types(expand_rules()),
+      for_movable_types(scatter_rules()),
+      for_movable_types(batch_rules()),
+      for_movable_types(region_rules()),
 
       // Arithmetic, fusion and control flow.
   };

@@ -71,7 +71,7 @@ Bundles::Key Bundles::key_of(const Values& lanes, Layout layout) {
 
 Bundle* Bundles::of(const Values& lanes, Layout layout) {
   const auto fits = [&](const Value* lane) { return lane && lane->shape() && lane->dtype() == lanes[0]->dtype(); };
-  if (!std::ranges::all_of(lanes, fits)) return nullptr;
+  if (!std::ranges::all_of(lanes, fits) || !movement::every_operator_moves(lanes[0]->dtype(), opset_)) return nullptr;
   const auto shape = joined_shape(shapes_of(lanes), layout);
   if (!shape) return nullptr;
   const Key key = key_of(lanes, layout);

@@ -101,6 +101,11 @@ bool rounds_alike_everywhere(const Node& node) {
                   Op::Relu, Op::LeakyRelu, Op::PRelu, Op::Floor, Op::Ceil, Op::Round, Op::Where, Op::Cast});
 }
 
+bool every_operator_moves(DType dtype, int64_t opset) {
+  if (opset < 9) return is_float(dtype);
+  return is_plain(dtype) || dtype == DType::String || dtype == DType::Undefined;
+}
+
 bool all_readers(const Value* value, const std::function<bool(const Node&)>& accepts) {
   return std::ranges::all_of(value->uses(), [&](const Use& use) { return accepts(*use.node); });
 }

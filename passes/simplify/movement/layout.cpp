@@ -12,7 +12,7 @@ namespace onnxcut::movement {
 namespace {
 
 bool has_shapes(const Node& node) {
-  const auto shaped = [](const Value* value) { return value && value->shape(); };
+  const auto shaped = [](const Value* value) { return value && value->shape() && is_plain(value->dtype()); };
   return operand_count(node) > 0 && is_deterministic(node) && std::ranges::all_of(node.outputs(), shaped) &&
          std::ranges::all_of(std::span(node.inputs()).first(operand_count(node)), shaped);
 }
@@ -176,8 +176,8 @@ class Reshaped : public Relayout {
 std::unique_ptr<Relayout> relayout_of(const Node& mover, bool forwards, int64_t opset) {
   const Shape* before = mover.input(0)->shape();
   const Shape* after = mover.output()->shape();
-  // Older operators broadcast in other ways, or not at all.
-  if (!before || !after || opset < 8) return nullptr;
+  // Older operators broadcast in other ways, or move floats only.
+  if (!before || !after || opset < 9) return nullptr;
   if (mover.op() != Op::Transpose)
     return std::make_unique<Reshaped>(forwards ? *before : *after, forwards ? *after : *before);
   const auto permutation = permutation_of(mover);
