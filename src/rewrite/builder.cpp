@@ -12,6 +12,11 @@ namespace {
 // Larger regular constants are computed by a node, which folding may still replace within its budget.
 constexpr int64_t most_stored_elements = 1024;
 
+Values without_trailing_omissions(Values inputs) {
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+  return inputs;
+}
+
 }  // namespace
 
 Node& Builder::finish(Node& node) {
@@ -21,9 +26,7 @@ Node& Builder::finish(Node& node) {
 }
 
 Node& Builder::node(Op op, const Values& inputs, Attributes attributes, size_t output_count) {
-  Values given = inputs;
-  while (!given.empty() && !given.back()) given.pop_back();
-  return finish(graph_->add_node(op, given, std::move(attributes), output_count));
+  return finish(graph_->add_node(op, without_trailing_omissions(inputs), std::move(attributes), output_count));
 }
 
 Value* Builder::op(Op op, const Values& inputs, Attributes attributes) {
@@ -31,7 +34,8 @@ Value* Builder::op(Op op, const Values& inputs, Attributes attributes) {
 }
 
 Node& Builder::copy(const Node& original, const Values& inputs) {
-  Node& node = graph_->add_node(original.op(), inputs, original.attributes(), original.outputs().size());
+  Node& node = graph_->add_node(original.op(), without_trailing_omissions(inputs), original.attributes(),
+                                original.outputs().size());
   if (original.op() == Op::Other) node.set_op(original.operator_id());
   node.extra = original.extra;
   for (size_t i = 0; i < original.outputs().size(); ++i) {

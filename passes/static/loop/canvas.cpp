@@ -79,17 +79,46 @@ Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count)
                          {1});
 }
 
+Value* bordered(Builder& build, const Canvas& canvas) {
+  const int64_t reach = is_cubic(canvas) ? cubic_reach : 0;
+  return build.pad(canvas.source, {0, 0, reach, reach, 0, 0, reach, reach}, "edge");
+}
+
 // [turns, planes, source height, width]: resized along the width alone.
 Value* widened(Builder& build, const Canvas& canvas, int64_t width) {
-  const int64_t reach = is_cubic(canvas) ? cubic_reach : 0;
-  Value* source = build.pad(canvas.source, {0, 0, reach, reach, 0, 0, reach, reach}, "edge");
-  return build.op(Op::MatMul, {source, build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
+  return build.op(Op::MatMul,
+                  {bordered(build, canvas), build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
 }
 
 int64_t capacity_of(const Strip& strip) {
   constexpr double longest = 1 << 16;
   if (!(strip.most <= longest)) throw Unsupported("nothing in the graph bounds the size that it resizes to");
   return std::max<int64_t>(static_cast<int64_t>(strip.most), 1);
+}
+
+// [turns, planes, height]. Past its own size a picture repeats its last row and column, which lose every tie.
+Value* row_maxima(Builder& build, const Canvas& canvas) {
+  const auto is_whole = [](const Strip& strip) {
+    return !strip.origin && !strip.high && strip.length == strip.resized;
+  };
+  if (!std::ranges::all_of(canvas.strips, is_whole))
+    throw Unsupported("it looks for the maximum of a picture that was cropped or padded");
+  const int64_t height = capacity_of(canvas.strips[0]);
+  const int64_t width = capacity_of(canvas.strips[1]);
+  const Ints source = canvas.source->sizes().value();
+  Value* wide = widened(build, canvas, width);
+  Value* row_weights = weights(build, canvas, 0, height);
+  // All pictures at full size would not fit in memory, so they are painted a few at a time.
+  constexpr int64_t most_pixels_at_once = 1 << 26;
+  const int64_t at_once = std::max<int64_t>(most_pixels_at_once / (source[1] * height * width), 1);
+  Values maxima;
+  for (int64_t first = 0; first < source[0]; first += at_once) {
+    const int64_t end = std::min(first + at_once, source[0]);
+    Value* pictures =
+        build.op(Op::MatMul, {build.narrow(row_weights, 0, first, end), build.narrow(wide, 0, first, end)});
+    maxima.push_back(build.reduce(Op::ReduceMax, pictures, {3}, false));
+  }
+  return build.concat(maxima, 0);
 }
 
 Value* arg_max(Builder& build, Value* x) { return build.op(Op::ArgMax, {x}, {{"axis", 2}, {"keepdims", 0}}); }
@@ -137,39 +166,31 @@ Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width
   return build.op(Op::MatMul, {weights(build, canvas, 0, height), widened(build, canvas, width)});
 }
 
-// Past its own size a picture repeats its last row and column, which lose every tie by coming later.
+Value* sample(Builder& build, const Canvas& canvas) {
+  const int64_t count = canvas.strips[0].picks->sizes().value()[1];
+  Value* rows = build.op(Op::MatMul, {weights(build, canvas, 0, count), bordered(build, canvas)});
+  return build.reduce(Op::ReduceSum, build.op(Op::Mul, {rows, weights(build, canvas, 1, count)}), {3}, false);
+}
+
+Value* maximum(Builder& build, const Canvas& canvas) {
+  return build.reduce(Op::ReduceMax, row_maxima(build, canvas), {2}, false);
+}
+
 Value* first_maximum(Builder& build, const Canvas& canvas) {
   const auto& [rows, columns] = canvas.strips;
-  if (rows.origin || columns.origin || rows.high || columns.high || rows.length != rows.resized ||
-      columns.length != columns.resized) {
-    throw Unsupported("it looks for the maximum of a picture that was cropped or padded");
-  }
-  const int64_t height = capacity_of(rows);
-  const int64_t width = capacity_of(columns);
   const Ints source = canvas.source->sizes().value();
-  Value* wide = widened(build, canvas, width);
-  Value* row_weights = weights(build, canvas, 0, height);
-
-  // All pictures at full size would not fit in memory, so they are painted a few at a time.
-  constexpr int64_t most_pixels_at_once = 1 << 26;
-  const int64_t at_once = std::max<int64_t>(most_pixels_at_once / (source[1] * height * width), 1);
-  Values maxima;
-  for (int64_t first = 0; first < source[0]; first += at_once) {
-    const int64_t end = std::min(first + at_once, source[0]);
-    Value* pictures =
-        build.op(Op::MatMul, {build.narrow(row_weights, 0, first, end), build.narrow(wide, 0, first, end)});
-    maxima.push_back(build.reduce(Op::ReduceMax, pictures, {3}, false));
-  }
+  const int64_t width = capacity_of(columns);
   const auto within = [&](Value* place, const Strip& strip) {
     return build.op(Op::Min, {build.cast(place, DType::Float32), build.with(Op::Sub, strip.length, 1)});
   };
-  Value* y = within(arg_max(build, build.concat(maxima, 0)), rows);
+  Value* y = within(arg_max(build, row_maxima(build, canvas)), rows);
 
   Canvas best_rows = canvas;
   best_rows.strips[0].picks = y;
   Value* one_each = build.reshape(weights(build, best_rows, 0, source[1]), {source[0], source[1], 1, -1});
-  Value* x = within(
-      arg_max(build, build.reshape(build.op(Op::MatMul, {one_each, wide}), {source[0], source[1], width})), columns);
+  Value* x = within(arg_max(build, build.reshape(build.op(Op::MatMul, {one_each, widened(build, canvas, width)}),
+                                                 {source[0], source[1], width})),
+                    columns);
   const auto integer = [&build](Value* number) { return build.cast(number, DType::Int64); };
   return build.op(Op::Add, {build.op(Op::Mul, {integer(y), integer(columns.length)}), integer(x)});
 }

@@ -24,8 +24,14 @@ struct Canvas {
   const Node* resize = nullptr;
   Ints leading;  ///< The sizes before the two strips; their product is `planes`.
   std::array<Strip, 2> strips;
-  bool is_flat = false;  ///< The two strips have been reshaped into one axis.
+  /// How it has been reshaped.
+  enum class Form : uint8_t { Pictures, FlatPlanes, FlatList } form = Form::Pictures;
+  /// Element-wise nodes that are yet to be applied, to the few pixels that are read in the end.
+  std::vector<const Node*> pending;
 };
+
+/// Whether it is still pictures, with nothing but resizing, cropping and zeros done to them.
+inline bool is_plain(const Canvas& canvas) { return canvas.form == Canvas::Form::Pictures && canvas.pending.empty(); }
 
 /// strip[start:end], by the rules of Slice.
 Strip cropped(Builder& build, Strip strip, Value* start, Value* end);
@@ -34,6 +40,10 @@ Strip surrounded(Builder& build, Strip strip, Value* before, Value* after);
 
 /// [turns, planes, height, width]. A strip that has picks must be given their number.
 Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width);
+/// [turns, planes, n]: the pixels at the n picks of both strips, taken as pairs.
+Value* sample(Builder& build, const Canvas& canvas);
+/// [turns, planes]: the largest value of each plane.
+Value* maximum(Builder& build, const Canvas& canvas);
 /// int64 [turns, planes]: where each flattened plane first has its largest value.
 Value* first_maximum(Builder& build, const Canvas& canvas);
 

@@ -1,4 +1,4 @@
-// Loops whose turns are independent: each reads its own rows and appends its own results.
+// Loops whose turns are independent: each reads its own rows, and appends or writes its own results.
 #include <algorithm>
 #include <unordered_set>
 
@@ -19,16 +19,23 @@ Value* before_no_ops(Value* value, NodeSet& passed) {
   return value;
 }
 
-// What each turn appends to this state, which nothing else may read. The nodes that do it join `appenders`.
-Value* appended_to(const Value* state, Value* next, NodeSet& appenders) {
-  const Node* concat = before_no_ops(next, appenders)->producer_if(Op::Concat);
-  const bool appends =
-      concat && concat->inputs().size() == 2 && concat->get_int("axis", 0) == 0 && concat->output()->uses().size() == 1;
-  if (!appends || before_no_ops(concat->input(0), appenders) != state || state->uses().size() > 1) {
-    throw Unsupported("each of its turns depends on the one before");
+// The nodes that lead from a state to its next value, which nothing else may read: a Concat that appends, or
+// ScatterNDs. They and the no-ops between them join `writers`.
+std::vector<const Node*> writes_to(const Value* state, Value* next, NodeSet& writers) {
+  std::vector<const Node*> writes;
+  for (Value* value = before_no_ops(next, writers); value != state || value->uses().size() > 1;) {
+    const Node* write = value->producer();
+    const bool appends =
+        write && write->op() == Op::Concat && write->inputs().size() == 2 && write->get_int("axis", 0) == 0;
+    const bool follows_on =
+        appends ? writes.empty()
+                : write && write->op() == Op::ScatterND && (writes.empty() || writes[0]->op() == Op::ScatterND);
+    if (!follows_on || value->uses().size() > 1) throw Unsupported("each of its turns depends on the one before");
+    writers.insert(write);
+    writes.insert(writes.begin(), write);
+    value = before_no_ops(write->input(0), writers);
   }
-  appenders.insert(concat);
-  return concat->input(1);
+  return writes;
 }
 
 bool runs_every_turn(const Node& loop, const Graph& body) {
@@ -47,8 +54,8 @@ Axis turns_of(Padder& padder, const Node& loop) {
                              [limit] { return limit; });
 }
 
-// The state at the end: what it started with, then the rows of all turns.
-Padded final_state(Padder& padder, Turns& turns, Padded start, Value* appended) {
+// What the state started with, then the rows of all turns.
+Padded after_appending(Padder& padder, Turns& turns, Padded start, Value* appended) {
   Ints shape = start.sizes();
   shape.at(0) =
       needed(appended->shape() ? appended->shape()->at(0).constant() : std::nullopt, "how much each turn appends");
@@ -61,6 +68,14 @@ Padded final_state(Padder& padder, Turns& turns, Padded start, Value* appended) 
   return {padder.concat({start.value, rows.value}, 0), start.axes};
 }
 
+Padded after_scattering(Padder& padder, Turns& turns, Padded state, const Node& scatter) {
+  state = padder.packed(state, 0);
+  const Padded indices = turns.results(scatter.input(1));
+  if (!stays_in_its_row(padder, state, indices)) throw Unsupported("its turns write to other rows than their own");
+  return {padder.copy(scatter, {padder.numbers(state), indices.value, turns.results(scatter.input(2)).value}).output(),
+          state.axes};
+}
+
 }  // namespace
 
 Lowered lower_loop(Padder& padder, const Node& node) {
@@ -68,24 +83,25 @@ Lowered lower_loop(Padder& padder, const Node& node) {
   if (!runs_every_turn(node, body))
     throw Unsupported("it may stop early, so the number of its turns depends on the data");
   const size_t states = body.inputs().size() - 2;
-  NodeSet appenders;
-  Values appended;
-  for (size_t i = 0; i < states; ++i)
-    appended.push_back(appended_to(body.inputs()[i + 2], body.outputs()[i + 1], appenders));
+  NodeSet writers;
+  std::vector<std::vector<const Node*>> writes;
+  for (size_t i = 0; i < states; ++i) writes.push_back(writes_to(body.inputs()[i + 2], body.outputs()[i + 1], writers));
 
   padder.bind_constants(body);
   padder.bind(body.inputs()[1], Padder::whole(padder.filled(DType::Bool, body.inputs()[1]->sizes().value(), 1)));
   Turns turns(padder, turns_of(padder, node), body.inputs()[0]);
   for (Node* inner : body.nodes()) {
-    if (!appenders.contains(inner)) blaming(*inner, [&] { turns.lower(*inner); });
+    if (!writers.contains(inner)) blaming(*inner, [&] { turns.lower(*inner); });
   }
   Lowered results;
-  for (size_t i = 0; i < states; ++i)
-    results.push_back(final_state(padder, turns, padder.input(node, i + 2), appended[i]));
-  for (size_t i = states + 1; i < body.outputs().size(); ++i) {
-    results.push_back(
-        turns.results(body.outputs()[i], needed(body.outputs()[i]->sizes(), "the shape of each turn's result")));
+  for (size_t i = 0; i < states; ++i) {
+    Padded& state = results.emplace_back(padder.input(node, i + 2));
+    for (const Node* write : writes[i]) {
+      state = write->op() == Op::Concat ? after_appending(padder, turns, state, write->input(1))
+                                        : after_scattering(padder, turns, state, *write);
+    }
   }
+  for (size_t i = states + 1; i < body.outputs().size(); ++i) results.push_back(turns.results(body.outputs()[i]));
   return results;
 }
 

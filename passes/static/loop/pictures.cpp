@@ -19,7 +19,7 @@ Ints leading_sizes(const Shape& shape, size_t count) {
 
 Strip& strip_at(Canvas& canvas, int64_t axis) {
   const int64_t index = axis - std::ssize(canvas.leading);
-  if (index < 0 || index > 1 || canvas.is_flat || canvas.strips.at(index).picks)
+  if (index < 0 || index > 1 || !is_plain(canvas) || canvas.strips.at(index).picks)
     throw Unsupported("it does not work on a picture's rows or columns");
   return canvas.strips.at(index);
 }
@@ -64,13 +64,69 @@ Canvas Turns::relabeled(const Node& node, Canvas canvas) const {
   const Shape& before = shape_of(node.input(0));
   const Shape& after = shape_of(node.output());
   const int64_t planes = element_count(canvas.leading);
-  const bool keeps_strips =
-      !canvas.is_flat && after.size() >= 2 && std::equal(before.end() - 2, before.end(), after.end() - 2);
-  canvas.leading = leading_sizes(after, keeps_strips ? 2 : 1);
-  canvas.is_flat = !keeps_strips;
+  using Form = Canvas::Form;
+  const auto is_one = [](const Dim& size) { return size == 1; };
+  if (canvas.form == Form::Pictures && after.size() >= 2 &&
+      std::equal(before.end() - 2, before.end(), after.end() - 2)) {
+    canvas.leading = leading_sizes(after, 2);
+  } else if (!after.empty() && !after[0].is_constant() && std::all_of(after.begin() + 1, after.end(), is_one)) {
+    canvas.form = Form::FlatList;
+  } else {
+    canvas.leading = leading_sizes(after, 1);
+    canvas.form = Form::FlatPlanes;
+  }
   if (element_count(canvas.leading) != planes)
     throw Unsupported("it reshapes a picture whose size differs from turn to turn");
   return canvas;
+}
+
+Canvas Turns::defer(const Node& node) const {
+  const auto is_picture = [this](const Value* input) { return canvas_of(input) != nullptr; };
+  const Value* picture = *std::ranges::find_if(node.inputs(), is_picture);
+  Canvas canvas = *canvas_of(picture);
+  const auto is_per_plane = [&](const Value* input) {
+    if (!input || input == picture) return true;
+    const Ints sizes = input->sizes().value_or(Ints{0});
+    if (element_count(sizes) == 1 || sizes.size() < 3) return element_count(sizes) == 1;
+    return element_count({sizes.begin(), sizes.end() - 2}) == element_count(sizes) &&
+           element_count(sizes) == element_count(canvas.leading);
+  };
+  const bool keeps_shape = shape_of(node.output()) == shape_of(picture);
+  if (canvas.form != Canvas::Form::Pictures || !canvas.source || !keeps_shape ||
+      !std::ranges::all_of(node.inputs(), is_per_plane)) {
+    throw Unsupported("it combines pictures whose size differs from turn to turn");
+  }
+  canvas.pending.push_back(&node);
+  return canvas;
+}
+
+// A Gather from the list of all pixels of all planes.
+Value* Turns::read_pixels(const Node& node, Canvas canvas) {
+  const auto size = [this](const Strip& strip) {
+    return padder_.cast(padder_.with(Op::Max, strip.length, 1), DType::Int64);
+  };
+  const auto planes = static_cast<double>(element_count(canvas.leading));
+  Value* rest = padder_.reshape(padder_.cast(stack(node.input(1)), DType::Int64), {turns_.size, -1});
+  // Mod gives the place that a negative index means too.
+  for (size_t axis = 2; axis-- > 0;) {
+    Strip& strip = canvas.strips.at(axis);
+    Value* place = padder_.op(Op::Mod, {rest, size(strip)});
+    strip.picks = padder_.cast(place, DType::Float32);
+    rest = padder_.op(Op::Div, {padder_.op(Op::Sub, {rest, place}), size(strip)});
+  }
+  Value* pixels = sample(padder_, canvas);
+  for (const Node* step : canvas.pending) {
+    Values inputs;
+    for (Value* input : step->inputs()) {
+      const bool is_scalar = !input || (!varies(input) && input->rank() == 0);
+      inputs.push_back(canvas_of(input) ? pixels
+                       : is_scalar      ? padder_.operand(*step, inputs.size())
+                                        : padder_.reshape(stack(input), {turns_.size, -1, 1}));
+    }
+    pixels = padder_.copy(*step, inputs).output();
+  }
+  return padder_.op(Op::GatherElements, {pixels, padder_.unsqueeze(padder_.with(Op::Mod, rest, planes), {1})},
+                    {{"axis", 1}});
 }
 
 Canvas Turns::crop(const Node& node, Canvas canvas) {
@@ -106,7 +162,8 @@ Canvas Turns::concat(const Node& node) {
 
 Canvas Turns::pick(const Node& node, Canvas canvas) {
   const int64_t axis = needed(axis_of(node), "its axis");
-  if (axis < std::ssize(canvas.leading) && canvas.leading[axis] == 1) return relabeled(node, canvas);
+  if (canvas.form == Canvas::Form::Pictures && axis < std::ssize(canvas.leading) && canvas.leading[axis] == 1)
+    return relabeled(node, canvas);
   if (node.input(1)->rank() != 1) throw Unsupported("it takes a single row of a picture");
   Strip& strip = strip_at(canvas, axis);
   Value* picks = padder_.cast(stack(node.input(1)), DType::Float32);
@@ -115,7 +172,7 @@ Canvas Turns::pick(const Node& node, Canvas canvas) {
 }
 
 Value* Turns::measure(const Node& node, const Canvas& canvas) {
-  if (canvas.is_flat || canvas.strips[0].picks || canvas.strips[1].picks)
+  if (canvas.form != Canvas::Form::Pictures || canvas.strips[0].picks || canvas.strips[1].picks)
     throw Unsupported("it measures a picture that was reshaped");
   Values sizes;
   for (const int64_t size : canvas.leading)
@@ -131,7 +188,9 @@ void Turns::lower_picture(const Node& node) {
   const auto finish = [&](Value* stacked) {
     stacks_[output] = padder_.reshape(stacked, with_turns(needed(output->sizes(), "the shape of its result")));
   };
-  const bool is_last_axis = input && input->source && input->is_flat && axis_of(node) == std::ssize(input->leading);
+  const bool has_source = input && input->source;
+  const bool are_flat_planes = has_source && input->form == Canvas::Form::FlatPlanes && input->pending.empty();
+  const Ints last_axis = {input ? std::ssize(input->leading) : 0};
   if (node.op() == Op::Resize) {
     canvases_[output] = resize(node);
   } else if (node.op() == Op::ConstantOfShape) {
@@ -144,9 +203,16 @@ void Turns::lower_picture(const Node& node) {
     canvases_[output] = crop(node, *input);
   } else if (input && node.op() == Op::Shape) {
     finish(measure(node, *input));
-  } else if (node.op() == Op::ArgMax && is_last_axis && node.get_int("select_last_index", 0) == 0) {
+  } else if (is_elementwise(node.op())) {
+    canvases_[output] = defer(node);
+  } else if (node.op() == Op::Gather && has_source && input->form == Canvas::Form::FlatList && axis_of(node) == 0) {
+    finish(read_pixels(node, *input));
+  } else if (node.op() == Op::ReduceMax && are_flat_planes && axes_of(node) == last_axis) {
+    finish(maximum(padder_, *input));
+  } else if (node.op() == Op::ArgMax && are_flat_planes && axis_of(node) == last_axis[0] &&
+             node.get_int("select_last_index", 0) == 0) {
     finish(first_maximum(padder_, *input));
-  } else if (input && input->source && node.op() == Op::Gather) {
+  } else if (has_source && node.op() == Op::Gather) {
     const Canvas picked = pick(node, *input);
     const auto& [rows, columns] = picked.strips;
     if (rows.picks && columns.picks) {

@@ -148,9 +148,11 @@ void Turns::lower(Node& node) {
   }
 }
 
+Padded Turns::results(Value* value) { return results(value, sizes_in_a_turn(value)); }
+
 Padded Turns::results(Value* value, const Ints& shape) {
   const Canvas* canvas = canvas_of(value);
-  if (canvas && (!canvas->source || canvas->is_flat || shape.size() != canvas->leading.size() + 2)) {
+  if (canvas && (!canvas->source || !is_plain(*canvas) || shape.size() != canvas->leading.size() + 2)) {
     throw Unsupported("its turns give results of different shapes");
   }
   Value* all = canvas ? paint(padder_, *canvas, shape[shape.size() - 2], shape.back()) : stack(value);

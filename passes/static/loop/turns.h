@@ -12,6 +12,8 @@ class Turns {
   Turns(Padder& padder, const Axis& turns, Value* counter);
 
   void lower(Node& node);
+  /// [turns, ...], for a value of one shape in all turns.
+  Padded results(Value* value);
   /// What the turns give for this value, each of this shape.
   Padded results(Value* value, const Ints& shape);
 
@@ -38,6 +40,8 @@ class Turns {
   Canvas crop(const Node& node, Canvas canvas);
   Canvas concat(const Node& node);
   Canvas pick(const Node& node, Canvas canvas);
+  Canvas defer(const Node& node) const;
+  Value* read_pixels(const Node& node, Canvas canvas);
   Value* measure(const Node& node, const Canvas& canvas);
 
   Padder& padder_;

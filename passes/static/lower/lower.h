@@ -33,6 +33,9 @@ Value* slots_in(Padder& padder, Padded& data, int64_t axis, const Padded& indice
 Padded flatten_front(Padder& padder, const Padded& x, int64_t depth);
 /// Turns indices whose last axis holds coordinates into slots of `data`'s first axes, flattened, with that axis gone.
 Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices);
+/// Whether each row of a ScatterND's indices names that same row, as in x[:, 0::2] = ..., so that padding stays
+/// padding.
+bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices);
 /// How many leading rows of this axis anything can ever look at.
 int64_t rows_needed(const Value* value, int64_t axis);
 

@@ -52,7 +52,22 @@ const Tensor* precomputed(Padder& padder, Value* value, int depth = 16) {
   return results ? padder.constant(results->at(0))->constant() : nullptr;
 }
 
-// x[:, 0::2] = ..., as exporters spell it: each row of the indices names that same row, so padding stays in padding.
+// Scatters with one more slot along the axis, which takes all padding and is then cut off.
+Value* scatter_with_spare(Padder& padder, const Node& node, const Padded& data, int64_t axis, Padded slots,
+                          Value* updates) {
+  const int64_t size = data.axes[axis].size;
+  if (range_of(slots.value).low < 0) {
+    Value* wrapped = padder.with(Op::Add, slots.value, static_cast<double>(size));
+    slots.value = padder.where(padder.with(Op::Less, slots.value, 0), wrapped, slots.value);
+  }
+  Value* places = padder.filled_out(slots, static_cast<double>(size));
+  if (node.op() == Op::ScatterND) places = padder.unsqueeze(places, {slots.rank()});
+  Value* longer = padder.resized(data, axis, {size + 1}).value;
+  return padder.narrow(padder.copy(node, {longer, places, updates}).output(), axis, 0, size);
+}
+
+}  // namespace
+
 bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices) {
   const auto only_first_has_rows = [](const Padded& x) { return is_static({x.axes.begin() + 1, x.axes.end()}); };
   if (indices.rank() < 2 || indices.axes[0] != data.axes[0] || !data.axes[0].is_packed()) return false;
@@ -70,22 +85,6 @@ bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices)
   }
   return true;
 }
-
-// Scatters with one more slot along the axis, which takes all padding and is then cut off.
-Value* scatter_with_spare(Padder& padder, const Node& node, const Padded& data, int64_t axis, Padded slots,
-                          Value* updates) {
-  const int64_t size = data.axes[axis].size;
-  if (range_of(slots.value).low < 0) {
-    Value* wrapped = padder.with(Op::Add, slots.value, static_cast<double>(size));
-    slots.value = padder.where(padder.with(Op::Less, slots.value, 0), wrapped, slots.value);
-  }
-  Value* places = padder.filled_out(slots, static_cast<double>(size));
-  if (node.op() == Op::ScatterND) places = padder.unsqueeze(places, {slots.rank()});
-  Value* longer = padder.resized(data, axis, {size + 1}).value;
-  return padder.narrow(padder.copy(node, {longer, places, updates}).output(), axis, 0, size);
-}
-
-}  // namespace
 
 Lowered lower_scatter_nd(Padder& padder, const Node& node) {
   Padded data = padder.input(node, 0);
