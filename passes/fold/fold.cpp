@@ -44,7 +44,13 @@ bool is_quantization(const Node& node) {
   return node.is({Op::DequantizeLinear, Op::QuantizeLinear, Op::DynamicQuantizeLinear});
 }
 
+// An Identity that gives one constant a second output's name would come back on saving.
+bool renames_constant(const Node& node) {
+  return node.op() == Op::Identity && node.input(0)->constant() && &node.input(0)->graph() == &node.graph();
+}
+
 Replacement fold_constants(Node& node, Rewriter& build) {
+  if (renames_constant(node)) return no_match;
   const auto is_constant = [](const Value* input) { return !input || input->constant(); };
   if (!std::ranges::all_of(node.inputs(), is_constant) || !node.subgraphs().empty()) return no_match;
   if (is_quantization(node) || !is_deterministic(node)) return no_match;
@@ -64,6 +70,7 @@ Replacement fold_constants(Node& node, Rewriter& build) {
 }
 
 Replacement fold_shapes(Node& node, Rewriter& build) {
+  if (renames_constant(node)) return no_match;
   Values folded;
   for (const Value* output : node.outputs()) {
     if (!output || !output->facts.elements || output->uses().empty()) continue;
