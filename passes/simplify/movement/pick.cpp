@@ -93,7 +93,7 @@ Value* Pick::take(Builder& build) const {
   if (is_whole()) return drops_axis ? build.squeeze(source, {axis}) : source;
   if (fits_slice(*this) && (is_run() || build.opset() >= 10)) {
     const int64_t first = *start.constant();
-    if (is_run()) return build.narrow(source, axis, first, first + *count.constant());
+    if (is_run() || count == 0) return build.narrow(source, axis, first, first + *count.constant());
     return build.slice(source, {first}, {first + (*count.constant() - 1) * step + 1}, {axis}, {step});
   }
   const Ints indices = positions().value();
