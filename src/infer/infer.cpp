@@ -76,7 +76,7 @@ std::optional<ShapeConflict> infer_node(const Model& model, Node& node) {
     if (fresh.type.shape && std::ranges::any_of(*fresh.type.shape, is_impossible)) {
       conflict = {&node, cat("it would give the shape ", *fresh.type.shape)};
     }
-    if (conflict) fresh = {{fresh.type.dtype}};
+    if (conflict) fresh = {.type = {fresh.type.dtype}, .disputed = true};
     fresh.disputed = fresh.disputed || inherits_dispute;
     if (node.output(i)) merge(std::move(fresh), in, *node.output(i));
   }

@@ -6,6 +6,7 @@
 
 #include "infer/inference.h"
 #include "io/proto.h"
+#include "onnxcut/infer/operator_version.h"
 
 namespace onnxcut {
 namespace {
@@ -20,14 +21,19 @@ void forget_shapes(onnx::TypeProto& type) {
 // libonnx passes names of dimensions through, so each expression travels as its number in `dims_`.
 class Context final : public onnx::InferenceContext {
  public:
-  explicit Context(Inference& in) : in_(in), outputs_(in.node.outputs().size()) {
+  Context(Inference& in, const onnx::OpSchema& schema) : in_(in), schema_(schema), outputs_(in.node.outputs().size()) {
     for (const Value* input : in.node.inputs())
       inputs_.push_back(input ? to_proto(input->facts.type) : onnx::TypeProto());
   }
 
   const onnx::AttributeProto* getAttribute(const std::string& name) const override {
     const Attribute* attribute = in_.node.attribute(name);
-    if (!attribute) return nullptr;
+    if (!attribute) {
+      // Some inference functions assume another default than their schema states.
+      const auto declared = schema_.attributes().find(name);
+      const bool has_default = declared != schema_.attributes().end() && declared->second.default_value.has_type();
+      return has_default ? &declared->second.default_value : nullptr;
+    }
     const auto [entry, is_new] = attributes_.try_emplace(name);
     return !is_new || entry->second.ParseFromString(serialize_attribute(*attribute)) ? &entry->second : nullptr;
   }
@@ -94,6 +100,7 @@ class Context final : public onnx::InferenceContext {
   }
 
   Inference& in_;
+  const onnx::OpSchema& schema_;
   std::map<std::string, Dim> dims_;
   std::vector<onnx::TypeProto> inputs_, outputs_;
   mutable std::map<std::string, onnx::AttributeProto> attributes_;
@@ -127,7 +134,7 @@ void infer_with_libonnx(Inference& in) {
   const onnx::OpSchema* schema = find_schema(id.type, in.model.opset(id.domain), id.domain);
   if (!schema || !schema->has_type_and_shape_inference_function()) return;
   in.require(is_complete(in.node, *schema), "it lacks an input, an output or an attribute");
-  Context context(in);
+  Context context(in, *schema);
   try {
     schema->GetTypeAndShapeInferenceFunction()(context);
   } catch (const std::exception&) {
@@ -135,10 +142,16 @@ void infer_with_libonnx(Inference& in) {
     throw Inference::Unknown();
   }
   for (size_t i = 0; i < in.node.outputs().size(); ++i) in.result(i) = context.output(i);
+  in.results[0].disputed = in.node.op() == Op::STFT && !in.node.attribute("onesided");
 }
 
 int64_t newest_known_opset() {
   return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(onnx::ONNX_DOMAIN).second;
+}
+
+int64_t operator_version(int64_t opset, Op op) {
+  const onnx::OpSchema* schema = find_schema(std::string(to_string(op)), opset, onnx::ONNX_DOMAIN);
+  return schema ? schema->since_version() : 0;
 }
 
 bool opset_has(int64_t opset, Op op, DType dtype) {

@@ -34,6 +34,12 @@ ValueRange as_stored(ValueRange range, DType dtype) {
   return fits ? ValueRange{std::trunc(range.low), std::trunc(range.high)} : ValueRange{};
 }
 
+ValueRange range_of_type(DType dtype) {
+  if (!is_integer(dtype)) return {};
+  const double count = bit_width(dtype) < 64 ? std::exp2(bit_width(dtype)) : infinity;
+  return is_signed(dtype) ? ValueRange{-count / 2, count / 2 - 1} : ValueRange{0, count - 1};
+}
+
 ValueRange indices_into(const Value* tensor) {
   if (!tensor || !tensor->shape()) return {0, largest_index};
   double high = 0;
@@ -58,10 +64,11 @@ class Analysis {
     if (value->dtype() == DType::Bool) return {0, 1};
     if (value->constant()) return constant_range(*value->constant());
     if (const auto found = known_.find(value); found != known_.end()) return found->second;
-    if (!value->producer() || known_.size() >= most_visited) return {};
-    known_[value] = {};
+    const ValueRange any = range_of_type(value->dtype());
+    if (!value->producer() || known_.size() >= most_visited) return any;
+    known_[value] = any;
     const ValueRange result = derive(*value->producer(), *value);
-    return known_[value] = result;
+    return known_[value] = {std::max(result.low, any.low), std::min(result.high, any.high)};
   }
 
  private:

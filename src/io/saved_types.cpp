@@ -9,7 +9,7 @@ Dim output_dim(const Dim& derived, const Dim* declared, bool disputed) {
   if (!disputed && derived.is_constant()) return derived;
   if (declared && !declared->is_constant() && io::is_writable(*declared)) return *declared;
   if (!disputed && io::is_writable(derived)) return derived;
-  return declared ? *declared : Dim(Symbol{});
+  return declared && !disputed ? *declared : Dim(Symbol{});
 }
 
 }  // namespace

@@ -20,10 +20,22 @@ int64_t saved_ir_version(const Model& model) {
   return fits ? model.ir_version : 4;
 }
 
+/// A branch that is never taken may not fit the shapes that it would get. Checkers refuse the file if they can see
+/// that.
+bool has_unfit_branch(const Model& model) {
+  return std::ranges::any_of(model.graph().all_nodes(), [](const Node* node) {
+    const Value* output = node->output();
+    return node->graph().owner() && output && output->facts.disputed && !output->shape();
+  });
+}
+
 class ModelWriter {
  public:
   ModelWriter(const Model& model, DataFile* data_file)
-      : model_(model), data_file_(data_file), ir_version_(saved_ir_version(model)) {}
+      : model_(model),
+        data_file_(data_file),
+        ir_version_(saved_ir_version(model)),
+        hides_shapes_(has_unfit_branch(model)) {}
 
   Rope write() {
     out_.integer(schema::model::ir_version, ir_version_);
@@ -103,7 +115,10 @@ class ModelWriter {
     }
     for (const Node* node : nodes) {
       for (const Value* value : node->outputs()) {
-        if (value && !scope.is_output(value)) write_info_if_any(schema::graph::value_info, *value, saved_type(*value));
+        if (!value || scope.is_output(value)) continue;
+        Type type = saved_type(*value);
+        if (hides_shapes_) type.shape.reset();
+        write_info_if_any(schema::graph::value_info, *value, type);
       }
     }
     out_.raw(graph.extra);
@@ -177,6 +192,7 @@ class ModelWriter {
   const Model& model_;
   DataFile* data_file_;
   int64_t ir_version_;
+  bool hides_shapes_;
   Encoder out_;
   ValueNames names_;
 };
