@@ -54,7 +54,11 @@ onnxcut_layer(src/rewrite USES infer eval)
 
 onnxcut_layer(passes/fold USES rewrite)
 
-onnxcut_layer(passes/simplify USES fold)
+onnxcut_layer(passes/functions USES rewrite)
+
+onnxcut_layer(passes/opset USES functions LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+
+onnxcut_layer(passes/simplify USES fold functions)
 
 onnxcut_layer(passes/nms USES rewrite)
 
@@ -77,7 +81,7 @@ onnxcut_layer(passes/steps USES
 
   cut edit
 
-  simplify
+  opset simplify
 )
 onnxcut_embed_recipes(onnxcut_steps)
 

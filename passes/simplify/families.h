@@ -19,5 +19,17 @@ Rules batch_rules();
 Rules region_rules();
 
 // Arithmetic, fusion and control flow.
+Rules cast_rules();
+Rules clip_rules();
+Rules arithmetic_rules();
+Rules logic_rules();
+Rules optional_part_rules();
+Rules affine_rules();
+Rules gemm_rules();
+Rules window_rules();
+Rules activation_rules();
+Rules normalization_rules();
+Rules control_flow_rules();
+Rules sequence_rules();
 
 }  // namespace onnxcut

@@ -1,6 +1,7 @@
 #include "simplify/simplify.h"
 
 #include "fold/fold.h"
+#include "functions/inline.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
 #include "simplify/movement/cost.h"
@@ -38,6 +39,19 @@ Rules simplify_rules() {
       for_movable_types(region_rules()),
 
       // Arithmetic, fusion and control flow.
+      inlining_rules(),
+      cast_rules(),
+      clip_rules(),
+      arithmetic_rules(),
+      logic_rules(),
+      optional_part_rules(),
+      affine_rules(),
+      gemm_rules(),
+      window_rules(),
+      activation_rules(),
+      normalization_rules(),
+      control_flow_rules(),
+      sequence_rules(),
   };
   Rules rules;
   for (const Rules& family : families) rules.insert(rules.end(), family.begin(), family.end());

@@ -18,7 +18,7 @@ Steps builtin_steps() {
 
       target_steps(),
 
-      simplifying_steps(),
+      simplifying_steps(), converting_steps(),
 
       {include_step()},
   };

@@ -17,6 +17,8 @@ Steps target_steps();
 
 Steps simplifying_steps();
 
+Steps converting_steps();
+
 /// The files of recipes/, which the build compiles in.
 std::vector<BuiltinRecipe> builtin_recipes();
 

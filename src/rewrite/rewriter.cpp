@@ -8,6 +8,7 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/progress.h"
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/ir/functions.h"
 #include "rewrite/budget.h"
 #include "rewrite/twins.h"
 
@@ -33,6 +34,7 @@ class Driver final : public Rewriter {
       for (bool is_due = enable(rules, stage) || stage == Stage::Fold; is_due;) is_due = sweep();
     }
     model().graph().remove_dead_code();
+    remove_unused_functions(model());
     return report_;
   }
 

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "onnxcut/base/error.h"
+#include "onnxcut/rewrite/builder.h"
+
+namespace onnxcut {
+
+/// Why a node cannot be converted. The driver adds the node and the opset.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What it takes to carry some operators across the opset that changed them. Differences that the schemas show by
+/// themselves (new types, new attributes left at their defaults) need none.
+struct Change {
+  int64_t opset;
+  std::vector<Op> ops;
+  /// Edits or replaces the node, or throws Refusal. The builder spells for the opset that the model is going to.
+  std::function<void(Node& node, Builder& build)> apply;
+};
+
+/// From below each change's opset up to it, oldest first.
+const std::vector<Change>& upgrades();
+/// From each change's opset down below it, newest first.
+const std::vector<Change>& downgrades();
+
+/// Replaces a node by its definition in the model's present opset. Throws Refusal.
+void expand(Node& node, Builder& build);
+
+/// The value of a view that the conversion cannot do without.
+template <class T>
+T need(std::optional<T> known, std::string_view what) {
+  if (!known) throw Refusal(what, " must be known before run time");
+  return std::move(*known);
+}
+
+/// Puts `result` in the place of the node's output. `heir`, which does the node's work, gets its name and metadata.
+void hand_over(Node& node, Node& heir, Value* result);
+
+/// A change that erases an attribute.
+inline auto erasing(std::string_view attribute) {
+  return [attribute](Node& node, Builder& /*build*/) { node.erase_attribute(attribute); };
+}
+
+/// The Reduce operators but ReduceSum, which changed earlier.
+inline const std::vector<Op> later_reductions = {Op::ReduceL1,        Op::ReduceL2,   Op::ReduceLogSum,
+                                                 Op::ReduceLogSumExp, Op::ReduceMax,  Op::ReduceMean,
+                                                 Op::ReduceMin,       Op::ReduceProd, Op::ReduceSumSquare};
+
+}  // namespace onnxcut

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "onnxcut/ir/model.h"
+
+/// What the conversion learns from ONNX's own operator schemas.
+namespace onnxcut {
+
+/// Whether the opset has the operator, and has not deprecated it.
+bool has_operator(int64_t opset, Op op);
+
+/// Erases the attributes that only the opset `from` knows, where they have their default value.
+void erase_new_defaults(Node& node, int64_t from, int64_t to);
+
+/// Why the node is not valid at this opset; empty where it is. Types that are not known pass.
+std::string violation(const Node& node, int64_t opset);
+
+/// A model whose one function is the standard's definition of the node by simpler operators, if there is one.
+std::optional<Model> definition_of(const Node& node, int64_t opset);
+
+}  // namespace onnxcut

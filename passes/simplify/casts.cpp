@@ -1,0 +1,108 @@
+// Rules for Cast and CastLike.
+#include <cmath>
+
+#include "onnxcut/infer/range.h"
+#include "simplify/families.h"
+#include "simplify/operands.h"
+
+namespace onnxcut {
+namespace {
+
+using enum Op;
+
+// Whether the type has every whole number in the range.
+bool holds_integers(DType dtype, const ValueRange& range) {
+  const int digits = dtype == DType::Float64    ? 53
+                     : dtype == DType::Float32  ? 24
+                     : dtype == DType::Float16  ? 11
+                     : dtype == DType::BFloat16 ? 8
+                     : dtype == DType::Bool     ? 1
+                                                : bit_width(dtype) - (is_signed(dtype) ? 1 : 0);
+  const double limit = std::ldexp(1, digits);
+  return range.high < limit && range.low >= (is_float(dtype) || is_signed(dtype) ? -std::min(limit, 0x1p62) : 0);
+}
+
+// Whether every element of x is the same number as a `to`.
+bool is_lossless(const Value* x, DType to) {
+  const DType from = x->dtype();
+  if (!is_plain(from) || !is_plain(to)) return false;
+  if (from == to || from == DType::Bool) return true;
+  const bool is_wider = bit_width(to) > bit_width(from);
+  if (is_float(from)) return is_float(to) && is_wider;
+  if (is_integer(to) && is_wider && (is_signed(to) || !is_signed(from))) return true;
+  return holds_integers(to, range_of(x));
+}
+
+// What a Cast that loses nothing was applied to.
+Value* before_lossless_cast(const Value* value) {
+  const Node* cast = value->producer_if(Cast);
+  return cast && is_lossless(cast->input(0), value->dtype()) ? cast->input(0) : nullptr;
+}
+
+Replacement drop_cast(Node& cast, Rewriter& /*build*/) {
+  Value* x = cast.input(0);
+  return is_plain(x->dtype()) && x->dtype() == cast.output()->dtype() ? x : no_match;
+}
+
+Replacement resolve_cast_like(Node& cast, Rewriter& build) {
+  const DType to = cast.input(1)->dtype();
+  if (to == DType::Undefined) return no_match;
+  Attributes attributes = cast.attributes();
+  attributes.push_back({"to", static_cast<int64_t>(to)});
+  return build.op(Cast, {cast.input(0)}, std::move(attributes));
+}
+
+Replacement merge_casts(Node& outer, Rewriter& build) {
+  Value* x = before_lossless_cast(outer.input(0));
+  const DType to = outer.output()->dtype();
+  if (!x || !is_plain(to)) return no_match;
+  // An integer that does not fit wraps around, and a float that does not fit does something else.
+  const bool changes_kind = is_float(x->dtype()) != is_float(outer.input(0)->dtype());
+  if (changes_kind && is_integer(to) && !is_lossless(x, to)) return no_match;
+  return build.cast(x, to);
+}
+
+Replacement drop_index_cast(Node& node, Rewriter& build) {
+  const size_t index = node.op() == NonZero ? 0 : 1;
+  Value* x = before_lossless_cast(node.input(index));
+  // A Cast to int32 stays: it is there for a runtime that wants one.
+  if (!x || x->dtype() != (node.op() == NonZero ? DType::Bool : DType::Int32)) return no_match;
+  build.set_input(node, index, x);
+  return edited;
+}
+
+Replacement cast_fill(Node& cast, Rewriter& build) {
+  const Node* fill = sole_producer(cast.input(0), {ConstantOfShape});
+  const auto number = fill ? fill_of(cast.input(0)) : std::nullopt;
+  const DType to = cast.output()->dtype();
+  if (!number || !is_plain(to) || to == DType::BFloat16) return no_match;
+  const Tensor element = Tensor::from_doubles(to, {1}, {*number});
+  if (element.doubles()[0] != *number || std::abs(*number) >= largest_exact_integer) return no_match;
+  return build.op(ConstantOfShape, {fill->input(0)}, {{"value", element}});
+}
+
+Replacement drop_rounding(Node& rounding, Rewriter& /*build*/) {
+  Value* x = rounding.input(0);
+  const Node* source = x->producer();
+  if (!source) return no_match;
+  const bool was_integer = source->op() == Cast && is_integer(source->input(0)->dtype());
+  return was_integer || source->is({Ceil, Floor, Round}) ? x : no_match;
+}
+
+}  // namespace
+
+Rules cast_rules() {
+  return {
+      {"drop_cast", "Cast(x, the type of x) = x", {Cast}, drop_cast},
+      {"resolve_cast_like", "CastLike(x, y) = Cast(x, the type of y)", {CastLike}, resolve_cast_like},
+      {"merge_casts", "Cast(Cast(x, a), b) = Cast(x, b), where a holds every value of x", {Cast}, merge_casts},
+      {"drop_index_cast",
+       "Gather(x, Cast(int32 i)) = Gather(x, i); NonZero(Cast(bool b)) = NonZero(b)",
+       {Gather, GatherElements, NonZero},
+       drop_index_cast},
+      {"cast_fill", "Cast(ConstantOfShape(s, c)) = ConstantOfShape(s, Cast(c))", {Cast}, cast_fill},
+      {"drop_rounding", "Floor(x) = Ceil(x) = Round(x) = x, where x is whole", {Ceil, Floor, Round}, drop_rounding},
+  };
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,109 @@
+// Rules that make matrix products out of their parts.
+#include <algorithm>
+
+#include "onnxcut/ops/views.h"
+#include "simplify/families.h"
+#include "simplify/operands.h"
+
+namespace onnxcut {
+namespace {
+
+using enum Op;
+
+// A product of two matrices that a Gemm could compute. ONNX Runtime has no Gemm for integers.
+bool is_matrix_product(const Node& node) {
+  return node.input(0)->rank() == 2 && node.input(1)->rank() == 2 && is_float(node.output()->dtype()) &&
+         node.output()->dtype() != DType::BFloat16 && !is_quantized(node);
+}
+
+Node& gemm_for(const Node& product, const Values& inputs, Attributes attributes, Rewriter& build) {
+  Node& gemm = build.node(Gemm, inputs, std::move(attributes));
+  gemm.name = product.name;
+  gemm.extra = product.extra;
+  return gemm;
+}
+
+Replacement fuse_gemm(Node& root, Rewriter& build) {
+  for (const size_t side : {0, 1}) {
+    const Node* product = sole_producer(root.input(side), {Gemm, MatMul});
+    if (!product || product->input(2) || !is_matrix_product(*product) || is_quantized(root)) continue;
+    if (!keeps_shape_of(root, product->output()) || build.opset() < 7) continue;
+    Attributes attributes = product->attributes();
+    std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "beta"; });
+    return gemm_for(*product, {product->input(0), product->input(1), root.input(1 - side)}, attributes, build).output();
+  }
+  return no_match;
+}
+
+// So that the normalisation can join its weights.
+Replacement gemm_before_norm(Node& norm, Rewriter& build) {
+  Node* product = sole_producer(norm.input(0), {MatMul});
+  if (!product || !is_matrix_product(*product) || !product->input(1)->constant() || build.opset() < 11) return no_match;
+  build.replace(product->output(), gemm_for(*product, product->inputs(), {}, build).output());
+  return edited;
+}
+
+Replacement fuse_gemm_transpose(Node& product, Rewriter& build) {
+  if (!is_matrix_product(product) || (product.op() == MatMul && build.opset() < 11)) return no_match;
+  for (const size_t side : {0, 1}) {
+    const Node* transpose = product.input(side)->producer_if(Transpose);
+    if (!transpose || permutation_of(*transpose) != Ints{1, 0} || is_quantized(*transpose)) continue;
+    Values inputs = product.inputs();
+    inputs[side] = transpose->input(0);
+    const std::string flag = side == 0 ? "transA" : "transB";
+    Attributes attributes = product.attributes();
+    std::erase_if(attributes, [&](const Attribute& attribute) { return attribute.name == flag; });
+    if (product.get_int(flag, 0) == 0) attributes.push_back({flag, int64_t{1}});
+    return gemm_for(product, inputs, attributes, build).output();
+  }
+  return no_match;
+}
+
+bool has_distinct_letters(std::string term) {
+  std::ranges::sort(term);
+  return std::ranges::adjacent_find(term) == term.end() && std::ranges::count(term, '.') == 0;
+}
+
+// "bij,bjk->bik", with any number of batch letters, which the second operand may lack.
+Replacement einsum_to_matmul(Node& einsum, Rewriter& build) {
+  std::string equation = einsum.get_string("equation", "");
+  std::erase(equation, ' ');
+  const size_t comma = equation.find(',');
+  const size_t arrow = equation.find("->");
+  if (einsum.inputs().size() != 2 || arrow == std::string::npos || comma > arrow) return no_match;
+  const std::string left = equation.substr(0, comma);
+  const std::string right = equation.substr(comma + 1, arrow - comma - 1);
+  if (left.size() < 2 || right.size() < 2 || !has_distinct_letters(left + right.back())) return no_match;
+  const std::string batch = left.substr(0, left.size() - 2);
+  const std::string matrix = {left.back(), right.back()};
+  if (!(batch + matrix).ends_with(right)) return no_match;
+  if (equation.substr(arrow + 2) != left.substr(0, left.size() - 1) + right.back()) return no_match;
+  // Einsum broadcasts a summed axis of size 1, and MatMul does not.
+  const auto* a = einsum.input(0)->shape();
+  const auto* b = einsum.input(1)->shape();
+  if (!a || !b || a->size() != left.size() || b->size() != right.size() || a->back() != (*b)[b->size() - 2])
+    return no_match;
+  return is_float(einsum.output()->dtype()) ? build.op(MatMul, einsum.inputs()) : no_match;
+}
+
+}  // namespace
+
+Rules gemm_rules() {
+  constexpr Exactness rounds = Exactness::ChangesRounding;
+  return {
+      {"fuse_gemm", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", {Add}, fuse_gemm, rounds},
+      {"gemm_before_norm",
+       "BatchNormalization(MatMul(x, w)) = BatchNormalization(Gemm(x, w))",
+       {BatchNormalization},
+       gemm_before_norm,
+       rounds},
+      {"fuse_gemm_transpose",
+       "Gemm(Transpose(a), b) = Gemm<transA>(a, b)",
+       {Gemm, MatMul},
+       fuse_gemm_transpose,
+       rounds},
+      {"einsum_to_matmul", "Einsum<bij,bjk->bik>(a, b) = MatMul(a, b)", {Einsum}, einsum_to_matmul, rounds},
+  };
+}
+
+}  // namespace onnxcut

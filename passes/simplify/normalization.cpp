@@ -1,0 +1,145 @@
+// Rules that recognise normalisations written out in simpler operators.
+#include <algorithm>
+
+#include "onnxcut/infer/range.h"
+#include "onnxcut/ops/views.h"
+#include "simplify/families.h"
+#include "simplify/operands.h"
+
+namespace onnxcut {
+namespace {
+
+using enum Op;
+
+// A reduction that keeps its axes.
+struct Reduction {
+  Value* x;
+  Ints axes;
+  bool operator==(const Reduction&) const = default;
+};
+
+std::optional<Reduction> reduction_of(const Value* value, Op op) {
+  const Node* node = value->producer_if(op);
+  const auto axes = node && node->get_int("keepdims", 1) != 0 ? axes_of(*node) : std::nullopt;
+  return axes && !axes->empty() && node->input(0)->rank() ? std::optional(Reduction{node->input(0), *axes})
+                                                          : std::nullopt;
+}
+
+// The x and axes of x - Reduce(x).
+std::optional<Reduction> centring_of(const Value* value, Op op) {
+  const Node* difference = value->producer_if(Sub);
+  auto reduction = difference ? reduction_of(difference->input(1), op) : std::nullopt;
+  return reduction && reduction->x == difference->input(0) ? reduction : std::nullopt;
+}
+
+Value* before_squaring(const Value* square) {
+  const Node* node = square->producer();
+  if (node && node->op() == Mul && node->input(0) == node->input(1)) return node->input(0);
+  const auto power = with_number(node, Pow);
+  return power && power->number == 2 ? power->x : nullptr;
+}
+
+// x / Sqrt(ReduceMean(x²) + epsilon) over the last axes, whose sizes are fixed.
+struct RootMeanSquare {
+  Reduction over;
+  Ints sizes;
+  float epsilon;
+};
+
+std::optional<RootMeanSquare> root_mean_square_of(const Node& quotient) {
+  Value* x = quotient.input(0);
+  const Node* root = sole_producer(quotient.input(1), {Sqrt});
+  const auto sum = root ? with_number(sole_producer(root->input(0), {Add}), Add) : std::nullopt;
+  const auto mean = sum && sum->x->has_one_reader() ? reduction_of(sum->x, ReduceMean) : std::nullopt;
+  if (!mean || before_squaring(mean->x) != x || !x->shape() || !(sum->number > 0)) return std::nullopt;
+  const int64_t first = *x->rank() - std::ssize(mean->axes);
+  const auto sizes = constants({x->shape()->begin() + first, x->shape()->end()});
+  if (mean->axes.front() != first || !sizes || element_count(*sizes) == 0) return std::nullopt;
+  if (x->dtype() != DType::Float32 && x->dtype() != DType::Float16) return std::nullopt;
+  return RootMeanSquare{{x, mean->axes}, *sizes, static_cast<float>(sum->number)};
+}
+
+Value* normalize(Op op, Value* x, const RootMeanSquare& norm, Rewriter& build) {
+  return build.op(op, {x, build.filled(x->dtype(), norm.sizes, 1)},
+                  {{"axis", -std::ssize(norm.sizes)}, {"epsilon", norm.epsilon}});
+}
+
+Replacement fuse_layer_norm(Node& quotient, Rewriter& build) {
+  const auto norm = build.opset() >= 17 ? root_mean_square_of(quotient) : std::nullopt;
+  const auto centring = norm ? centring_of(norm->over.x, ReduceMean) : std::nullopt;
+  return centring && centring->axes == norm->over.axes ? normalize(LayerNormalization, centring->x, *norm, build)
+                                                       : no_match;
+}
+
+Replacement fuse_rms_norm(Node& quotient, Rewriter& build) {
+  const auto norm = build.opset() >= 23 ? root_mean_square_of(quotient) : std::nullopt;
+  return norm ? normalize(RMSNormalization, norm->over.x, *norm, build) : no_match;
+}
+
+// The scale and the bias need not be constants.
+Replacement fuse_norm_operand(Node& root, Rewriter& build) {
+  for (const size_t side : {0, 1}) {
+    const Node* norm = sole_producer(root.input(side), {LayerNormalization, RMSNormalization});
+    Value* operand = root.input(1 - side);
+    if (!norm || norm->outputs().size() > 1 || norm->input(2) || is_quantized(root)) continue;
+    if (!operand->sizes() || operand->facts.type != norm->input(1)->facts.type) continue;
+    if (root.op() == Mul && fill_of(norm->input(1)) == 1)
+      return successor(*norm, {norm->input(0), operand}, build).output();
+    if (root.op() == Add && norm->op() == LayerNormalization) {
+      return successor(*norm, {norm->input(0), norm->input(1), operand}, build).output();
+    }
+  }
+  return no_match;
+}
+
+// Softmax or LogSoftmax of x, where `shifted` is x less its maximum and `sum` adds up Exp(shifted). Without the
+// maximum, Exp overflows where Softmax does not.
+Value* soft_maximum(Op op, const Value* shifted, const Value* sum, Rewriter& build) {
+  const auto maximum = centring_of(shifted, ReduceMax);
+  const auto total = maximum && sum->has_one_reader() ? reduction_of(sum, ReduceSum) : std::nullopt;
+  const Node* exp = total ? total->x->producer_if(Exp) : nullptr;
+  if (!exp || exp->input(0) != shifted || total->axes != maximum->axes || total->axes.size() != 1) return nullptr;
+  const int64_t axis = total->axes.front();
+  if (build.opset() < 13 && axis + 1 != shifted->rank()) return nullptr;
+  return is_float(shifted->dtype()) ? build.op(op, {maximum->x}, {{"axis", axis}}) : nullptr;
+}
+
+Replacement fuse_softmax(Node& quotient, Rewriter& build) {
+  const Node* exp = quotient.input(0)->producer_if(Exp);
+  return exp ? soft_maximum(Softmax, exp->input(0), quotient.input(1), build) : no_match;
+}
+
+// Log(Softmax(x)) is minus infinity where Softmax underflows, and LogSoftmax is not.
+Replacement fuse_log_softmax(Node& root, Rewriter& build) {
+  if (root.op() == Sub) {
+    const Node* log = sole_producer(root.input(1), {Log});
+    return log ? soft_maximum(LogSoftmax, root.input(0), log->input(0), build) : no_match;
+  }
+  const Node* softmax = sole_producer(root.input(0), {Softmax});
+  if (!softmax || root.output()->dtype() == DType::Float16) return no_match;
+  const ValueRange range = range_of(softmax->input(0));
+  return range.high - range.low < 60 ? build.op(LogSoftmax, softmax->inputs(), softmax->attributes()) : no_match;
+}
+
+}  // namespace
+
+Rules normalization_rules() {
+  constexpr Exactness rounds = Exactness::ChangesRounding;
+  return {
+      {"fuse_layer_norm", "(x - mean) / Sqrt(variance + e) = LayerNormalization(x)", {Div}, fuse_layer_norm, rounds},
+      {"fuse_rms_norm", "x / Sqrt(ReduceMean(x²) + e) = RMSNormalization(x)", {Div}, fuse_rms_norm, rounds},
+      {"fuse_norm_operand",
+       "LayerNormalization(x, 1) * s + b = LayerNormalization(x, s, b)",
+       {Add, Mul},
+       fuse_norm_operand,
+       rounds},
+      {"fuse_softmax", "Exp(x - max) / ReduceSum(Exp(x - max)) = Softmax(x)", {Div}, fuse_softmax, rounds},
+      {"fuse_log_softmax",
+       "x - max - Log(ReduceSum(Exp(x - max))) = LogSoftmax(x); Log(Softmax(x)) too, if it cannot underflow",
+       {Log, Sub},
+       fuse_log_softmax,
+       rounds},
+  };
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "onnxcut/rewrite/rewriter.h"
+
+/// What the arithmetic and fusion rules ask of their operands.
+namespace onnxcut {
+
+/// Integers up to this size pass through a double unchanged.
+inline constexpr double largest_exact_integer = 0x1p53;
+
+/// The producer, where it is one of these operators and nothing else reads the value.
+Node* sole_producer(const Value* value, std::initializer_list<Op> ops);
+
+/// Whether an elementwise node's output has the shape of `x`, which is not widened by broadcasting.
+bool keeps_shape_of(const Node& node, const Value* x);
+
+/// The number that every element is: of a constant, or of what ConstantOfShape or Expand make of one.
+std::optional<double> fill_of(const Value* value);
+
+/// x op number, or number op x where the operator commutes. The number does not widen x.
+struct WithNumber {
+  Value* x;
+  double number;
+};
+std::optional<WithNumber> with_number(const Node* node, Op op);
+
+/// Whether a constant in the model is this real number, to the precision of its type.
+bool is_about(double constant, double wanted, DType dtype);
+
+/// Whether -0 in the place of 0 could change a later result by more than the sign of a zero, as 1/x does.
+bool sign_of_zero_matters(const Value* value);
+
+/// Whether it is soon rounded to a whole number or compared, so that an error in its last bit could become a large one.
+bool feeds_a_step(const Value* value);
+
+/// Whether a DequantizeLinear feeds the node. Runtimes match such nodes as they stand.
+bool is_quantized(const Node& node);
+
+/// A copy of a node that absorbs a neighbour: it has other inputs, and the same name and metadata.
+Node& successor(const Node& node, const Values& inputs, Rewriter& build);
+
+}  // namespace onnxcut

@@ -1,0 +1,81 @@
+// Rules for the padding of convolutions and pools.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "onnxcut/ops/pooling.h"
+#include "simplify/families.h"
+#include "simplify/operands.h"
+
+namespace onnxcut {
+namespace {
+
+using enum Op;
+
+bool counts_padding(const Node& node) { return node.get_int("count_include_pad", 0) != 0; }
+
+// Whether the node would treat more padding of its own like elements of this value.
+bool pads_with(const Node& node, const Window& window, double fill, int64_t opset) {
+  if (node.op() == Conv) return fill == 0;
+  if (node.get_int("ceil_mode", 0) != 0 || std::ranges::max(window.dilations) > 1) return false;
+  if (node.op() == MaxPool) return node.outputs().size() == 1 && fill == -std::numeric_limits<double>::infinity();
+  return fill == 0 && opset >= 7 && (counts_padding(node) || std::ranges::max(window.pads) == 0);
+}
+
+Replacement fuse_pad(Node& node, Rewriter& build) {
+  const Node* pad = node.input(0)->producer_if(Pad);
+  const auto padding = pad ? padding_of(*pad) : std::nullopt;
+  auto window = padding ? explicit_window_of(node) : std::nullopt;
+  if (!window || padding->mode != "constant" || !padding->fill || is_quantized(*pad)) return no_match;
+  if (!pads_with(node, *window, *padding->fill, build.opset())) return no_match;
+  const size_t rank = window->kernel.size();
+  for (const size_t end : {0, 1}) {
+    const auto sizes = constants(end == 0 ? padding->before : padding->after);
+    if (!sizes || sizes->size() != rank + 2 || (*sizes)[0] != 0 || (*sizes)[1] != 0) return no_match;
+    if (std::ranges::min(*sizes) < 0 || std::ranges::max(*sizes) > std::numeric_limits<int32_t>::max()) return no_match;
+    for (size_t i = 0; i < rank; ++i) window->pads[end * rank + i] += (*sizes)[i + 2];
+  }
+  if (node.op() != Conv && !fits_pool(*window)) return no_match;
+  node.erase_attribute("auto_pad");
+  node.set_attribute({"pads", window->pads});
+  if (node.op() == AveragePool) node.set_attribute({"count_include_pad", int64_t{1}});
+  build.set_input(node, 0, pad->input(0));
+  return edited;
+}
+
+Replacement spell_out_ceil_mode(Node& pool, Rewriter& build) {
+  auto attributes = without_dropped_window(pool);
+  if (!attributes) return no_match;
+  Node& plain = build.node(pool.op(), pool.inputs(), std::move(*attributes), pool.outputs().size());
+  plain.name = pool.name;
+  plain.extra = pool.extra;
+  return plain.outputs();
+}
+
+Replacement drop_unit_pool(Node& pool, Rewriter& /*build*/) {
+  const auto window = window_of(pool);
+  if (!window || std::ranges::max(window->kernel) > 1 || std::ranges::max(window->strides) > 1) return no_match;
+  return window->pads == Ints(window->pads.size(), 0) && !is_quantized(pool) ? pool.input(0) : no_match;
+}
+
+}  // namespace
+
+Rules window_rules() {
+  return {
+      {"fuse_pad",
+       "Conv(Pad(x)) = Conv<pads>(x); pools likewise, where that is exact",
+       {AveragePool, Conv, MaxPool},
+       fuse_pad},
+      {"spell_out_ceil_mode",
+       "Pool<ceil_mode>(x) = Pool<pads>(x), where ceil_mode drops a window",
+       {AveragePool, LpPool, MaxPool},
+       spell_out_ceil_mode},
+      {"drop_unit_pool",
+       "AveragePool<kernel 1, stride 1>(x) = x",
+       {AveragePool},
+       drop_unit_pool,
+       Exactness::ChangesRounding},
+  };
+}
+
+}  // namespace onnxcut
