@@ -17,3 +17,9 @@ if(ONNXCUT_FUZZERS)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
 endif()
+
+# ONNX's own test models, which its Python package installs beside the library.
+file(GLOB backend_data ${ONNX_DIR}/../../python3*/site-packages/onnx/backend/test/data)
+list(POP_BACK backend_data newest_backend_data)
+set_source_files_properties(unit/proofs/backend_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS "ONNX_BACKEND_DATA=\"${newest_backend_data}\"")
