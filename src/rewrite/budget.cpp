@@ -6,11 +6,16 @@
 namespace onnxcut {
 namespace {
 
-// Only the weights of layers count. Folding hardly changes those, so a second run gets no larger a budget.
+// A node takes about as much room as this, so such growth is free.
+constexpr int64_t negligible = 256;
+
+bool is_layer(const Node& node) { return node.is({Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul}); }
+
+// Only the weights of layers count, since folding hardly changes those.
 uint64_t weight_bytes(const Model& model) {
   uint64_t total = 0;
   for (const Node* node : model.graph().all_nodes()) {
-    const Value* weight = node->is({Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul}) ? node->input(1) : nullptr;
+    const Value* weight = is_layer(*node) ? node->input(1) : nullptr;
     while (weight && weight->producer() &&
            weight->producer()->is({Op::DequantizeLinear, Op::Identity, Op::Transpose})) {
       weight = weight->producer()->input(0);
@@ -20,15 +25,29 @@ uint64_t weight_bytes(const Model& model) {
   return total;
 }
 
+// The constants that an earlier run may have spent its budget on: none is larger than `most`, or a layer's own.
+int64_t table_bytes(const Model& model, int64_t most) {
+  const auto is_parameter = [](const Use& use) {
+    return is_layer(*use.node) || use.node->is({Op::DequantizeLinear, Op::BatchNormalization, Op::LayerNormalization});
+  };
+  int64_t total = 0;
+  for (const Graph* graph : model.graph().all_graphs()) {
+    for (const Value* value : graph->initializers()) {
+      if (!value->constant() || std::ranges::all_of(value->uses(), is_parameter)) continue;
+      const auto bytes = static_cast<int64_t>(value->constant()->byte_size());
+      if (bytes > negligible && bytes <= most) total += bytes;
+    }
+  }
+  return total;
+}
+
 }  // namespace
 
 SizeBudget::SizeBudget(const Model& model)
     : each_(static_cast<int64_t>(std::clamp<uint64_t>(std::bit_floor(weight_bytes(model)) / 8, 16 << 10, 16 << 20))),
-      left_(3 * each_) {}
+      left_(3 * each_ - table_bytes(model, 3 * each_)) {}
 
 bool SizeBudget::spend(int64_t bytes) {
-  // A node takes about as much room as this, so such growth is free.
-  constexpr int64_t negligible = 256;
   if (bytes > negligible && (bytes > each_ || bytes > left_)) return false;
   if (bytes > negligible || bytes < 0) left_ = std::min(left_ - bytes, 3 * each_);
   return true;

@@ -5,6 +5,7 @@
 namespace onnxcut {
 
 /// How much larger rewriting may make a file: a little in any case, and more where the weights are large anyway.
+/// It follows from the model alone, so a second run gets only what the first one left.
 class SizeBudget {
  public:
   explicit SizeBudget(const Model& model);

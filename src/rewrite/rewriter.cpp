@@ -129,6 +129,7 @@ class Driver final : public Rewriter {
     if (most_rewrites_ == SIZE_MAX) most_rewrites_ = 64 * nodes.size() + (1 << 18);
     has_changed_ = false;
     report_.over_budget = 0;
+    budget_ = SizeBudget(model());
     for (size_t i = 0; i < nodes.size(); ++i) {
       report_progress("rewriting", i, nodes.size());
       for (touched_ = {nodes[i]}; !touched_.empty();) {
