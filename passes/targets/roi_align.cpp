@@ -14,8 +14,9 @@ constexpr int64_t most_elements = int64_t{32} << 20;
 
 /// The boxes along one axis of the feature map, in cells.
 struct Axis {
-  Value* start;  ///< [boxes, 1]
-  Value* bin;    ///< [boxes, 1]: the length of one bin.
+  Value* start;   ///< [boxes, 1]
+  Value* length;  ///< [boxes, 1]
+  Value* bin;     ///< [boxes, 1]: the length of one bin.
   int64_t bins;
   int64_t cells;
 };
@@ -29,7 +30,7 @@ Axis axis_of_boxes(Builder& build, const Node& node, bool vertical) {
   Value* start = columns(build, boxes, first, first + 1);
   Value* length = build.op(Op::Sub, {columns(build, boxes, first + 2, first + 3), start});
   if (!half_pixel) length = build.with(Op::Max, length, 1);
-  return {start, build.with(Op::Div, length, static_cast<double>(bins)), bins,
+  return {start, length, build.with(Op::Div, length, static_cast<double>(bins)), bins,
           size_of(node.input(0), vertical ? 2 : 3)};
 }
 
@@ -95,10 +96,13 @@ Value* by_gathers(Builder& build, const Node& node, Value* features, int64_t sam
 Value* clamped(Builder& build, Value* x, Value* most) { return build.op(Op::Min, {build.op(Op::Relu, {x}), most}); }
 
 /// [boxes * bins, cells]: how much of each bin's weight falls on the cells up to each one. There are
-/// ceil(length) samples in a bin, evenly spaced and so more than half a cell apart. Those before a cell count in
+/// ceil(bin) samples in a bin, evenly spaced and so more than half a cell apart. Those before a cell count in
 /// full, and at most two more in part, so no sample need be listed.
 Value* adaptive_running_weights(Builder& build, const Axis& axis) {
-  Value* samples = build.op(Op::Ceil, {build.op(Op::Relu, {axis.bin})});
+  // That is ceil(bin), even where a converter multiplies by a rounded 1 / bins and the bin is a whole number.
+  Value* whole_length = build.op(Op::Ceil, {build.op(Op::Relu, {axis.length})});
+  Value* just_under = build.with(Op::Sub, whole_length, 0.5);
+  Value* samples = build.op(Op::Ceil, {build.with(Op::Div, just_under, static_cast<double>(axis.bins))});
   Value* divisor = build.with(Op::Max, samples, 1);
   Value* step = build.op(Op::Div, {build.with(Op::Max, axis.bin, 1e-7), divisor});
   Value* first = build.op(Op::Add, {bin_starts(build, axis), build.with(Op::Mul, step, 0.5)});

@@ -39,18 +39,18 @@ def top_k(shape: tuple[int, ...], k: int, axis: int = -1, largest: int = 1) -> C
 def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool = False) -> Case:
     """Boxes that are empty, tiny, long, and partly or wholly outside."""
     second = 'small = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x) y = Pad<mode="edge">(small, pads)'
-    model = parse(f"""g (float[1,3,20,26] x, float[80,4] boxes, int64[80] maps) => (float[80,60] flat)
+    model = parse(f"""g (float[1,3,20,26] x, float[80,4] boxes, int64[80] maps) => (float[80,84] flat)
         <int64[8] pads = {{0, 0, 9, 11, 0, 0, 1, 2}}> {{
         {second if pyramid else "y = Neg(x)"}
         both = Concat<axis=0>(x, y)
         pooled = RoiAlign<coordinate_transformation_mode="{coordinates}", sampling_ratio={samples}, mode="{mode}",
-                          output_height=4, output_width=5, spatial_scale=0.5>(both, boxes, maps)
+                          output_height=4, output_width=7, spatial_scale=0.5>(both, boxes, maps)
         flat = Flatten(pooled)
     }}""")
     rng = np.random.default_rng(samples)
     start, size = rng.uniform(-10, 50, (80, 2)), rng.uniform(0, 8, (80, 2)) ** 2
-    if samples < 5:  # or rounding decides whether a sample that lies on the border counts
-        start[:20], size[:20] = start[:20].round(), size[:20].round()
+    # Bins of a whole length, but no sample on the border, where rounding decides whether it counts.
+    start[:30], size[:30] = start[:30].round() + 1 / 64, (size[:30] / (14, 8)).round() * (14, 8)
     size[:4], size[4:6, 0], size[6], start[7] = 0, 0, -3, -1000
     boxes = np.hstack([start, start + size]).astype(np.float32)
     return model, {"x": rng.random((1, 3, 20, 26), np.float32), "boxes": boxes, "maps": rng.integers(0, 2, 80)}
