@@ -91,7 +91,7 @@ onnxcut_layer(src/job USES verify edit)
 set_source_files_properties(src/job/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONNXCUT_VERSION=\"${PROJECT_VERSION}\";ONNXCUT_ONNX_VERSION=\"${ONNX_VERSION}\"")
 
-onnxcut_layer(src/inspect USES job fold)
+onnxcut_layer(src/inspect USES job fold targets)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})

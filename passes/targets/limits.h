@@ -41,7 +41,7 @@ struct Limit {
   std::string reason;
   /// Null means every such node.
   std::function<bool(const Node& node, const Lowering& lowering)> applies;
-  /// Null where there is no cure. It is called only where the inputs have static shapes.
+  /// Null where there is no cure. One for named operators is called only where the inputs have static shapes.
   std::function<Replacement(Node& node, Rewriter& build, const Lowering& lowering)> lower;
   /// Whether --static, which runs first, deals with it.
   bool goes_with_static = false;

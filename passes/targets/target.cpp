@@ -63,7 +63,8 @@ Rules lowering_rules(const Model& model, std::string_view target, const TargetOp
   for (const Limit& limit : limits_of(target)) {
     if (!limit.lower) continue;
     const auto apply = [limit, lowering](Node& node, Rewriter& build) {
-      return has_static_inputs(node) && breaks(node, limit, *lowering) ? limit.lower(node, build, *lowering) : no_match;
+      const bool can_lower = limit.operators.empty() || has_static_inputs(node);
+      return can_lower && breaks(node, limit, *lowering) ? limit.lower(node, build, *lowering) : no_match;
     };
     // NMS and RoiAlign go first, while what surrounds them can still be recognised.
     const bool leads =

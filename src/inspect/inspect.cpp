@@ -4,6 +4,7 @@
 
 #include "inspect/analysis.h"
 #include "job/summary.h"
+#include "targets/target.h"
 #include "verify/probe.h"
 
 namespace onnxcut {
@@ -128,6 +129,15 @@ void propose_cut(const Model& original, const Analysis& analysis, const Values& 
   result.cut_command = command;
 }
 
+Obstacles obstacles_of(const Model& model, const std::string& target) {
+  Obstacles result{target};
+  for (const Obstacle& obstacle : find_obstacles(model, target)) {
+    Obstacles::Item& item = result.items.emplace_back(Obstacles::Item{obstacle.reason, {}, obstacle.is_lowered});
+    for (const Node* node : obstacle.nodes) item.nodes.push_back(inspection::label_of(*node));
+  }
+  return result;
+}
+
 }  // namespace
 
 Inspection inspect(const Model& model, const InspectOptions& options) {
@@ -156,6 +166,7 @@ Inspection inspect(const Model& model, const InspectOptions& options) {
   const Values frontier = inspection::static_frontier(analysis);
   propose_cut(model, analysis, frontier, result);
   if (options.find) result.matches = inspection::find_matches(model, analysis, *options.find);
+  if (options.target) result.obstacles = obstacles_of(analysis.model, *options.target);
   if (options.draws) result.drawing = inspection::draw(analysis, frontier);
   return result;
 }

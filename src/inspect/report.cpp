@@ -130,6 +130,16 @@ Datum datum_of(const Matches& matches) {
   return Map{{"tensors", tensors}, {"nodes", nodes}};
 }
 
+Datum datum_of(const Obstacles& obstacles) {
+  Datum::List items;
+  for (const Obstacles::Item& item : obstacles.items) {
+    Datum::List nodes;
+    for (const NodeLabel& node : item.nodes) nodes.push_back(datum_of(node));
+    items.emplace_back(Map{{"reason", item.reason}, {"lowered", item.is_lowered}, {"nodes", nodes}});
+  }
+  return items;
+}
+
 }  // namespace
 
 std::string to_text(const Inspection& inspection, Style style, bool detailed) {
@@ -180,6 +190,24 @@ std::string to_text(const Matches& matches, Style style) {
              " match\n");
 }
 
+std::string to_text(const Obstacles& obstacles, Style style, bool detailed) {
+  if (obstacles.items.empty()) return cat("Nothing known stands in the way of ", obstacles.target, ".\n");
+  std::string text;
+  for (const bool is_lowered : {true, false}) {
+    std::string list;
+    for (const Obstacles::Item& item : obstacles.items) {
+      if (item.is_lowered != is_lowered) continue;
+      list += cat("  ", item.reason, '\n');
+      const size_t shown = detailed ? item.nodes.size() : 1;
+      for (size_t i = 0; i < shown; ++i) list += cat(i == 0 ? "" : "\n", "    ", style.faint(text_of(item.nodes[i])));
+      list += shown < item.nodes.size() ? style.faint(cat(" and ", item.nodes.size() - shown, " more")) + '\n' : "\n";
+    }
+    const std::string title = cat("--target ", obstacles.target, is_lowered ? " deals with" : " has no cure for");
+    if (!list.empty()) text += cat(text.empty() ? "" : "\n", style.bold(title), '\n', list);
+  }
+  return text;
+}
+
 Datum to_datum(const Inspection& inspection) {
   constexpr std::array causes{"input", "data", "unknown"};
   constexpr std::array kinds{"score_threshold", "size_threshold",  "threshold",
@@ -217,6 +245,7 @@ Datum to_datum(const Inspection& inspection) {
                                                         : Datum(Map{{"tensors", ports_datum(inspection.cut)},
                                                                     {"command", inspection.cut_command}})},
                          {"matches", inspection.matches ? datum_of(*inspection.matches) : Datum()},
+                         {"obstacles", inspection.obstacles ? datum_of(*inspection.obstacles) : Datum()},
                          {"recipe", inspection.recipe}});
   return all;
 }

@@ -184,3 +184,23 @@ def test_tensorrt_says_when_it_drops_candidates(onnxcut):
     alike = {"boxes": np.tile(np.array([0, 0, 1, 1], np.float32), (6000, 1)), "scores": np.ones((1, 6000), np.float32)}
     assert run(result, alike)["overflow"].item()
     assert "max_proposals" in onnxcut.refuses(nms(0.5, 6000, 3000)[0], "--target", "tensorrt", status=1)
+
+
+def test_inspect_lists_what_stands_in_the_way(onnxcut):
+    source = ROOT / "examples/d2_mask_rcnn.onnx"
+    before = onnxcut("inspect", source, "--target", "tflite", "--json").json["obstacles"]
+    assert {"NonZero", "If", "NonMaxSuppression", "RoiAlign"} <= {
+        n["op_type"] for item in before for n in item["nodes"]
+    }
+    assert all(item["lowered"] for item in before)
+    onnxcut.apply(source, "--target", "tflite", "--no-verify")
+    assert "Nothing known stands in the way" in onnxcut("inspect", "result.onnx", "--target", "tflite").stdout
+    assert "no NMS" in onnxcut("inspect", "result.onnx", "--target", "npu").stdout
+    assert "tflite" in onnxcut("inspect", source, "--target", "tflight", status=2).stderr
+
+
+def test_what_has_no_cure_is_named(onnxcut):
+    path = onnxcut.save("g (double[2] x) => (double[2] y) { y = Neg(x) }")
+    assert "has no cure for\n  TensorRT has no float64" in onnxcut("inspect", path, "--target", "tensorrt").stdout
+    onnxcut.apply(path, "--target", "tensorrt")
+    assert "Left as it is" in onnxcut.last.stdout

@@ -47,6 +47,17 @@ struct Matches {
   std::vector<FoundNode> nodes;
 };
 
+/// What in a model a converter or runtime refuses or gets wrong.
+struct Obstacles {
+  struct Item {
+    std::string reason;
+    std::vector<NodeLabel> nodes;
+    bool is_lowered = false;  ///< Whether --target deals with it.
+  };
+  std::string target;
+  std::vector<Item> items;
+};
+
 struct Inspection {
   ModelSummary summary;
   int64_t ir_version = 0;
@@ -63,6 +74,7 @@ struct Inspection {
   std::vector<Setting> settings;
 
   std::optional<Matches> matches;
+  std::optional<Obstacles> obstacles;
   std::string drawing;  ///< In Graphviz's DOT language.
   Datum recipe;         ///< See `suggest_recipe`.
 };
@@ -70,9 +82,10 @@ struct Inspection {
 struct InspectOptions {
   std::optional<std::string> find;  ///< A regular expression, in RE2's syntax.
   bool draws = false;
+  std::optional<std::string> target;
 };
 
-/// Throws InputError for a bad pattern.
+/// Throws InputError for a bad pattern or an unknown target.
 Inspection inspect(const Model& model, const InspectOptions& options = {});
 
 /// A recipe that makes the model as static as it can be. It has been tried on the model, and runs.
@@ -85,6 +98,7 @@ void save_drawing(const Model& model, const Inspection& inspection, const std::s
 /// Without `detailed`, long lists are shortened.
 std::string to_text(const Inspection& inspection, Style style = {}, bool detailed = false);
 std::string to_text(const Matches& matches, Style style = {});
+std::string to_text(const Obstacles& obstacles, Style style = {}, bool detailed = false);
 Datum to_datum(const Inspection& inspection);
 
 }  // namespace onnxcut
