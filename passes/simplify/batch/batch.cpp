@@ -19,6 +19,9 @@ namespace {
 /// About as many elements are copied in the time that a runtime spends on starting a few nodes.
 constexpr double work_of_a_node = 1 << 14;
 
+/// New constants of this size are a fair price for a node, whatever is left of the size budget.
+constexpr int64_t bytes_for_a_node = 1024;
+
 /// Neighbouring parts of a Concat that the same operator made.
 struct Run {
   Values parts;
@@ -230,7 +233,8 @@ Replacement batch_chains(Node& node, Rewriter& build, bool functions) {
     if (choose({*root}, bundles).merit >= together) roots.resize(1, *root);
   }
   const Verdict verdict = choose(roots, bundles);
-  if (verdict.merit <= 0 || verdict.has_function != functions || !build.may_grow(verdict.growth)) return no_match;
+  const int64_t excess = std::max<int64_t>(0, verdict.growth - verdict.nodes_saved * bytes_for_a_node);
+  if (verdict.merit <= 0 || verdict.has_function != functions || !build.may_grow(excess)) return no_match;
   apply(roots, verdict, bundles, build);
   return edited;
 }

@@ -116,6 +116,38 @@ Replacement pick_from_concat(Node& node, Rewriter& build) {
   });
 }
 
+Replacement take_concat_apart(Node& node, Rewriter& build) {
+  const auto takes_apart = [](const Node& reader) {
+    return reader.is({Op::Slice, Op::Split, Op::Shape}) || (reader.op() == Op::Gather && pick_of(reader.output()));
+  };
+  return node.input(0)->producer_if(Op::Concat) && all_readers(node.input(0), takes_apart)
+             ? pick_from_concat(node, build)
+             : no_match;
+}
+
+/// Ties go to the lower index, so the first few of a sorted result are the best few.
+Replacement slice_of_top_k(Node& top_k, Rewriter& build) {
+  const auto axis = axis_of(top_k, -1);
+  if (!axis || top_k.get_int("sorted", 1) == 0 || !top_k.input(1)) return no_match;
+  std::optional<int64_t> count;
+  Values slices;
+  for (const Value* output : top_k.outputs()) {
+    for (const Use& use : output->uses()) {
+      const auto pick = use.node->op() == Op::Slice && use.index == 0 ? pick_of(use.node->output()) : std::nullopt;
+      if (!pick || pick->axis != *axis || !pick->is_run() || pick->start != 0 || !(pick->count.constant() > 0) ||
+          (count && count != pick->count.constant())) {
+        return no_match;
+      }
+      count = pick->count.constant();
+      slices.push_back(use.node->output());
+    }
+  }
+  if (!count) return no_match;
+  const Node& fewer = build.copy(top_k, {top_k.input(0), build.ints({*count})});
+  for (Value* slice : slices) build.replace(slice, fewer.output(slice->producer()->input(0)->index()));
+  return edited;
+}
+
 Replacement slice_of_pad(Node& slice, Rewriter& /*build*/) {
   const Node* pad = slice.input(0)->producer_if(Op::Pad);
   if (!pad || !pad->input(0)->shape() || pad->input(0)->facts.type != slice.output()->facts.type) return no_match;
@@ -211,7 +243,16 @@ Rules slice_rules() {
       {"pick_from_concat",
        "Concat(a, b)[positions in b] = b[positions], for Slice, Split and Gather",
        {Op::Slice, Op::Split, Op::Gather},
-       pick_from_concat},
+       take_concat_apart},
+      // Late, since another reader of a part would keep its chain from being batched.
+      {"pick_from_shared_concat",
+       "Concat(a, b)[positions in b] = b[positions], where the whole is read too",
+       {Op::Slice, Op::Split, Op::Gather},
+       pick_from_concat,
+       Exactness::BitExact,
+       Stage::Late},
+      // Where NaN ends up is not defined, and depends on K in practice.
+      {"slice_of_top_k", "TopK(x, n)[0:k] = TopK(x, k)", {Op::TopK}, slice_of_top_k, Exactness::ChangesRounding},
       {"slice_of_pad", "Pad(x)[the place of x] = x", {Op::Slice}, slice_of_pad},
       {"split_to_slice", "Split(x)[k] = Slice(x), where no other part is read", {Op::Split}, split_to_slice},
       {"slices_to_split",
