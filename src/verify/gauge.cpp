@@ -207,7 +207,7 @@ std::string explain(const Errors& errors) {
   if (errors.non_finite > 0) {
     return cat(errors.non_finite, " of ", errors.elements, " elements are NaN or infinite on one side only");
   }
-  const std::string size = cat("off by up to ", brief(errors.max_absolute), " on values up to ", brief(errors.largest));
+  std::string size = cat("off by up to ", brief(errors.max_absolute), " on values up to ", brief(errors.largest));
   if (errors.differing == 0) return size;
   const double squared_error = errors.expected_squares + errors.actual_squares - 2 * errors.products;
   const double relative = std::sqrt(std::max(squared_error, 0.0) / errors.expected_squares);

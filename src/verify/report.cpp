@@ -50,7 +50,7 @@ std::string to_string(Verdict verdict) {
 }
 
 std::string to_string(const InterfaceChange& change) {
-  const std::string subject = cat(change.is_input ? "input " : "output ", quote(change.name));
+  std::string subject = cat(change.is_input ? "input " : "output ", quote(change.name));
   const std::string before = printable(change.before), after = printable(change.after);
   switch (change.kind) {
     case Kind::Added: return cat(subject, " is new: ", after);

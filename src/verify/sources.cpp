@@ -61,7 +61,7 @@ SourceFile parse_source(const std::string& source, const std::vector<std::string
       return SourceFile{std::move(name), path};
     return SourceFile{std::move(name), path.substr(0, at), path.substr(at + 1)};
   };
-  const SourceFile whole = with_scaling("", source);
+  SourceFile whole = with_scaling("", source);
   const size_t first = source.find('=');
   if (exists(whole.path) || first == std::string::npos) return whole;
   size_t split = first;
