@@ -169,6 +169,7 @@ class Matcher {
 
   /// How unlike two rows are: the sum over the narrow fields of a share from 0 to 1.
   double distance(RowPair rows, const Field* ignored = nullptr) const {
+    constexpr double other_label = 0.05;
     double total = 0;
     for (const Field& field : fields_) {
       double error = 0, size = 0;
@@ -176,7 +177,7 @@ class Matcher {
         error += std::abs(field.expected(rows.first, i) - field.actual(rows.second, i));
         size += std::abs(field.expected(rows.first, i));
       }
-      if (error != 0) total += error < size ? error / size : 1;
+      if (error != 0) total += field.gauge.expected.is_exact() ? other_label : error < size ? error / size : 1;
     }
     return total;
   }
@@ -203,17 +204,25 @@ class Matcher {
     return true;
   }
 
+  bool shares_a_field(RowPair rows) const {
+    return std::ranges::any_of(fields_, [rows](const Field& field) {
+      return field.width <= narrow && !field.gauge.expected.is_exact() && field.agrees(rows);
+    });
+  }
+
   /// Pairs rows that have no twin with the most similar ones, to tell which outputs are at fault.
   size_t measure_similar() {
     std::vector<size_t> free = extra_;
     free.resize(std::min(free.size(), most_strays));
     size_t similar = 0;
     for (size_t i = 0; i < std::min(missing_.size(), most_strays) && !free.empty(); ++i) {
-      const auto nearest =
-          std::ranges::min_element(free, {}, [&](size_t other) { return distance({missing_[i], other}); });
+      const auto unlikeness = [&](size_t other) {
+        return distance({missing_[i], other}) + (shares_a_field({missing_[i], other}) ? 0 : 1);
+      };
+      const auto nearest = std::ranges::min_element(free, {}, unlikeness);
       const RowPair rows{missing_[i], *nearest};
-      const auto is_shared = [&](const Field& field) { return !field.gauge.expected.is_exact() && field.agrees(rows); };
-      if (distance(rows) > 0.1 && std::ranges::none_of(fields_, is_shared)) continue;
+
+      if (distance(rows) > 0.1 && !shares_a_field(rows)) continue;
       measure(rows);
       free.erase(nearest);
       ++similar;

@@ -98,8 +98,9 @@ Field background(const HeadProfile& head, double level, Random& random) {
 /// Lifts one class to `level` above the background, and the others nearly so.
 Tensor class_offsets(const HeadProfile& head, const Aim& aim, Random& random) {
   const auto classes = std::ssize(head.means);
-  const auto usual = std::ranges::max_element(head.means) - head.means.begin();
-  const int64_t favourite = classes > 1 ? (usual + random.between(1, classes - 1)) % classes : 0;
+  // The background class is the first or the last.
+  const int64_t usual = head.means.front() > head.means.back() ? 0 : classes - 1;
+  const int64_t favourite = (usual + random.between(head.feeds_softmax && classes > 1 ? 1 : 0, classes - 1)) % classes;
   std::vector<double> offsets;
   for (int64_t c = 0; c < classes; ++c) {
     const double lag = c == favourite ? 0 : random.uniform(0, 2) + (aim.clustered ? 3 : 0);
