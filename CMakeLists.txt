@@ -66,7 +66,7 @@ onnxcut_layer(passes/targets USES nms)
 
 onnxcut_layer(passes/cut USES infer flow)
 
-onnxcut_layer(passes/static USES cut fold nms)
+onnxcut_layer(passes/static USES cut fold nms opset)
 
 onnxcut_layer(passes/edit USES rewrite cut)
 

@@ -5,6 +5,7 @@
 #include "fold/fold.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
+#include "opset/opset.h"
 #include "static/outputs.h"
 #include "static/pyramid.h"
 #include "static/refusal.h"
@@ -29,7 +30,8 @@ StaticReport make_static(Model& model, const StaticOptions& options, const Tidy&
   Model original = model.clone();
   tidy.simplify();
   if (!first_obstacle(model)) return {};
-  if (model.opset() < oldest_opset) tidy.raise_opset(oldest_opset);
+  const bool is_too_old = model.opset() < oldest_opset;
+  if (is_too_old) convert_opset(model, oldest_opset);
   // Rewriting keeps what it once knew of a size; padding needs every size in terms of the nodes that are there now.
   infer_shapes(model);
   Padder padder(model, options);
@@ -41,6 +43,7 @@ StaticReport make_static(Model& model, const StaticOptions& options, const Tidy&
     refuse(original, *failure.node, failure.what());
   }
   report.changed = true;
+  if (is_too_old) report.notes.push_back(cat("The opset is ", oldest_opset, " now, the oldest that can pad rows."));
   Rules rules = folding_rules();
   rules.push_back(merge_pyramid_levels());
   tidy.rewrite(rules);

@@ -27,7 +27,6 @@ struct StaticReport {
 struct Tidy {
   std::function<void()> simplify;
   std::function<void(const Rules&)> rewrite;
-  std::function<void(int64_t)> raise_opset;
 };
 
 /// Replaces every data-dependent shape by a fixed capacity and a count; the result wants simplifying. Throws

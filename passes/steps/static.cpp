@@ -1,8 +1,5 @@
 #include "static/static.h"
 
-#include <algorithm>
-
-#include "onnxcut/base/error.h"
 #include "steps/steps.h"
 
 namespace onnxcut {
@@ -31,8 +28,7 @@ void report_to(StepContext& context, const StaticReport& report) {
 void run(const Arguments& arguments, StepContext& context) {
   const StaticOptions options{arguments.optional_integer("max_detections"), arguments.optional_integer("max_proposals"),
                               arguments.optional_integer("max_candidates")};
-  const Tidy tidy{[&] { context.rewrite(context.rules()); }, [&](const Rules& rules) { context.rewrite(rules); },
-                  [&](int64_t opset) { throw RequestError("--static needs --opset ", opset); }};
+  const Tidy tidy{[&] { context.rewrite(context.rules()); }, [&](const Rules& rules) { context.rewrite(rules); }};
   report_to(context, make_static(context.model(), options, tidy));
 }
 
