@@ -122,7 +122,7 @@ class Reshaped : public Relayout {
     const auto operands = std::span(node.inputs()).first(operand_count(node));
     return std::ranges::any_of(operands, [&](const Value* operand) { return *operand->shape() == from_; }) &&
            std::ranges::all_of(operands,
-                               [&](const Value* operand) { return new_shape(*operand->shape()).has_value(); });
+                               [&](const Value* operand) { return new_shape(spread_shape(*operand)).has_value(); });
   }
 
   const Node& rebuild(const Node& node, const Values& inputs, Builder& build) const override {
@@ -131,10 +131,13 @@ class Reshaped : public Relayout {
 
   std::optional<Crossing> enter(Value* operand) const override {
     const Shape& shape = *operand->shape();
-    const Shape wanted = *new_shape(shape);
-    if (shape != from_ && with_leading_ones(shape, std::ssize(to_)) == wanted) return unchanged(operand);
+    const Shape spread = spread_shape(*operand);
+    const Shape wanted = *new_shape(spread);
+    if (shape != from_ && spread == shape && with_leading_ones(shape, std::ssize(to_)) == wanted)
+      return unchanged(operand);
     if (const Tensor* tensor = movable_constant(operand); tensor && constants(wanted)) {
-      return replaced_by(operand, tensor->reshaped(*constants(wanted)));
+      return replaced_by(
+          operand, (spread == shape ? *tensor : expanded(*tensor, *constants(spread))).reshaped(*constants(wanted)));
     }
     Value* original = before_reshaping(operand);
     if (!original->shape()) return std::nullopt;
@@ -147,6 +150,19 @@ class Reshaped : public Relayout {
   }
 
  private:
+  /// The operand's shape, or for a constant that cannot follow as it is, a small one that it can be written out to.
+  Shape spread_shape(const Value& operand) const {
+    constexpr double most_elements = 64;
+    const Shape& shape = *operand.shape();
+    if (!movable_constant(&operand) || new_shape(shape)) return shape;
+    Shape spread = with_leading_ones(shape, std::ssize(from_));
+    for (const AxisGroup& group : groups_) {
+      if (std::ranges::all_of(group.from, [&](int64_t axis) { return spread[axis] == 1; })) continue;
+      for (const int64_t axis : group.from) spread[axis] = from_[axis];
+    }
+    return constants(spread) && likely_size(spread) <= most_elements ? spread : shape;
+  }
+
   /// An operand can follow if it broadcasts along all of a group of axes, or along none.
   std::optional<Shape> new_shape(const Shape& shape) const {
     if (shape == from_) return to_;

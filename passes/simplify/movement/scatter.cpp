@@ -13,40 +13,46 @@ namespace onnxcut {
 namespace movement {
 namespace {
 
-/// `updates`, once reshaped, overwrites [start, end) along one axis, and all of the others.
+/// `updates`, once reshaped, overwrites [start:end:step] along one axis, and all of the others.
 struct Assignment {
   Value* updates;
-  int64_t axis, start, end;
+  int64_t axis, start, end, step;
   Reshaping fit;
 };
 
-/// The corner and the sizes of a block of positions.
+/// The corner, the sizes and the spacing of a block of positions.
 struct Block {
-  Ints starts, sizes;
+  Ints starts, sizes, steps;
 };
 
 std::optional<Block> block_of_scatter_nd(const Tensor& indices, const Shape& data) {
   const int64_t depth = indices.shape().back();
-  if (depth > std::ssize(data)) return std::nullopt;
+  if (depth == 0 || depth > std::ssize(data)) return std::nullopt;
   const Ints table = indices.ints();
-  Block block{{table.begin(), table.begin() + depth}, {}};
+  Block block{{table.begin(), table.begin() + depth}, {}, Ints(depth, 1)};
   for (int64_t axis = 0; axis < depth; ++axis) {
+    const int64_t first = table[axis];
     const int64_t last = table[table.size() - depth + axis];
-    if (block.starts[axis] < 0 || last < block.starts[axis] || last >= INT32_MAX) return std::nullopt;
-    block.sizes.push_back(last - block.starts[axis] + 1);
+    if (first < 0 || last < first || last >= INT32_MAX) return std::nullopt;
+    int64_t second = axis;
+    while (first != last && table[second] == first) second += depth;
+    if (table[second] < first || table[second] > last) return std::nullopt;
+    if (first != last) block.steps[axis] = table[second] - first;
+    block.sizes.push_back((last - first) / block.steps[axis] + 1);
   }
   if (product(to_dims(block.sizes)) * depth != std::ssize(table)) return std::nullopt;
   const Ints strides = strides_of(block.sizes);
   for (int64_t i = 0; i < std::ssize(table); ++i) {
     const int64_t axis = i % depth;
-    if (table[i] != block.starts[axis] + i / depth / strides[axis] % block.sizes[axis]) return std::nullopt;
+    if (table[i] != block.starts[axis] + i / depth / strides[axis] % block.sizes[axis] * block.steps[axis])
+      return std::nullopt;
   }
   return block;
 }
 
 std::optional<Block> block_of_scatter_elements(const Tensor& indices, int64_t axis) {
   const Ints table = indices.ints();
-  Block block{Ints(indices.rank(), 0), indices.shape()};
+  Block block{Ints(indices.rank(), 0), indices.shape(), Ints(indices.rank(), 1)};
   block.starts.at(axis) = table[0];
   if (table[0] < 0 || table[0] >= INT32_MAX) return std::nullopt;
   const int64_t stride = strides_of(block.sizes)[axis];
@@ -54,6 +60,10 @@ std::optional<Block> block_of_scatter_elements(const Tensor& indices, int64_t ax
     if (table[i] != table[0] + i / stride % block.sizes[axis]) return std::nullopt;
   }
   return block;
+}
+
+int64_t end_of(const Block& block, int64_t axis) {
+  return block.starts[axis] + (block.sizes[axis] - 1) * block.steps[axis] + 1;
 }
 
 std::optional<Assignment> assignment_of(const Node* node) {
@@ -76,7 +86,7 @@ std::optional<Assignment> assignment_of(const Node* node) {
   std::optional<int64_t> partial;
   for (int64_t axis = 0; axis < std::ssize(block->sizes); ++axis) {
     const auto size = (*data)[axis].constant();
-    if (!size || block->starts[axis] + block->sizes[axis] > *size) return std::nullopt;
+    if (!size || end_of(*block, axis) > *size) return std::nullopt;
     if (block->sizes[axis] == *size) continue;
     if (partial) return std::nullopt;
     partial = axis;
@@ -86,7 +96,7 @@ std::optional<Assignment> assignment_of(const Node* node) {
   shape[axis] = block->sizes[axis];
   const auto fit = reshaping(*updates->shape(), shape);
   if (!fit) return std::nullopt;
-  return Assignment{updates, axis, block->starts[axis], block->starts[axis] + block->sizes[axis], *fit};
+  return Assignment{updates, axis, block->starts[axis], end_of(*block, axis), block->steps[axis], *fit};
 }
 
 Replacement pick_from_assignment(Node& node, Rewriter& build) {
@@ -96,16 +106,36 @@ Replacement pick_from_assignment(Node& node, Rewriter& build) {
   return replace_picks(node, [&](Pick pick) -> Value* {
     auto positions = pick.axis == assignment->axis ? pick.positions() : std::nullopt;
     if (!positions) return nullptr;
-    const auto written = std::ranges::count_if(
-        *positions, [&](int64_t position) { return position >= assignment->start && position < assignment->end; });
+    const auto written = std::ranges::count_if(*positions, [&](int64_t position) {
+      return position >= assignment->start && position < assignment->end &&
+             (position - assignment->start) % assignment->step == 0;
+    });
     if (written == 0) {
       pick.source = scatter->input(0);
       return pick.take(build);
     }
     if (written < std::ssize(*positions) || assignment->fit.nodes() > 0) return nullptr;
-    for (int64_t& position : *positions) position -= assignment->start;
+    for (int64_t& position : *positions) position = (position - assignment->start) / assignment->step;
     return Pick::at(assignment->updates, pick.axis, *positions, pick.drops_axis).take(build);
   });
+}
+
+Replacement drop_self_assignment(Node& scatter, Rewriter& /*build*/) {
+  const auto pick = pick_of(before_reshaping(scatter.input(2)));
+  if (!pick || pick->source != scatter.input(0) || !pick->list.empty()) return no_match;
+  const auto assignment = assignment_of(&scatter);
+  const bool same = assignment && pick->axis == assignment->axis && pick->start == assignment->start &&
+                    pick->start + (pick->count - 1) * pick->step + 1 == assignment->end &&
+                    (pick->count == 1 || pick->step == assignment->step);
+  return same ? scatter.input(0) : nullptr;
+}
+
+Replacement drop_overwritten_scatter(Node& outer, Rewriter& build) {
+  const Node* inner = outer.input(0)->producer_if(outer.op());
+  const bool overwritten = inner && inner->input(1) == outer.input(1) && outer.input(0)->has_one_reader() &&
+                           outer.get_string("reduction", "none") == "none" &&
+                           inner->get_int("axis", 0) == outer.get_int("axis", 0);
+  return overwritten ? build.copy(outer, {inner->input(0), outer.input(1), outer.input(2)}).output() : nullptr;
 }
 
 Replacement assignments_to_concat(Node& last, Rewriter& build) {
@@ -118,7 +148,7 @@ Replacement assignments_to_concat(Node& last, Rewriter& build) {
     const auto clashes = [&](const Assignment& later) {
       return later.axis != next->axis || (later.start < next->end && next->start < later.end);
     };
-    if (!next || std::ranges::any_of(chain, clashes)) break;
+    if (!next || next->step != 1 || std::ranges::any_of(chain, clashes)) break;
     chain.push_back(*next);
     data = data->producer()->input(0);
   }
@@ -153,15 +183,17 @@ Replacement assignments_to_concat(Node& last, Rewriter& build) {
 
 Rules scatter_rules() {
   using namespace movement;
+  const std::vector<Op> scatters = {Op::ScatterND, Op::ScatterElements, Op::Scatter};
   return {
       {"pick_from_assignment",
        "After x[a:b] = y, x[a:b] is y and x[b:c] is as before",
        {Op::Slice, Op::Gather},
        pick_from_assignment},
-      {"assignments_to_concat",
-       "x[0:a] = y; x[a:b] = z gives Concat(y, z, x[b:]), for scatters with constant indices",
-       {Op::ScatterND, Op::ScatterElements, Op::Scatter},
-       assignments_to_concat},
+      {"drop_self_assignment", "x[a:b:c] = x[a:b:c] gives x", scatters, drop_self_assignment},
+      {"drop_overwritten_scatter", "Scatter(Scatter(x, i, y), i, z) = Scatter(x, i, z)", scatters,
+       drop_overwritten_scatter},
+      {"assignments_to_concat", "x[0:a] = y; x[a:b] = z gives Concat(y, z, x[b:]), for scatters with constant indices",
+       scatters, assignments_to_concat},
   };
 }
 
