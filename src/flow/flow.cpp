@@ -37,6 +37,12 @@ Values results_of(const Node& node) {
   return results;
 }
 
+std::vector<std::string> names_of(const Values& values) {
+  std::vector<std::string> names;
+  for (const Value* value : values) names.push_back(value->name);
+  return names;
+}
+
 Values required_inputs(const Model& model) {
   Values inputs = model.graph().inputs();
   std::erase_if(inputs, std::not_fn(is_fed));
@@ -85,6 +91,17 @@ Values results_where(const Model& model, const NodeTest& test) {
     if (holds(model, *node, test)) std::ranges::copy(results_of(*node), std::back_inserter(results));
   }
   return results;
+}
+
+std::map<std::string, size_t> count_operators(const Model& model) {
+  std::map<std::string, size_t> counts;
+  for (const Graph* graph : model.graph().all_graphs()) {
+    for (const Node* node : graph->nodes()) {
+      if (node->op() != Op::Constant) ++counts[std::string(node->op_type())];
+    }
+    if (const size_t more = std::ranges::count(graph->outputs_needing_identity(), true)) counts["Identity"] += more;
+  }
+  return counts;
 }
 
 bool reads_only_shape(const Node& node) { return node.is({Op::Shape, Op::Size}); }

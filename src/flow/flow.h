@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <unordered_set>
 
 #include "onnxcut/ir/model.h"
@@ -14,6 +15,7 @@ using NodeTest = std::function<bool(const Node&)>;
 Values operands_of(const Node& node);
 /// Its outputs, without the omitted ones.
 Values results_of(const Node& node);
+std::vector<std::string> names_of(const Values& values);
 /// Whether the caller must give this value on every run.
 inline bool is_fed(const Value* value) { return value->is_input() && !value->initializer() && value->sparse.empty(); }
 /// The main graph's inputs that are fed.
@@ -26,6 +28,9 @@ Values upstream(const Values& sinks, const std::function<Values(const Node&)>& f
 
 /// The outputs of the main graph's nodes that pass the test, or have one that does in a subgraph or function.
 Values results_where(const Model& model, const NodeTest& test);
+
+/// How many nodes of each type the saved model has: without Constants, with subgraphs.
+std::map<std::string, size_t> count_operators(const Model& model);
 
 /// Shape or Size: it never looks at its input's elements.
 bool reads_only_shape(const Node& node);

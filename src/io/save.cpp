@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "io/limits.h"
-#include "io/pending_file.h"
+#include "io/pending_model.h"
 #include "io/writer.h"
 #include "onnxcut/io/io.h"
 
@@ -95,33 +95,36 @@ void fill(const PendingFile& file, const Rope& contents) {
 
 }  // namespace
 
-size_t save(const Model& model, const std::string& path) {
+PendingModel::PendingModel(const Model& model, const std::string& path)
+    : model_(model), path_(path), data_path_(fresh_data_path(path)), model_file_(path) {
   if (contains_file(data_files_of(model), path)) {
     throw InputError("cannot write ", quote(path), ": it holds the weights of the input");
   }
-  PendingFile model_file(path);
-  const std::string data_path = fresh_data_path(path);
-  DataFile data{fs::path(data_path).filename().string()};
+  DataFile data{fs::path(data_path_).filename().string()};
   Rope message = write_model(model, model.external_data ? &data : nullptr);
   if (!model.external_data && message.size() > limits::message_bytes) message = write_model(model, &data);
   check_size(message, ", even without its weights");
 
-  std::optional<PendingFile> data_file;
-  if (data.contents.size() > 0) fill(data_file.emplace(data_path), data.contents);
-  fill(model_file, message);
+  if (data.contents.size() > 0) fill(data_file_.emplace(data_path_), data.contents);
+  fill(model_file_, message);
+  size_ = message.size() + data.contents.size();
+}
 
-  const Paths replaced = replaced_data_files(path);
-  if (data_file) data_file->commit();
+size_t PendingModel::commit() {
+  const Paths replaced = replaced_data_files(path_);
+  if (data_file_) data_file_->commit();
   try {
-    model_file.commit();
+    model_file_.commit();
   } catch (const InputError&) {
     std::error_code ignored;
-    if (data_file) fs::remove(data_path, ignored);
+    if (data_file_) fs::remove(data_path_, ignored);
     throw;
   }
-  remove_unless_needed(replaced, path, model);
-  return message.size() + data.contents.size();
+  remove_unless_needed(replaced, path_, model_);
+  return size_;
 }
+
+size_t save(const Model& model, const std::string& path) { return PendingModel(model, path).commit(); }
 
 std::string serialize(const Model& model) {
   const Rope message = write_model(model, nullptr);
