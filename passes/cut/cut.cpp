@@ -193,14 +193,14 @@ void add_outputs(Model& model, const Values& outputs) {
   }
 }
 
+bool may_fit(const Type& a, const Type& b) {
+  if (a.is_known() && b.is_known() && a.dtype != b.dtype) return false;
+  return !a.shape || !b.shape || std::ranges::equal(*a.shape, *b.shape, std::not_fn(provably_ne));
+}
+
 void vouch_for(Value* tensor, Type type) {
   const Type& proven = tensor->facts.type;
-  bool fits = !proven.is_known() || proven.dtype == type.dtype;
-  if (proven.shape && type.shape) {
-    fits = fits && std::ranges::equal(*proven.shape, *type.shape,
-                                      [](const Dim& a, const Dim& b) { return !provably_ne(a, b); });
-  }
-  if (!fits)
+  if (!may_fit(proven, type))
     throw InputError(quote(tensor->name), " is ", printable(to_string(proven)), ", not ", printable(to_string(type)));
   fill_in(type, proven);
   for (size_t i = 0; i < tensor->graph().outputs().size(); ++i) {

@@ -28,10 +28,4 @@ bool freeze_if_known(Value* value) {
   return true;
 }
 
-std::vector<std::string> names_of(const Values& values) {
-  std::vector<std::string> names;
-  for (const Value* value : values) names.push_back(value->name);
-  return names;
-}
-
 }  // namespace onnxcut

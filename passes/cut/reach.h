@@ -10,6 +10,4 @@ ValueSet upstream_of(const Values& ends, const ValueSet& stops = {});
 /// Where inference has proven what a computed tensor holds, its readers get a constant instead. True if so.
 bool freeze_if_known(Value* value);
 
-std::vector<std::string> names_of(const Values& values);
-
 }  // namespace onnxcut

@@ -87,10 +87,15 @@ void set_dim(Model& model, const std::string& name, const Dim& size) {
 }
 
 void forget_declared_sizes(Model& model) {
-  for_each_declared(model, [](Type& type, bool vouched) {
+  const std::vector<std::string> names = input_symbol_names(model);
+  // Any other name is only a label, such as "detections", and claims nothing.
+  const auto claims_a_size = [&names](const Dim& dim) {
+    return !dim.symbol() || std::ranges::count(names, dim.symbol()->name) > 0;
+  };
+  for_each_declared(model, [&](Type& type, bool vouched) {
     if (vouched || !type.shape) return;
     for (Dim& dim : *type.shape) {
-      if (dim.is_constant()) dim = Dim(Symbol{});
+      if (claims_a_size(dim)) dim = Dim(Symbol{});
     }
   });
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/passes/cut.h"
@@ -89,15 +90,18 @@ Step add_outputs_step() {
           .check = check_types};
 }
 
-void remove_outputs(const Arguments& /*arguments*/, StepContext& context) {
-  Values unwanted = context.tensors("outputs");
-  Values kept = context.model().graph().outputs();
-  if (std::ranges::none_of(unwanted, &Value::is_output)) {
-    std::vector<std::string> names;
-    for (const Value* output : kept) names.push_back(output->name);
-    throw InputError(quote(unwanted.front()->name), " is no output; the outputs are ", quote_some(names, 20));
+void remove_outputs(const Arguments& arguments, StepContext& context) {
+  Graph& graph = context.model().graph();
+  const Selection selection(graph);
+  Values kept = graph.outputs();
+  for (const Datum& selector : arguments.datum("outputs").items()) {
+    const Values unwanted = in_place("'outputs'", [&] { return selection.tensors(selector); });
+    if (std::ranges::none_of(unwanted, &Value::is_output)) {
+      throw InputError(quote(unwanted.front()->name), " is no output; the outputs are ",
+                       quote_some(names_of(graph.outputs()), 20));
+    }
+    for (const Value* value : unwanted) std::erase(kept, value);
   }
-  for (const Value* value : unwanted) std::erase(kept, value);
   if (kept.empty()) throw RequestError("no output would be left");
   cut_and_tell(context, {}, kept);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/recipe/select.h"
 
@@ -24,22 +25,31 @@ std::vector<size_t> places_of(const std::vector<std::string>& names, const std::
   return places;
 }
 
+template <class T>
+void add_once(std::vector<T>& items, T item) {
+  if (std::ranges::count(items, item) == 0) items.push_back(item);
+}
+
 }  // namespace
 
-Values inputs_named(const Model& model, const std::string& name) {
-  Values candidates = model.graph().inputs();
-  std::erase_if(candidates, [&](const Value* input) { return input->initializer() && input->name != name; });
-  std::vector<std::string> names;
-  for (const Value* input : candidates) names.push_back(input->name);
+Values inputs_named(const Model& model, const std::vector<std::string>& names) {
   Values found;
-  for (const size_t place : places_of(names, name, "input")) found.push_back(candidates[place]);
+  for (const std::string& name : names) {
+    Values candidates = model.graph().inputs();
+    std::erase_if(candidates, [&](const Value* input) { return input->initializer() && input->name != name; });
+    for (const size_t place : places_of(names_of(candidates), name, "input")) add_once(found, candidates[place]);
+  }
   return found;
 }
 
-std::vector<size_t> outputs_named(const Model& model, const std::string& name) {
-  std::vector<std::string> names;
-  for (const Port& port : model.graph().ports()) names.push_back(port.name);
-  return places_of(names, name, "output");
+std::vector<size_t> outputs_named(const Model& model, const std::vector<std::string>& names) {
+  std::vector<std::string> candidates;
+  for (const Port& port : model.graph().ports()) candidates.push_back(port.name);
+  std::vector<size_t> found;
+  for (const std::string& name : names) {
+    for (const size_t place : places_of(candidates, name, "output")) add_once(found, place);
+  }
+  return found;
 }
 
 }  // namespace onnxcut

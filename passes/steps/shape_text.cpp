@@ -1,7 +1,9 @@
 #include "steps/shape_text.h"
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 
 #include "onnxcut/base/messages.h"
 #include "onnxcut/passes/shapes.h"
@@ -59,6 +61,13 @@ Type ShapeReader::type(const std::string& written) {
   const std::optional<DType> dtype = parse_dtype(written.substr(0, colon));
   if (!dtype) throw InputError(quote(written), " is no type such as 'float32:1,100,4'");
   return {*dtype, colon == std::string::npos ? std::nullopt : std::optional(shape(written.substr(colon + 1)))};
+}
+
+bool has_shape(const Shape& shape, const Shape& written) {
+  std::map<Dim, Dim, Dim::Less> sizes;
+  return std::ranges::equal(shape, written, [&sizes](const Dim& size, const Dim& wanted) {
+    return size == (wanted.is_constant() ? wanted : sizes.emplace(wanted, size).first->second);
+  });
 }
 
 }  // namespace onnxcut

@@ -24,4 +24,7 @@ class ShapeReader {
   std::vector<Dim> symbols_;
 };
 
+/// Whether a shape is proven to be as `written`: there a size of no name is any size, and a word any one size.
+bool has_shape(const Shape& shape, const Shape& written);
+
 }  // namespace onnxcut

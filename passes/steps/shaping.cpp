@@ -15,7 +15,7 @@ void set_shape(const Arguments& arguments, StepContext& context) {
   // Fixing an input may take the last of a symbol away, which is no reason to refuse its name below.
   const std::vector<std::string> symbols = input_symbol_names(model);
   for (const auto& [name, written] : arguments.entries("inputs")) {
-    for (Value* input : inputs_named(model, name)) {
+    for (Value* input : inputs_named(model, {name})) {
       if (!set_input_shape(model, input, reader.shape(written))) continue;
       context.note(cat("A size of ", quote(input->name), " was fixed, so constants in the model may still assume it. ",
                        "For the batch size, the step set_batch changes those too."));

@@ -7,7 +7,14 @@ namespace onnxcut {
 
 Steps cutting_steps();
 
+Steps naming_steps();
 Steps shaping_steps();
+Steps interface_steps();
+Steps editing_steps();
+Steps grafting_steps();
+Steps rewriting_steps();
+Steps respelling_steps();
+Steps asserting_steps();
 
 Step static_step();
 

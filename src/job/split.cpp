@@ -3,26 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "flow/flow.h"
+#include "io/pending_model.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/passes/cut.h"
 #include "onnxcut/recipe/select.h"
 
 namespace onnxcut {
-namespace {
-
-std::vector<std::string> names_of(const Values& values) {
-  std::vector<std::string> names;
-  for (const Value* value : values) names.push_back(value->name);
-  return names;
-}
-
-void save_part(const Model& part, const std::string& beside, std::string_view name, JobReport& report) {
-  report.after.path = default_output_path(beside, name);
-  report.after.bytes = save(part, report.after.path);
-}
-
-}  // namespace
 
 SplitReport split_model(const std::string& input, const std::vector<std::string>& at,
                         const std::optional<std::string>& folder, const Job& job, const Catalog& catalog) {
@@ -56,8 +44,13 @@ SplitReport split_model(const std::string& input, const std::vector<std::string>
     if (error) throw InputError("cannot make the folder ", quote(*folder), ": ", error.message());
     beside = *folder / std::filesystem::path(input).filename();
   }
-  save_part(head, beside, "head", report.head);
-  save_part(tail, beside, "tail", report.tail);
+  report.head.after.path = default_output_path(beside, "head");
+  report.tail.after.path = default_output_path(beside, "tail");
+  // Both are written before either gets its name, so that a new head never stands beside an old tail.
+  PendingModel head_file(head, report.head.after.path);
+  PendingModel tail_file(tail, report.tail.after.path);
+  report.tail.after.bytes = tail_file.commit();
+  report.head.after.bytes = head_file.commit();
   return report;
 }
 

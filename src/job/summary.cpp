@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "flow/flow.h"
 #include "io/saved_types.h"
 #include "onnxcut/job/job.h"
 
@@ -123,16 +124,9 @@ Datum summary_datum(const ModelSummary& summary) {
 }
 
 ModelSummary summarize(const Model& model) {
-  ModelSummary summary;
-  const auto count = [&summary](std::string_view type, size_t more) {
-    if (more > 0) summary.operators_by_type[std::string(type)] += more;
-    summary.operators += more;
-  };
-  Graph& main = model.graph();
-  for (const Graph* graph : main.all_graphs()) {
-    for (const Node* node : graph->nodes()) count(node->op_type(), node->op() == Op::Constant ? 0 : 1);
-    count("Identity", std::ranges::count(graph->outputs_needing_identity(), true));
-  }
+  ModelSummary summary{.operators_by_type = count_operators(model)};
+  for (const auto& [type, count] : summary.operators_by_type) summary.operators += count;
+  const Graph& main = model.graph();
   for (const Value* input : main.inputs()) {
     if (!input->initializer()) summary.inputs.push_back({input->name, input->declared});
   }

@@ -117,6 +117,7 @@ void Pins::release_tensor(Node& shield) {
   // A source that has been merged with another tensor must not be edited in that one's name.
   const bool is_own = source->has_one_reader() && !source->is_input() &&
                       (source->name == seen->name || !source->producer() || source->producer()->op() != Op::Other);
+  if (source->name == seen->name) source->name.clear();
   if (!is_own && !source->constant()) return shield.set_op(Op::Identity);
   if (!is_own) source = graph.add_initializer(*source->constant());
   source->name = seen->name;

@@ -97,19 +97,18 @@ class Context final : public StepContext {
   RunReport& report_;
 };
 
-/// Runs a step that edits the graph by hand, and refuses a result whose shapes no longer fit.
-void run_edit(const PlannedStep& planned, Context& context) {
+/// Runs a step that edits an inferred graph by hand, infers it again, and returns whether its shapes fit. Where they
+/// did before, they must.
+bool run_edit(const PlannedStep& planned, Context& context, bool was_sound) {
   Model& model = context.model();
-  Graph& graph = model.graph();
-  const bool was_sound = !infer_shapes(model);
-  const Values before = graph.outputs();
-  name_outputs(graph);
-  const Values named = graph.outputs();
+  const Values before = model.graph().outputs();
+  name_outputs(model.graph());
+  const Values named = model.graph().outputs();
   planned.step->run(planned.arguments, context);
   unname_outputs(model.graph(), before, named);
-  if (const auto conflict = infer_shapes(model); conflict && was_sound) {
-    throw RequestError(describe(*conflict->node), " could no longer run: ", conflict->reason);
-  }
+  const std::optional<ShapeConflict> conflict = infer_shapes(model);
+  if (conflict && was_sound) throw RequestError(describe(*conflict->node), " could no longer run: ", conflict->reason);
+  return !conflict;
 }
 
 }  // namespace
@@ -124,13 +123,18 @@ void add_to(RewriteReport& sum, const RewriteReport& more) {
 
 RunReport run_plan(Model& model, const Plan& plan, const Catalog& catalog, const RunOptions& options) {
   RunReport report;
+  std::optional<bool> is_sound;  // known after an edit, which has left the model inferred
   for (size_t index = options.first; index < std::min(options.last, plan.size()); ++index) {
     const auto start = std::chrono::steady_clock::now();
     const PlannedStep& planned = plan[index];
     Context context(model, std::span(plan).subspan(index), catalog, options.rewrite, report);
     in_place(planned.place, [&] {
-      if (!planned.step->infers) return run_edit(planned, context);
-      planned.step->run(planned.arguments, context);
+      if (planned.step->infers) {
+        planned.step->run(planned.arguments, context);
+        is_sound.reset();
+      } else {
+        is_sound = run_edit(planned, context, is_sound ? *is_sound : !infer_shapes(model));
+      }
     });
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     report.steps.push_back({planned.step->name, context.effect, taken.count()});

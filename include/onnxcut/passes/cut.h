@@ -12,6 +12,9 @@ void cut(Model& model, const Values& inputs, const Values& outputs);
 /// Adds those that are not outputs yet.
 void add_outputs(Model& model, const Values& outputs);
 
+/// Whether a tensor may be of both types: false only where it is proven that it cannot.
+bool may_fit(const Type& a, const Type& b);
+
 /// Says what a tensor's type is, where inference cannot tell. Throws InputError where it is proven to be another.
 void vouch_for(Value* tensor, Type type);
 

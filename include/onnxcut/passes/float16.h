@@ -1,0 +1,22 @@
+#pragma once
+
+#include "onnxcut/ir/model.h"
+
+namespace onnxcut {
+
+struct Float16Options {
+  std::vector<Node*> keep;        ///< Further nodes to leave in float32.
+  bool measure = true;            ///< Runs the model, to find the tensors that grow too large.
+  std::vector<std::string> data;  ///< What it is run on, spelled as for --data; by default, generated inputs.
+};
+
+struct Float16Report {
+  size_t converted = 0;
+  std::vector<std::pair<std::string, size_t>> kept;  ///< How many float32 nodes stay so, for each reason.
+  std::string unmeasured;                            ///< Why the model could not be run, if it could not.
+};
+
+/// Computes in float16 wherever that keeps the results but for rounding. Inputs and outputs keep their types.
+Float16Report convert_to_float16(Model& model, const Float16Options& options = {});
+
+}  // namespace onnxcut

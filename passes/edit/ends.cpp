@@ -1,0 +1,98 @@
+// Conversions at a model's inputs and outputs.
+#include <algorithm>
+#include <utility>
+
+#include "onnxcut/base/error.h"
+#include "onnxcut/passes/interface.h"
+#include "onnxcut/rewrite/builder.h"
+
+namespace onnxcut {
+namespace {
+
+using Convert = std::function<Value*(Builder&, Value*)>;
+
+/// An input of the same name and place but another type, which `convert` turns into what the old one held.
+Value* wrap_input(Model& model, Value* old, Type type, const Convert& convert) {
+  if (old->initializer()) throw RequestError(quote(old->name), " has a default value, which would no longer fit");
+  Graph& graph = model.graph();
+  for (const Port& port : graph.ports()) {
+    if (port.name == old->name) throw RequestError(quote(old->name), " is an output too; rename or remove that first");
+  }
+  Values inputs = graph.inputs();
+  Value* input = graph.add_input(old->name, std::move(type));
+  input->info_extra = old->info_extra;
+  Builder build(model);
+  old->replace_uses_with(convert(build, input));
+  std::ranges::replace(inputs, old, input);
+  graph.set_inputs(inputs);
+  return input;
+}
+
+void wrap_output(Model& model, size_t index, Type type, const Convert& convert) {
+  Graph& graph = model.graph();
+  Value* old = graph.outputs().at(index);
+  if (old->is_input()) throw RequestError(quote(old->name), " is an input too; rename or remove that output first");
+  Builder build(model);
+  Value* output = convert(build, old);
+  output->name = std::exchange(old->name, {});
+  graph.set_output(index, output);
+  graph.port(index).declared = std::move(type);
+}
+
+Type retyped(Type type, const std::string& name, DType dtype) {
+  if (!type.other.empty()) throw RequestError(quote(name), " is no tensor");
+  type.dtype = dtype;
+  return type;
+}
+
+/// The permutation that moves the channels there from the other end.
+Ints moving_channels(const Type& type, const std::string& name, Channels channels) {
+  if (!type.shape || type.shape->size() < 3)
+    throw RequestError(quote(name), " is ", printable(to_string(type)), ", which is no picture");
+  Ints permutation = iota(std::ssize(*type.shape));
+  const auto first = permutation.begin() + (permutation.size() == 3 ? 0 : 1);
+  std::rotate(first, channels == Channels::Last ? first + 1 : permutation.end() - 1, permutation.end());
+  return permutation;
+}
+
+Type permuted(const Type& type, const Ints& permutation) {
+  Type result = type;
+  for (size_t axis = 0; axis < permutation.size(); ++axis) (*result.shape)[axis] = (*type.shape)[permutation[axis]];
+  return result;
+}
+
+Type type_of_output(const Model& model, size_t index) {
+  const Type& declared = model.graph().ports().at(index).declared;
+  return declared.shape ? declared : model.graph().outputs()[index]->facts.type;
+}
+
+}  // namespace
+
+Value* set_input_type(Model& model, Value* input, DType dtype) {
+  const DType wanted = input->dtype();
+  if (wanted == dtype) return input;
+  return wrap_input(model, input, retyped(input->declared, input->name, dtype),
+                    [wanted](Builder& build, Value* given) { return build.cast(given, wanted); });
+}
+
+void set_output_type(Model& model, size_t output, DType dtype) {
+  if (model.graph().outputs().at(output)->dtype() == dtype) return;
+  wrap_output(model, output, retyped(type_of_output(model, output), model.graph().ports()[output].name, dtype),
+              [dtype](Builder& build, Value* result) { return build.cast(result, dtype); });
+}
+
+Value* set_input_layout(Model& model, Value* input, Channels channels) {
+  const Type old = input->declared;
+  const Ints back = moving_channels(old, input->name, channels == Channels::Last ? Channels::First : Channels::Last);
+  return wrap_input(model, input, permuted(old, moving_channels(old, input->name, channels)),
+                    [&back](Builder& build, Value* given) { return build.transpose(given, back); });
+}
+
+void set_output_layout(Model& model, size_t output, Channels channels) {
+  const Type old = type_of_output(model, output);
+  const Ints permutation = moving_channels(old, model.graph().ports()[output].name, channels);
+  wrap_output(model, output, permuted(old, permutation),
+              [&permutation](Builder& build, Value* result) { return build.transpose(result, permutation); });
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "onnxcut/passes/float16.h"
+
+namespace onnxcut {
+
+/// The nodes of the main graph that float16 would harm, each with the reason. Fills in `report.unmeasured`.
+std::unordered_map<const Node*, std::string_view> nodes_needing_float32(const Model& model,
+                                                                        const Float16Options& options,
+                                                                        Float16Report& report);
+
+}  // namespace onnxcut

@@ -1,0 +1,180 @@
+#include <algorithm>
+
+#include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
+#include "onnxcut/passes/interface.h"
+#include "onnxcut/rewrite/builder.h"
+
+namespace onnxcut {
+namespace {
+
+using Numbers = std::vector<double>;
+
+/// A tensor, and which of its axes holds the channels, where that is known.
+struct Picture {
+  Value* tensor;
+  std::optional<int64_t> axis;
+};
+
+/// Looks past the casts and transposes that other steps put after an input, so that their order does not matter.
+Picture past_conversions(Picture picture) {
+  while (picture.tensor->has_one_reader()) {
+    const Node& reader = *picture.tensor->uses().front().node;
+    if (&reader.graph() != &picture.tensor->graph()) break;
+    const auto permutation = reader.op() == Op::Transpose ? permutation_of(reader) : std::nullopt;
+    const bool widens = reader.op() == Op::Cast && is_float(reader.output()->dtype()) &&
+                        (!is_float(picture.tensor->dtype()) ||
+                         bit_width(reader.output()->dtype()) > bit_width(picture.tensor->dtype()));
+    if (!permutation && !widens) break;
+    if (permutation && picture.axis)
+      picture.axis = std::ranges::find(*permutation, *picture.axis) - permutation->begin();
+    picture.tensor = reader.output();
+  }
+  return picture;
+}
+
+/// The first or the last axis of a picture, whichever alone has this many channels; 0 stands for three or four.
+int64_t find_channel_axis(const Value& picture, const std::string& name, int64_t channels) {
+  Ints axes;
+  const int64_t rank = picture.rank().value_or(0);
+  for (const int64_t axis : {int64_t{rank == 3 ? 0 : 1}, rank - 1}) {
+    if (axis < 0 || axis >= rank || std::ranges::count(axes, axis) > 0) continue;
+    const auto size = (*picture.shape())[axis].constant();
+    if (channels == 0 ? size == 3 || size == 4 : size == channels) axes.push_back(axis);
+  }
+  if (axes.size() == 1) return axes.front();
+  throw RequestError("cannot tell which axis of ", quote(name), " holds ", channels == 0 ? "the" : cat(channels),
+                     " channels; give 'axis'");
+}
+
+/// (x - shift) * factor, for each of the model's channels or for all alike.
+struct Affine {
+  Numbers shift, factor;
+
+  Affine(const Preprocessing& how, size_t count) {
+    const auto at = [](const Numbers& numbers, size_t i) { return numbers[numbers.size() == 1 ? 0 : i]; };
+    for (size_t i = 0; i < count; ++i) {
+      shift.push_back(at(how.mean, i) / at(how.scale, i));
+      factor.push_back(at(how.scale, i) / at(how.deviation, i));
+    }
+  }
+};
+
+size_t longest_list(const Preprocessing& how) {
+  return std::max({how.scale.size(), how.mean.size(), how.deviation.size()});
+}
+
+bool are_all(const Numbers& numbers, double value) { return std::ranges::count(numbers, value) == std::ssize(numbers); }
+
+Value* combine(Builder& build, Op op, const Picture& picture, const Numbers& numbers) {
+  if (are_all(numbers, op == Op::Sub ? 0 : 1)) return picture.tensor;
+  if (are_all(numbers, numbers.front())) return build.with(op, picture.tensor, numbers.front());
+  Ints shape(*picture.tensor->rank(), 1);
+  shape[*picture.axis] = std::ssize(numbers);
+  return build.op(op, {picture.tensor, build.constant(Tensor::from_doubles(picture.tensor->dtype(), shape, numbers))});
+}
+
+/// Half-precision weights are left alone: a factor such as 1/255 would cost them digits.
+bool can_fold_into(const Use& use) {
+  const Node& conv = *use.node;
+  if (conv.op() != Op::Conv || use.index != 0 || conv.get_int("group", 1) != 1 || !window_of(conv)) return false;
+  const Tensor* weights = conv.input(1)->constant();
+  return weights && weights->size() > 0 && weights->rank() > 2 && bit_width(weights->dtype()) >= 32 &&
+         (!conv.input(2) || conv.input(2)->constant());
+}
+
+/// Padding adds zeros after the shift, which a bias would shift too.
+bool pads(const Use& use) {
+  const Window window = *window_of(*use.node);
+  if (window.auto_pad.starts_with("SAME")) return std::ranges::max(window.kernel) > 1;
+  return std::ranges::any_of(window.pads, [](int64_t amount) { return amount != 0; });
+}
+
+void fold_into(Builder& build, Node& conv, const Affine& affine, bool reverse, bool with_shift) {
+  const Tensor weights = *conv.input(1)->constant();
+  const int64_t filters = weights.shape()[0];
+  const int64_t channels = weights.shape()[1];
+  const int64_t taps = weights.size() / filters / channels;
+  const Numbers old = weights.doubles();
+  Numbers fresh(old.size());
+  Numbers bias = conv.input(2) ? conv.input(2)->constant()->doubles() : Numbers(filters);
+  for (int64_t i = 0; i < weights.size(); ++i) {
+    const int64_t channel = i / taps % channels;
+    const size_t entry = affine.factor.size() == 1 ? 0 : channel;
+    const double weight = old[i] * affine.factor.at(entry);
+    fresh[reverse ? i + (channels - 1 - 2 * channel) * taps : i] = weight;
+    bias.at(i / taps / channels) -= weight * affine.shift.at(entry);
+  }
+  build.build_in(conv.graph());
+  conv.set_input(1, build.constant(Tensor::from_doubles(weights.dtype(), weights.shape(), fresh)));
+  if (with_shift && !are_all(affine.shift, 0))
+    conv.set_input(2, build.constant(Tensor::from_doubles(weights.dtype(), {filters}, bias)));
+}
+
+/// Finds the tensor to work on, and checks that it has `count` channels, where that is more than one.
+Picture locate(Value* input, const Preprocessing& how, int64_t count) {
+  Picture picture{input};
+  if (how.axis) {
+    picture.axis = input->rank() ? normalize_axis(*how.axis, input->rank()) : std::nullopt;
+    if (!picture.axis)
+      throw RequestError(quote(input->name), " is ", printable(to_string(input->declared)), ", which has no axis ",
+                         *how.axis);
+  }
+  picture = past_conversions(picture);
+  if (!is_float(picture.tensor->dtype())) {
+    throw RequestError(quote(input->name), " is ", input->dtype(),
+                       ", and the model does not start by casting it to a float");
+  }
+  if (count == 1 && !how.reverse_channels) return {picture.tensor, 1};
+  if (!picture.axis) picture.axis = find_channel_axis(*picture.tensor, input->name, count == 1 ? 0 : count);
+  const Dim& channels = (*picture.tensor->shape())[*picture.axis];
+  if (count > 1 ? provably_ne(channels, count) : !channels.is_constant()) {
+    throw RequestError(quote(input->name), " has ", printable(to_string(channels)), " channels, not ",
+                       count > 1 ? cat(count) : "a fixed number");
+  }
+  return picture;
+}
+
+}  // namespace
+
+void check(const Preprocessing& how) {
+  for (const Numbers* numbers : {&how.scale, &how.mean, &how.deviation}) {
+    if (numbers->empty() || (numbers->size() != 1 && numbers->size() != longest_list(how)))
+      throw InputError("the lists must have one number each, or one for each channel");
+    if (numbers != &how.mean && std::ranges::count(*numbers, 0) > 0)
+      throw InputError("a scale or a deviation cannot be 0");
+  }
+}
+
+Folded preprocess(Model& model, Value* input, const Preprocessing& how) {
+  check(how);
+  const size_t count = longest_list(how);
+  if (input->is_output()) throw RequestError(quote(input->name), " is an output too; rename or remove that first");
+  Picture picture = locate(input, how, static_cast<int64_t>(count));
+  const Affine affine(how, count);
+  const std::vector<Use> readers = picture.tensor->uses();
+  const bool folds = how.fold && picture.axis == 1 && std::ranges::all_of(readers, can_fold_into);
+  const bool folds_shift = folds && (are_all(affine.shift, 0) || std::ranges::none_of(readers, pads));
+
+  Builder build(model);
+  if (!folds) {
+    if (how.reverse_channels) {
+      Ints order = iota((*picture.tensor->shape())[*picture.axis].constant().value_or(count));
+      std::ranges::reverse(order);
+      picture.tensor = build.gather(picture.tensor, build.ints(order), *picture.axis);
+    }
+    picture.tensor = combine(build, Op::Sub, picture, affine.shift);
+    picture.tensor = combine(build, Op::Mul, picture, affine.factor);
+  } else if (!folds_shift) {
+    picture.tensor = combine(build, Op::Sub, picture,
+                             how.reverse_channels ? Numbers(affine.shift.rbegin(), affine.shift.rend()) : affine.shift);
+  }
+  for (const Use& use : readers) {
+    use.node->set_input(use.index, picture.tensor);
+    if (folds) fold_into(build, *use.node, affine, how.reverse_channels, folds_shift);
+  }
+  if (!folds) return Folded::Nothing;
+  return folds_shift ? Folded::Everything : Folded::AllButMean;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "onnxcut/recipe/step.h"
+
+namespace onnxcut {
+
+using StepFunction = decltype(Step::run);
+
+/// For a step that rewires the graph at the user's word. Afterwards it removes what nothing reads, forgets declared
+/// sizes that may no longer hold, and refuses cycles and nodes that break ONNX's specification.
+StepFunction checked_edit(StepFunction edit);
+
+}  // namespace onnxcut

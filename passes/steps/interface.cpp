@@ -1,0 +1,186 @@
+// Steps that change what callers give and get.
+#include "onnxcut/passes/interface.h"
+
+#include <algorithm>
+
+#include "flow/flow.h"
+#include "onnxcut/base/messages.h"
+#include "onnxcut/passes/shapes.h"
+#include "steps/checked_edit.h"
+#include "steps/ports.h"
+#include "steps/shape_text.h"
+#include "steps/steps.h"
+
+namespace onnxcut {
+namespace {
+
+/// The names under `key`; where there are none, the empty name, which stands for the only one.
+std::vector<std::string> names_or_only(const Arguments& arguments, std::string_view key) {
+  return arguments.has(key) ? arguments.texts(key) : std::vector<std::string>{""};
+}
+
+Parameter ends_parameter(std::string name, std::string_view fallback) {
+  return {.name = std::move(name),
+          .kind = Kind::Texts,
+          .description = cat("Names or re:PATTERN; by default ", fallback, '.')};
+}
+
+Parameter type_parameter() {
+  return {.name = "type", .kind = Kind::Dtype, .description = "Such as uint8 or float16.", .required = true};
+}
+
+void set_batch_size(const Arguments& arguments, StepContext& context) {
+  Model& model = context.model();
+  Values inputs = inputs_named(model, arguments.texts("inputs"));
+  if (!arguments.has("inputs")) {
+    inputs = required_inputs(model);
+    std::erase_if(inputs, [](const Value* input) { return input->rank() == 0; });
+  }
+  if (inputs.empty()) throw RequestError("no input has a batch axis");
+  const BatchReport report =
+      set_batch(model, inputs, ShapeReader(&model).dim(arguments.datum("size")), arguments.flag("check"));
+  if (report.constants > 0)
+    context.note(cat("Freed ", count_of(report.constants, "operand"), " of the old batch size."));
+  if (!report.doubt.empty()) context.note(cat("The new batch size could not be tried in full: ", report.doubt, '.'));
+}
+
+Step set_batch_step() {
+  return {
+      .name = "set_batch",
+      .summary = "Change the batch size, also where constants have the old one baked in",
+      .details =
+          "It follows axis 0 of the inputs through the graph, and frees the operands of Reshape, Resize, Expand, "
+          "Slice, "
+          "Concat and recurrent layers. Shapes alone cannot prove where a batch of 1 goes, so it then runs two batches "
+          "at once, and fails unless each gives what it gives alone.",
+      .parameters = {{.name = "size",
+                      .kind = Kind::Any,
+                      .description = "A number, or a word for a symbolic dimension.",
+                      .required = true},
+                     ends_parameter("inputs", "all but scalars"),
+                     {.name = "check", .kind = Kind::Flag, .description = "Make that trial.", .fallback = true}},
+      .example = R"({"step": "set_batch", "size": "batch"})",
+      .run = set_batch_size,
+      .check = [](const Arguments& arguments) {
+        if (in_place("'size'", [&] { return ShapeReader().dim(arguments.datum("size")); }) == 0)
+          throw InputError("'size' must be at least 1");
+      }};
+}
+
+Step set_input_type_step() {
+  return {.name = "set_input_type",
+          .summary = "Take an input in another element type",
+          .details = "The model casts it to the old type.",
+          .parameters = {type_parameter(), ends_parameter("inputs", "the only one")},
+          .example = R"({"step": "set_input_type", "inputs": "image", "type": "uint8"})",
+          .run = checked_edit([](const Arguments& arguments, StepContext& context) {
+            for (Value* input : inputs_named(context.model(), names_or_only(arguments, "inputs"))) {
+              set_input_type(context.model(), input, arguments.dtype("type"));
+            }
+          })};
+}
+
+Step set_output_type_step() {
+  return {.name = "set_output_type",
+          .summary = "Give an output in another element type",
+          .details = "The model casts to it, as ONNX's Cast does: without rounding or clipping.",
+          .parameters = {type_parameter(), ends_parameter("outputs", "the only one")},
+          .example = R"({"step": "set_output_type", "outputs": "scores", "type": "float16"})",
+          .run = checked_edit([](const Arguments& arguments, StepContext& context) {
+            for (const size_t output : outputs_named(context.model(), names_or_only(arguments, "outputs"))) {
+              set_output_type(context.model(), output, arguments.dtype("type"));
+            }
+          })};
+}
+
+void set_layout(const Arguments& arguments, StepContext& context) {
+  Model& model = context.model();
+  const Channels channels = arguments.text("layout") == "NHWC" ? Channels::Last : Channels::First;
+  for (Value* input :
+       inputs_named(model, arguments.has("outputs") ? arguments.texts("inputs") : names_or_only(arguments, "inputs"))) {
+    const Shape shape = *set_input_layout(model, input, channels)->shape();
+    const Dim& first = shape[shape.size() == 3 ? 0 : 1];
+    const Dim& taken = channels == Channels::Last ? shape.back() : first;
+    const Shape middle(shape.begin() + 1, shape.end() - 1);
+    if (!provably_le(taken, 4) && std::ranges::count(middle, Dim(3)) > 0) {
+      context.note(cat("The input ", quote(input->name), " is now ", printable(to_string(shape)), ": was it ",
+                       arguments.text("layout"), " already?"));
+    }
+  }
+  for (const size_t output : outputs_named(model, arguments.texts("outputs")))
+    set_output_layout(model, output, channels);
+}
+
+Step set_layout_step() {
+  return {.name = "set_layout",
+          .summary = "Take or give pictures with their channels first, or last",
+          .details =
+              "The model must now have them at the other end. Rank 3 is a picture without a batch axis; rank 5 is a "
+              "volume.",
+          .parameters = {{.name = "layout",
+                          .description = "What callers will use.",
+                          .required = true,
+                          .choices = {"NHWC", "NCHW"}},
+                         ends_parameter("inputs", "the only one, unless `outputs` are given"),
+                         ends_parameter("outputs", "none")},
+          .example = R"({"step": "set_layout", "inputs": "image", "layout": "NHWC"})",
+          .run = checked_edit(set_layout)};
+}
+
+void add_preprocessing(const Arguments& arguments, StepContext& context) {
+  const Preprocessing how{.scale = arguments.numbers("scale"),
+                          .mean = arguments.numbers("mean"),
+                          .deviation = arguments.numbers("std"),
+                          .reverse_channels = arguments.flag("reverse_channels"),
+                          .axis = arguments.optional_integer("axis"),
+                          .fold = arguments.flag("fold") && !context.rewrite_options().exact};
+  for (Value* input : inputs_named(context.model(), names_or_only(arguments, "inputs"))) {
+    const Folded folded = preprocess(context.model(), input, how);
+    if (folded == Folded::Nothing) continue;
+    context.note(cat("Folded the preprocessing of ", quote(input->name), " into the first Conv",
+                     folded == Folded::Everything ? "." : ", but for the mean, since that Conv pads."));
+  }
+}
+
+Step preprocess_step() {
+  return {
+      .name = "preprocess",
+      .summary = "Normalise an input inside the model: (x * scale - mean) / std",
+      .details =
+          "Each list has one number, or one for each channel, in the order that the old model takes them. The factor "
+          "and the "
+          "order of channels are folded into the first Conv; the mean only where that Conv does not pad, since its "
+          "border would come out wrong. It may come before or after `set_input_type` and `set_layout`.",
+      .parameters = {ends_parameter("inputs", "the only one"),
+                     {.name = "scale",
+                      .kind = Kind::Numbers,
+                      .description = "Such as 0.00392156862745098 for 1/255.",
+                      .fallback = 1},
+                     {.name = "mean", .kind = Kind::Numbers, .description = "Subtracted after scaling.", .fallback = 0},
+                     {.name = "std", .kind = Kind::Numbers, .description = "The standard deviation.", .fallback = 1},
+                     {.name = "reverse_channels",
+                      .kind = Kind::Flag,
+                      .description = "Callers give BGR where the model takes RGB, or the other way round.",
+                      .fallback = false},
+                     {.name = "axis",
+                      .kind = Kind::Integer,
+                      .description = "The input's channel axis; by default the first or last that has the right size."},
+                     {.name = "fold",
+                      .kind = Kind::Flag,
+                      .description = "Fold into the first Conv; --exact turns it off.",
+                      .fallback = true}},
+      .example =
+          R"({"step": "preprocess", "scale": 0.00392156862745098, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]})",
+      .run = checked_edit(add_preprocessing),
+      .check = [](const Arguments& arguments) {
+        check({arguments.numbers("scale"), arguments.numbers("mean"), arguments.numbers("std")});
+      }};
+}
+
+}  // namespace
+
+Steps interface_steps() {
+  return {set_batch_step(), set_input_type_step(), set_output_type_step(), set_layout_step(), preprocess_step()};
+}
+
+}  // namespace onnxcut
