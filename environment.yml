@@ -30,6 +30,7 @@ dependencies:
       - onnxruntime==1.24.2
       - numpy==2.2.6
       - pillow==11.3.0
+      - jsonschema==4.26.0
       - pytest==8.4.2
       - pytest-xdist==3.8.0
       - ruff==0.17.8

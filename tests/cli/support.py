@@ -1,14 +1,16 @@
 """Making models from ONNX text, and running them in ONNX Runtime."""
 
+import re
+import runpy
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
+from detections import input_shape, picture
 from harness import Runner, Tensors, operators
-from traps import random_feeds
-
-__all__ = ["ROOT", "assert_same_results", "constant", "op_counts", "op_types", "parse", "random_feeds", "run", "shapes"]
+from traps import random_feeds as random_feeds
 
 ROOT = Path(__file__).parents[2]
 
@@ -56,3 +58,27 @@ def shapes(values: list[onnx.ValueInfoProto]) -> dict[str, list[int | str]]:
 
 def constant(model: onnx.ModelProto, name: str) -> np.ndarray:
     return next(onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer if tensor.name == name)
+
+
+def scene_feeds(detector: onnx.ModelProto) -> Tensors:
+    """A picture of a dozen objects, as the sample detectors take it."""
+    return picture(input_shape(detector), 7)
+
+
+def toy_model() -> onnx.ModelProto:
+    """What the manual calls model.onnx."""
+    model: onnx.ModelProto = runpy.run_path(str(ROOT / "examples/make_toy_model.py"))["toy_model"]()
+    return model
+
+
+@dataclass
+class CodeBlock:
+    language: str
+    text: str
+    notes: dict[str, str]
+
+
+def code_blocks(page: Path) -> list[CodeBlock]:
+    """The fenced blocks of a Markdown page, each with the <!-- key: value --> on the line before it."""
+    blocks = re.findall(r"^(?:<!-- (\w+): (.*?) -->\n)?```(\w*)\n((?s:.*?))^```", page.read_text(), flags=re.MULTILINE)
+    return [CodeBlock(language, text, {key: value}) for key, value, language, text in blocks]
