@@ -177,7 +177,7 @@ Step nms_step() {
             .kind = Kind::Flag,
             .description = "Uses TensorRT's EfficientNMS_TRT in place of standard operators.",
             .fallback = false}},
-      .example = R"({"step": "nms", "boxes": "/boxes", "scores": "/scores", "iou_threshold": 0.5})",
+      .example = R"({"step": "nms", "boxes": "boxes", "scores": "scores", "iou_threshold": 0.5})",
       .run = run_nms,
       .check = check_nms};
 }
