@@ -102,3 +102,5 @@ if(ONNXCUT_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/install.cmake)

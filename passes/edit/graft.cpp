@@ -7,7 +7,7 @@
 #include "onnxcut/base/messages.h"
 #include "onnxcut/ir/clone.h"
 #include "onnxcut/passes/cut.h"
-#include "opset/opset.h"
+#include "onnxcut/passes/opset.h"
 
 namespace onnxcut {
 namespace {

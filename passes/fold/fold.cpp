@@ -1,4 +1,4 @@
-#include "fold/fold.h"
+#include "onnxcut/passes/fold.h"
 
 #include <algorithm>
 

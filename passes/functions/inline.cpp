@@ -1,4 +1,4 @@
-#include "functions/inline.h"
+#include "onnxcut/passes/functions.h"
 
 #include <algorithm>
 #include <unordered_map>

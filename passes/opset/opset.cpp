@@ -1,13 +1,13 @@
-#include "opset/opset.h"
+#include "onnxcut/passes/opset.h"
 
 #include <algorithm>
 #include <set>
 
-#include "functions/inline.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ir/clone.h"
 #include "onnxcut/ir/functions.h"
 #include "onnxcut/ops/views.h"
+#include "onnxcut/passes/functions.h"
 #include "opset/change.h"
 #include "opset/schema.h"
 

@@ -1,7 +1,7 @@
-#include "simplify/simplify.h"
+#include "onnxcut/passes/simplify.h"
 
-#include "fold/fold.h"
-#include "functions/inline.h"
+#include "onnxcut/passes/fold.h"
+#include "onnxcut/passes/functions.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
 #include "simplify/movement/cost.h"

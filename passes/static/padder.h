@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "onnxcut/passes/static.h"
 #include "static/padded.h"
-#include "static/static.h"
 
 namespace onnxcut {
 

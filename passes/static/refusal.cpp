@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "cut/reach.h"
-#include "fold/fold.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
+#include "onnxcut/passes/fold.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "static/survey.h"
 

@@ -1,11 +1,11 @@
-#include "static/static.h"
+#include "onnxcut/passes/static.h"
 
 #include <algorithm>
 
-#include "fold/fold.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
-#include "opset/opset.h"
+#include "onnxcut/passes/fold.h"
+#include "onnxcut/passes/opset.h"
 #include "static/outputs.h"
 #include "static/pyramid.h"
 #include "static/refusal.h"

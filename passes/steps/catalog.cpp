@@ -1,6 +1,6 @@
 #include "onnxcut/catalog.h"
 
-#include "simplify/simplify.h"
+#include "onnxcut/passes/simplify.h"
 #include "steps/steps.h"
 
 namespace onnxcut {
@@ -10,7 +10,7 @@ Steps builtin_steps() {
   const std::vector<Steps> topics = {
       cutting_steps(),
 
-      naming_steps(),      shaping_steps(),   interface_steps(), editing_steps(), grafting_steps(), rewriting_steps(),
+      naming_steps(),      shaping_steps(),    interface_steps(), editing_steps(), grafting_steps(), rewriting_steps(),
 
       {static_step()},
 
@@ -20,7 +20,7 @@ Steps builtin_steps() {
 
       simplifying_steps(), converting_steps(),
 
-      respelling_steps(),  asserting_steps(), {include_step()},
+      respelling_steps(),  asserting_steps(),  {include_step()},
   };
   Steps steps;
   for (const Steps& topic : topics) steps.insert(steps.end(), topic.begin(), topic.end());

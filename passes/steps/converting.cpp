@@ -1,6 +1,6 @@
-#include "functions/inline.h"
 #include "onnxcut/base/messages.h"
-#include "opset/opset.h"
+#include "onnxcut/passes/functions.h"
+#include "onnxcut/passes/opset.h"
 #include "steps/steps.h"
 
 namespace onnxcut {

@@ -1,4 +1,4 @@
-#include "static/static.h"
+#include "onnxcut/passes/static.h"
 
 #include "steps/steps.h"
 

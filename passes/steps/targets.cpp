@@ -1,7 +1,7 @@
-#include "fold/fold.h"
+#include "onnxcut/passes/targets.h"
 #include "onnxcut/base/error.h"
+#include "onnxcut/passes/fold.h"
 #include "steps/steps.h"
-#include "targets/target.h"
 
 namespace onnxcut {
 namespace {

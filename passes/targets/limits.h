@@ -4,7 +4,7 @@
 
 #include "nms/boxes.h"
 #include "onnxcut/base/text.h"
-#include "targets/target.h"
+#include "onnxcut/passes/targets.h"
 
 namespace onnxcut::targets {
 

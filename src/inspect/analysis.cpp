@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "fold/fold.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/passes/fold.h"
 #include "onnxcut/rewrite/rewriter.h"
 
 namespace onnxcut::inspection {

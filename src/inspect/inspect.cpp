@@ -4,7 +4,7 @@
 
 #include "inspect/analysis.h"
 #include "job/summary.h"
-#include "targets/target.h"
+#include "onnxcut/passes/targets.h"
 #include "verify/probe.h"
 
 namespace onnxcut {

@@ -1,24 +1,28 @@
 """Runs the examples of the README, docs/ and examples/README.md, each page in a folder of its own.
 
-The folder has examples/, recipes/, tests/ and build/onnxcut, the toy model as model.onnx, and the example export as
-detector.onnx. A comment on the line before a block says more: <!-- save: NAME -->, <!-- status: 1 -->.
+The folder has examples/, recipes/, tests/ and build/onnxcut, the toy model as model.onnx, the example export as
+detector.onnx, and the stand-ins that the fixture `folder` makes. A comment on the line before a block says more:
+<!-- save: NAME --> writes the block to a file, and <!-- status: 1 --> expects that exit status.
 
 - A `json` block must parse. A recipe or a step must run on one of the two models.
-- A `sh` block is run by bash; of a `console` block, the lines after "$ ". Commands that build or install are
-  not run here: a `make` target must exist, and test_install.py runs docs/cpp-api.md.
+- Each line of a `sh` or `console` block is run by bash; where some start with "$ ", only those. Commands that build,
+  install or convert are not run here: a `make` target must exist, and test_install.py runs docs/cpp-api.md.
 """
 
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
-from support import ROOT, code_blocks, toy_model
+from support import ROOT, code_blocks, random_feeds, run, toy_model
+from test_family_recipes import YOLOV8, yolox
 
 PAGES = [
     path for path in (ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))) if path.exists()
@@ -32,8 +36,14 @@ def folder(onnxcut):
         (onnxcut.folder / name).symlink_to(ROOT / name)
     (onnxcut.folder / "build").mkdir()
     (onnxcut.folder / "build/onnxcut").symlink_to(onnxcut.binary)
-    (onnxcut.folder / "detector.onnx").write_bytes((ROOT / "examples/d2_mask_rcnn.onnx").read_bytes())
-    onnx.save(toy_model(), onnxcut.folder / "model.onnx")
+    for name in ("detector.onnx", "mask_rcnn.onnx"):
+        shutil.copy(ROOT / "examples/d2_mask_rcnn.onnx", onnxcut.folder / name)
+    toy = toy_model()
+    for name, model in {"model": toy, "model.cut": toy, "yolov8n": YOLOV8[None], "yolox": yolox("Abs")}.items():
+        onnxcut.save(model, f"{name}.onnx")
+    feeds = random_feeds(toy, 0)
+    np.save(onnxcut.folder / "input.npy", feeds["image"])
+    np.savez(onnxcut.folder / "lite.npz", **run(toy, feeds))
     return onnxcut.folder
 
 
@@ -44,8 +54,8 @@ def run_json(onnxcut, text):
         return
     (onnxcut.folder / "block.json").write_text(text if is_recipe else f'{{"steps": [{text}]}}')
     errors = []
-    for model in ("model.onnx", "detector.onnx"):
-        if onnxcut(model, "--recipe", "block.json", "--no-verify", "-o", "block.onnx", status=None).status == 0:
+    for model in (["model.onnx", "--dim", "batch=1"], ["model.onnx"], ["detector.onnx"]):
+        if onnxcut(*model, "--recipe", "block.json", "--no-verify", "-o", "block.onnx", status=None).status == 0:
             return onnx.checker.check_model(onnxcut.folder / "block.onnx", full_check=True)
         errors.append(onnxcut.last.stderr)
     pytest.fail(text + "".join(errors))
@@ -53,8 +63,7 @@ def run_json(onnxcut, text):
 
 def run_shell(folder, block):
     lines = block.text.replace("\\\n", " ").splitlines()
-    if block.language == "console":
-        lines = [line[2:] for line in lines if line.startswith("$ ")]
+    lines = [line[2:] for line in lines if line.startswith("$ ")] or lines
     path = os.pathsep.join([str(folder / "build"), str(Path(sys.executable).parent), os.environ["PATH"]])
     for line in lines:
         words = shlex.split(line, comments=True)
@@ -63,6 +72,8 @@ def run_shell(folder, block):
             assert all(f"\n{target}:" in (ROOT / "Makefile").read_text() for target in targets), line
         if not words or words[0] in INSTALLERS:
             continue
+        if not shutil.which("dot", path=path):
+            line = re.sub(r"(--draw \S+)\.(svg|png)", r"\1.dot", line)
         done = subprocess.run(
             ["bash", "-c", line], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
         )

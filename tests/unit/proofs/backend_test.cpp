@@ -14,10 +14,10 @@
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/ops/traits.h"
+#include "onnxcut/passes/opset.h"
+#include "onnxcut/passes/simplify.h"
 #include "onnxcut/rewrite/rewriter.h"
-#include "opset/opset.h"
 #include "oracle.h"
-#include "simplify/simplify.h"
 
 namespace onnxcut::test {
 namespace {

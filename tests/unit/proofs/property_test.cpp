@@ -8,11 +8,11 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
+#include "onnxcut/passes/opset.h"
+#include "onnxcut/passes/simplify.h"
 #include "onnxcut/rewrite/rewriter.h"
-#include "opset/opset.h"
 #include "oracle.h"
 #include "random_graph.h"
-#include "simplify/simplify.h"
 
 namespace onnxcut::test {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
+#include "onnxcut/passes/simplify.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "rule_case.h"
-#include "simplify/simplify.h"
 
 namespace onnxcut::test {
 namespace {
