@@ -252,6 +252,27 @@ def declared(value: Value, names: dict[Size, str]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(value.name, TensorProto.FLOAT, sizes)
 
 
+def move_into_branches(graph: Graph, outputs: list[Value]) -> list[Value]:
+    """Puts a part of the nodes, and all that reads them, into an If that reads the rest from outside."""
+    inside = {value.name for value in outputs}
+    outer, inner = [], []
+    for node in graph.nodes:
+        if graph.random.random() < 0.05 or inside.intersection([*node.input, *node.output]):
+            inside.update(node.output)
+            inner.append(node)
+        else:
+            outer.append(node)
+    branch = helper.make_graph(inner, "branch", [], [declared(value, {}) for value in outputs])
+    results = [Value(f"y{i}", value.shape) for i, value in enumerate(outputs)]
+    graph.nodes = [
+        *outer,
+        helper.make_node("ReduceMax", [graph.inputs[0].name], ["largest"], keepdims=0),
+        helper.make_node("Cast", ["largest"], ["condition"], to=TensorProto.BOOL),
+        helper.make_node("If", ["condition"], [y.name for y in results], then_branch=branch, else_branch=branch),
+    ]
+    return results
+
+
 def random_model(seed: int, chains: int) -> tuple[onnx.ModelProto, list[dict[str, np.ndarray]]]:
     """A model of several unrelated chains, and its inputs for each run."""
     graph = Graph(seed)
@@ -265,6 +286,8 @@ def random_model(seed: int, chains: int) -> tuple[onnx.ModelProto, list[dict[str
         graph.outputs.append(x)
     names = {size: name for name, size in SYMBOLS.items()}
     outputs = [Value(graph.node("Identity", [value.name]), value.shape) for value in graph.outputs]
+    if seed % 4 == 3:
+        outputs = move_into_branches(graph, outputs)
     proto = helper.make_graph(
         graph.nodes,
         "random",
