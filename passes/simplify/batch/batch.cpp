@@ -92,14 +92,13 @@ std::vector<Node*> companions_of(const Node& node, Bundles& bundles) {
   std::vector<Node*> found;
   std::unordered_set<const Node*> seen = {&node};
   Values pending;
-  for (const Bundle& bundle : bundles.all()) {
-    if (bundle.batched && !all_same(bundle.lanes)) pending.push_back(bundle.lanes[0]);
-  }
-  const auto follow = [&](const Node& node) {
-    pending.insert(pending.end(), node.outputs().begin(), node.outputs().end());
+  const auto follow = [&](const Node& maker) {
+    pending.insert(pending.end(), maker.outputs().begin(), maker.outputs().end());
   };
-  for (size_t i = 0, count = pending.size(); i < count; ++i) {
-    if (const Node* top_k = pending[i]->producer_if(Op::TopK)) follow(*top_k);
+  for (const Bundle& bundle : bundles.all()) {
+    if (!bundle.batched || all_same(bundle.lanes)) continue;
+    pending.push_back(bundle.lanes[0]);
+    if (const Node* top_k = bundle.lanes[0]->producer_if(Op::TopK)) follow(*top_k);
   }
   for (size_t next = 0; next < pending.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
     if (!pending[next]) continue;

@@ -78,7 +78,7 @@ class Region {
  private:
   bool holds(const Node* node) const { return std::ranges::find(nodes_, node) != nodes_.end(); }
 
-  const Crossing& book(const Crossing& crossing) {
+  Crossing book(Crossing crossing) {
     added_ += crossing.nodes;
     work_ += crossing.work;
     return crossing;

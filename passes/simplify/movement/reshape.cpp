@@ -79,10 +79,10 @@ Replacement reshape_into_reduction(Node& reshaper, Rewriter& build) {
   if (!axes || !reduction->input(0)->shape()) return no_match;
 
   const bool keep = reduction->get_int("keepdims", 1) == 0;
-  Shape other = *reduction->input(0)->shape();
-  for (auto axis = axes->rbegin(); axis != axes->rend(); ++axis) {
-    other[*axis] = 1;
-    if (!keep) other.erase(other.begin() + *axis);
+  Shape other;
+  for (int64_t axis = 0; axis < reduction->input(0)->rank(); ++axis) {
+    const bool reduced = std::ranges::binary_search(*axes, axis);
+    if (keep || !reduced) other.push_back(reduced ? 1 : reduction->input(0)->shape()->at(axis));
   }
   if (other != *reshaper.output()->shape()) return no_match;
   Attributes attributes = reduction->attributes();

@@ -82,9 +82,9 @@ std::vector<std::string> symbols_of(const Model& model) {
 
 }  // namespace
 
-std::vector<std::string> RuleCase::setting(const std::string& key, std::vector<std::string> fallback) const {
+std::vector<std::string> RuleCase::setting(const std::string& key, const std::vector<std::string>& fallback) const {
   const auto found = settings.find(key);
-  return found == settings.end() ? std::move(fallback) : found->second;
+  return found == settings.end() ? fallback : found->second;
 }
 
 std::string RuleCase::text(const std::string& opset) const {

@@ -19,7 +19,7 @@ struct RuleCase {
   bool fires = true;
   std::vector<std::string> operators;  ///< Sorted.
 
-  std::vector<std::string> setting(const std::string& key, std::vector<std::string> fallback = {}) const;
+  std::vector<std::string> setting(const std::string& key, const std::vector<std::string>& fallback = {}) const;
   /// The whole model in ONNX's text syntax.
   std::string text(const std::string& opset) const;
   std::vector<Sizes> sizes(const Model& model) const;
