@@ -34,7 +34,8 @@ Kind kind_of(const Value* value) {
     const Node& node = *value->producer();
     if (node.is({Op::Sigmoid, Op::Softmax})) return Kind::ScoreThreshold;
     if (node.op() == Op::Sub) return Kind::SizeThreshold;
-    if (!moves_data(node) && !node.is({Op::Concat, Op::Mul, Op::Sqrt, Op::ReduceMax, Op::TopK})) break;
+    if (!moves_data(node) && !node.is({Op::Concat, Op::Add, Op::Div, Op::Mul, Op::Sqrt, Op::ReduceMax, Op::TopK}))
+      break;
     value = node.input(0);
   }
   return Kind::Threshold;

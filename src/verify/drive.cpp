@@ -100,10 +100,11 @@ class Tail {
   void add_offsets(Value* head, const std::string& input, const std::string& output) {
     Graph& graph = model_.graph();
     Value* offsets = graph.add_input(input, {head->dtype(), Shape{head->shape()->back()}, {}});
-    Node& add = graph.add_node(Op::Add, {offsets, offsets});
-    add.output()->facts.type = head->facts.type;
-    head->replace_uses_with(add.output());
-    add.set_input(0, head);
+    Value* gain = graph.add_input(gain_name(input), {head->dtype(), Shape{}, {}});
+    Node& scale = graph.add_node(Op::Mul, {gain, gain});
+    Value* shifted = graph.add_node(Op::Add, {scale.output(), offsets}).output();
+    head->replace_uses_with(shifted);
+    scale.set_input(0, head);
     graph.add_output(head, {output, Type{head->dtype()}, {}});
   }
 
@@ -207,8 +208,8 @@ class Driver {
   /// The first run shows what a second stage's heads usually hold.
   void leave_classes_alone(Feeds& feeds) const {
     for (const HeadProfile& head : profiles_) {
-      if (head.is_per_row)
-        feeds[head.input] = Tensor::from_doubles(head.dtype, {head.shape[1]}, std::vector<double>(head.shape[1]));
+      if (!head.is_per_row) continue;
+      feeds[head.input] = Tensor::from_doubles(head.dtype, {head.shape[1]}, std::vector<double>(head.shape[1]));
     }
   }
 

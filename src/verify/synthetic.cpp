@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "onnxcut/tensor/movement.h"
 #include "verify/gauge.h"
@@ -78,7 +79,7 @@ std::pair<double, double> top_and_slope(const std::vector<Field>& fields) {
 }
 
 /// The head as it is where nothing stands out.
-Field background(const HeadProfile& head, double level, Random& random) {
+Field background(const HeadProfile& head, double level, double swell, Random& random) {
   constexpr std::array<double, 4> spreads{0.25, 0.5, 1, 2};
   const bool is_relative = head.feeds_softmax && !head.has_boxes;
   const double spread =
@@ -89,14 +90,16 @@ Field background(const HeadProfile& head, double level, Random& random) {
   Channels(head).each_run(field.size(), [&](size_t channel, size_t first, size_t end) {
     // A softmax ignores what is added to all its inputs: widen the lead of the usual winner, the background class.
     const double mean = head.means[channel];
-    const double base = is_relative ? 2 * (mean - highest) : head.has_scores ? mean + std::min(level, 0.0) : mean;
+    const double base = is_relative       ? 2 * (mean - highest)
+                        : head.has_scores ? mean + std::min(level, 0.0)
+                                          : mean + swell;
     for (size_t i = first; i < end; ++i) values[i] = static_cast<float>(base + spread * random.normal());
   });
   return field;
 }
 
 /// Lifts one class to `level` above the background, and the others nearly so.
-Tensor class_offsets(const HeadProfile& head, const Aim& aim, Random& random) {
+Tensor class_offsets(const HeadProfile& head, const Aim& aim, double gain, Random& random) {
   const auto classes = std::ssize(head.means);
   // The background class is the first or the last.
   const int64_t usual = head.means.front() > head.means.back() ? 0 : classes - 1;
@@ -104,8 +107,8 @@ Tensor class_offsets(const HeadProfile& head, const Aim& aim, Random& random) {
   std::vector<double> offsets;
   for (int64_t c = 0; c < classes; ++c) {
     const double lag = c == favourite ? 0 : random.uniform(0, 2) + (aim.clustered ? 3 : 0);
-    const double target = aim.level - lag + (head.feeds_softmax ? head.means[usual] : 0);
-    offsets.push_back(head.feeds_softmax && c == usual ? 0 : target - head.means[c]);
+    const double target = aim.level - lag + (head.feeds_softmax ? gain * head.means[usual] : 0);
+    offsets.push_back(head.feeds_softmax && c == usual ? 0 : target - gain * head.means[c]);
   }
   return Tensor::from_doubles(head.dtype, {classes}, offsets);
 }
@@ -160,10 +163,13 @@ std::map<std::string, Tensor> synthesize(const std::vector<HeadProfile>& heads, 
   std::map<std::string, Tensor> feeds;
   for (size_t h = 0; h < heads.size(); ++h) {
     if (heads[h].is_per_row) {
-      feeds[heads[h].input] = class_offsets(heads[h], aim, random);
+      // Logits that lie far apart give scores of 0 or 1, whatever is added to them.
+      const double gain = 2 / std::max(2.0, heads[h].deviation);
+      feeds[gain_name(heads[h].input)] = Tensor::from_doubles(heads[h].dtype, {}, {gain});
+      feeds[heads[h].input] = class_offsets(heads[h], aim, gain, random);
       continue;
     }
-    Field field = background(heads[h], level, random);
+    Field field = background(heads[h], level, aim.swell, random);
     float* values = field.data();
     const float* standing = fields[h].data();
     for (size_t i = 0, end = fields[h].size(); i < end; ++i) {
@@ -182,15 +188,19 @@ Aim Steering::next() {
     return {-30, false};
   }
   goal_ = turn == 1 || (turn > 2 && (saw_few_ ? turn % 4 == 1 : turn % 3 != 1)) ? Goal::Few : Goal::Many;
-  if (goal_ == Goal::Few) return {few_, turn % 8 != 1};
+  const bool is_second_crowd = goal_ == Goal::Many && crowds_ % 3 == 1;
+  const double swell = !has_second_stage_ ? 0 : saw_overflow_ ? 2.5 : is_second_crowd ? 1.5 : 0;
+  if (goal_ == Goal::Few) return {few_, turn % 8 != 1, swell};
   // Scattered candidates fill the list; clustered ones put the IoU threshold to the test.
-  return {many_, crowds_++ % (saw_full_ ? 3 : 2) != 0};
+  return {many_, crowds_++ % (saw_full_ ? 3 : 2) != 0, swell};
 }
 
 void Steering::observe(const Findings& findings) {
   const bool too_many = findings.is_full || findings.overflowed, none = findings.rows == 0 && !too_many;
   saw_none_ = saw_none_ || none;
   saw_full_ = saw_full_ || findings.is_full;
+  // Before a second stage it is mostly the proposals that overflow, which no level of scores can mend.
+  if (findings.overflowed && has_second_stage_ && !std::exchange(saw_overflow_, true)) return;
   saw_few_ = saw_few_ || (!none && !too_many && goal_ == Goal::Few);
   // Far above 10, float32 scores all round to 1 and tie.
   if (goal_ == Goal::Many && !too_many && (!saw_full_ || none)) many_ = std::min(many_ + 3, 11.0);

@@ -24,15 +24,20 @@ struct HeadProfile {
 struct Aim {
   double level = 0;        ///< About the highest logit: the higher, the more candidates pass a threshold.
   bool clustered = false;  ///< The best candidates are neighbours of few classes, so that their boxes overlap.
+  double swell = 0;  ///< Added to the heads of boxes. Swollen proposals suppress each other, and leave room unused.
 };
 
-/// Values for the heads of the first stage, and offsets for the channels of those that have a row for each candidate.
+/// The input that scales a head with a row for each candidate, before the head's own input is added to each row.
+inline std::string gain_name(const std::string& input) { return input + "::gain"; }
+
+/// Values for the heads of the first stage, and gains and offsets for those that have a row for each candidate.
 std::map<std::string, Tensor> synthesize(const std::vector<HeadProfile>& heads, const Aim& aim, Random& random);
 
 /// Chooses each run's aim from the counts that the earlier runs gave, to see none, a few, and more than the limit.
 class Steering {
  public:
-  explicit Steering(bool has_second_stage) : few_(has_second_stage ? -6 : -1), many_(has_second_stage ? 2 : 5) {}
+  explicit Steering(bool has_second_stage)
+      : has_second_stage_(has_second_stage), few_(has_second_stage ? -6 : -1), many_(has_second_stage ? 2 : 5) {}
 
   Aim next();
   void observe(const Findings& findings);
@@ -41,11 +46,12 @@ class Steering {
  private:
   enum class Goal : uint8_t { None, Few, Many };
 
+  bool has_second_stage_;
   Goal goal_ = Goal::Many;
   size_t turn_ = 0, crowds_ = 0;
   double few_, many_, step_ = 3;
   int direction_ = 0;
-  bool saw_none_ = false, saw_few_ = false, saw_full_ = false;
+  bool saw_none_ = false, saw_few_ = false, saw_full_ = false, saw_overflow_ = false;
 };
 
 }  // namespace onnxcut::verify

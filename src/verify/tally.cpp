@@ -82,7 +82,6 @@ Comparison Tally::finish() && {
                          : output.errors.both_nan > 0              ? "it is all NaN on both sides"
                          : traits.rows != OutputTraits::Rows::None ? "it was empty"
                                                                    : "it is empty, or has no counterpart";
-    if (!has_failed()) note(cat("output ", quote(output.name), " was not checked: ", output.explanation));
   }
   const auto broken = std::ranges::find_if(comparison.interface, &InterfaceChange::breaks);
   if (broken != comparison.interface.end()) {
@@ -99,6 +98,10 @@ Comparison Tally::finish() && {
     comparison.reason = !excuse_.empty() ? excuse_ : "no output had values to compare";
   } else {
     comparison.verdict = worst;
+    for (const OutputComparison& output : comparison.outputs) {
+      if (output.verdict == Verdict::NotChecked)
+        note(cat("output ", quote(output.name), " was not checked: ", output.explanation));
+    }
   }
   return std::move(comparison);
 }
