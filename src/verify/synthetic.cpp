@@ -106,7 +106,9 @@ Tensor class_offsets(const HeadProfile& head, const Aim& aim, double gain, Rando
   const int64_t favourite = (usual + random.between(head.feeds_softmax && classes > 1 ? 1 : 0, classes - 1)) % classes;
   std::vector<double> offsets;
   for (int64_t c = 0; c < classes; ++c) {
-    const double lag = c == favourite ? 0 : random.uniform(0, 2) + (aim.clustered ? 3 : 0);
+    // A high threshold is passed only by a class that leads the others too.
+    const double lag =
+        c == favourite ? 0 : random.uniform(0, 2) + (aim.clustered ? 3 : 0) + std::max(aim.level - 2, 0.0);
     const double target = aim.level - lag + (head.feeds_softmax ? gain * head.means[usual] : 0);
     offsets.push_back(head.feeds_softmax && c == usual ? 0 : target - gain * head.means[c]);
   }
