@@ -5,7 +5,7 @@ ONNXCUT := $(BUILD)/onnxcut
 PYTHON := .env/bin/python
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
-.PHONY: build demo test lint format accept accept-targets test-targets zoo bench clean
+.PHONY: build demo test lint format accept accept-zoo accept-targets test-targets zoo bench clean
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -53,6 +53,12 @@ accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
 
 .models/heads/yolov8n.onnx:
 	$(MAKE) zoo MODELS="'heads/yolo*'"
+
+# The zoo's further detectors too, and all of them with other names and another order of nodes.
+accept-zoo: build zoo
+	$(PYTHON) -B tests/judge/detections.py --static $(JUDGED) .models/detectors/*.onnx
+	$(PYTHON) -B tests/judge/detections.py --static '$(PYTHON) -B tests/judge/scramble.py $(ONNXCUT) {in} -o {out}' \
+	  $(wildcard $(SHARED)/detectors/*.onnx) .models/detectors/*.onnx
 
 zoo: .env-zoo/.installed
 	.env-zoo/bin/python -m pip install --quiet --no-deps -r bench/zoo/without-dependencies.txt

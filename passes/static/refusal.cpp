@@ -92,6 +92,14 @@ void require_fixed_inputs(const Model& model) {
 
 void refuse(Model& original, const Node& node, std::string_view reason) {
   const std::string problem = cat(describe(node), " cannot be made static: ", reason, ". ");
+  const auto is_overridable_size = [](const Value* input) {
+    return input->initializer() && input->dtype() == DType::Int64;
+  };
+  const Values& inputs = original.graph().inputs();
+  if (const auto size = std::ranges::find_if(inputs, is_overridable_size); size != inputs.end()) {
+    throw RequestError(problem, "A caller may override sizes such as ", quote((*size)->name),
+                       "; if none does:", command(original, flags_so_far(original) + " --freeze-inputs"));
+  }
   // Folding takes the Shape nodes of static tensors away, and renames nothing.
   rewrite(original, folding_rules());
   std::string flags = " --outputs";

@@ -42,7 +42,9 @@ class Chain:
 
     def with_axes(self, kind, x, axes, **attributes):
         since = 18 if kind.startswith("Reduce") and kind != "ReduceSum" else 13
-        return self.op(kind, x, axes, **attributes) if self.opset >= since else self.op(kind, x, axes=axes, **attributes)
+        return (
+            self.op(kind, x, axes, **attributes) if self.opset >= since else self.op(kind, x, axes=axes, **attributes)
+        )
 
     def count(self, table):
         return self.op("Gather", self.op("Shape", self.pick(*table)), [0])
@@ -124,7 +126,11 @@ class Chain:
         column = self.with_axes("Unsqueeze", rows, [1])
         if self.pick(True, False):
             return [key, self.op("ScatterND", box, column, updates), tag]
-        return [key, self.op("ScatterElements", box, self.op("Expand", column, self.op("Shape", updates)), updates), tag]
+        return [
+            key,
+            self.op("ScatterElements", box, self.op("Expand", column, self.op("Shape", updates)), updates),
+            tag,
+        ]
 
     def step_reduce(self, table):
         key, box, tag = table
@@ -143,7 +149,10 @@ class Chain:
     def step_branch(self, table):
         few = self.op("Less", self.count(table), [self.pick(1, 3)])
         branches = {}
-        for name, step in (("then_branch", self.step_concat), ("else_branch", self.pick(self.step_sort, self.step_gather))):
+        for name, step in (
+            ("then_branch", self.step_concat),
+            ("else_branch", self.pick(self.step_sort, self.step_gather)),
+        ):
             outer, self.nodes = self.nodes, []
             outputs = [helper.make_empty_tensor_value_info(self.op("Identity", x)) for x in step(table)]
             branches[name], self.nodes = helper.make_graph(self.nodes, name, [], outputs), outer
@@ -158,7 +167,11 @@ class Chain:
         floats, integers = TensorProto.FLOAT, TensorProto.INT64
         inputs = [value("key", floats, [ROWS]), value("box", floats, [ROWS, 3]), value("tag", integers, [ROWS])]
         inputs += [value(name, TensorProto.BOOL, [ROWS]) for name in ("gate", "other_gate")]
-        outputs = [value(table[0], floats, [None]), value(table[1], floats, [None, 3]), value(table[2], integers, [None])]
+        outputs = [
+            value(table[0], floats, [None]),
+            value(table[1], floats, [None, 3]),
+            value(table[2], integers, [None]),
+        ]
         outputs += [value(total, integers, [1]) for total in self.totals]
         graph = helper.make_graph(self.nodes, "chain", inputs, outputs, self.constants)
         return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", self.opset)])

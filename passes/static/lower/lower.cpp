@@ -64,6 +64,7 @@ Lowering lowering_of(Op op) {
     case Op::Tile: return lower_tile;
     case Op::TopK: return lower_top_k;
     case Op::Transpose: return lower_transpose;
+    case Op::Unique: return lower_unique;
     default: return nullptr;
   }
 }

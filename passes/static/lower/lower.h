@@ -75,6 +75,7 @@ Lowered lower_scatter_elements(Padder& padder, const Node& node);
 Lowered lower_non_zero(Padder& padder, const Node& node);
 Lowered lower_compress(Padder& padder, const Node& node);
 Lowered lower_top_k(Padder& padder, const Node& node);
+Lowered lower_unique(Padder& padder, const Node& node);
 // nms.cpp
 Lowered lower_nms(Padder& padder, const Node& node);
 // branch.cpp

@@ -86,4 +86,33 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   return {{sort.output(0), axes}, {places, axes}};
 }
 
+// Sorts, and keeps each element that differs from the one before.
+Lowered lower_unique(Padder& padder, const Node& node) {
+  Padded x = padder.input(node, 0);
+  if ((node.attribute("axis") && x.rank() > 1) || node.get_int("sorted", 1) == 0) {
+    throw Unsupported("only the sorted unique elements of a list have a static form");
+  }
+  x = padder.packed(flatten_front(padder, x, x.rank()), 0);
+  const Axis all = x.axes[0];
+  const Node& sort = padder.top_k(padder.filled_out(x, infinity), all.size, 0, false);
+  Value* sorted = sort.output(0);
+  Value* repeats =
+      padder.op(Op::Equal, {padder.narrow(sorted, 0, 1, all.size), padder.narrow(sorted, 0, 0, all.size - 1)});
+  Value* is_first = padder.filled_out(
+      {padder.concat({padder.filled(DType::Bool, {1}, 1), padder.op(Op::Not, {repeats})}, 0), {all}}, 0);
+  const Axis distinct = padder.rows.fresh(is_first, false, all.rows);
+
+  Value* zeros = padder.filled(DType::Int64, {all.size}, 0);
+  Value* group =
+      padder.with(Op::Sub, padder.op(Op::CumSum, {padder.cast(is_first, DType::Int64), padder.scalar_int(0)}), 1);
+  Value* group_of_each = padder.op(Op::ScatterElements, {zeros, sort.output(1), group});
+  // A group is as long as the way from its start to the next one's, or to the end.
+  const auto [groups, starts] = padder.rows.packing(distinct);
+  Value* end = padder.rows.count(all);
+  Value* next_starts =
+      padder.concat({padder.where(padder.rows.mask(groups), starts, end), padder.reshape(end, {1})}, 0);
+  Value* lengths = padder.op(Op::Sub, {padder.narrow(next_starts, 0, 1, all.size + 1), starts});
+  return {{sorted, {distinct}}, {sort.output(1), {distinct}}, {group_of_each, {all}}, {lengths, {groups}}};
+}
+
 }  // namespace onnxcut

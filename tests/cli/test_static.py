@@ -1,0 +1,200 @@
+"""The contract of --static, on real detectors and on small graphs."""
+
+import shlex
+
+import detections
+import numpy as np
+import onnx
+import pytest
+from harness import Runner
+from scramble import scrambled
+from support import ROOT, op_counts, parse, random_feeds, run, shapes
+
+DETECTORS = {path.stem: path for path in [*ROOT.glob("tests/models/*.onnx"), ROOT / "examples/d2_mask_rcnn.onnx"]}
+ZOO = ROOT / ".models"
+STATIC = ("--static", "--no-verify")
+
+FILTER = """
+g (float[6] x) => (float[?] y) <float cut = {0.0}> {
+  mask = Greater(x, cut)
+  y = Compress<axis=0>(x, mask)
+}"""
+
+
+def static_detector(onnxcut, model, *flags):
+    shape = "image:" + ",".join(map(str, detections.input_shape(model)))
+    result = onnxcut.apply(model, *STATIC, "--input-shape", shape, *flags)
+    detections.require_static(result)
+    return result
+
+
+def suggested_command(message):
+    words = shlex.split(message.strip().splitlines()[-1])
+    assert words[0] == "onnxcut"
+    return words[1:]
+
+
+@pytest.mark.parametrize("name", sorted(DETECTORS))
+def test_detections_survive_whatever_the_names_and_the_order(onnxcut, name):
+    original = onnx.load(DETECTORS[name])
+    result = static_detector(onnxcut, scrambled(onnx.load(DETECTORS[name]), 1))
+    assert detections.compare(original, result, True, (0, 4, 10)) > 0
+    assert op_counts(result)["RoiAlign"] == op_counts(original)["RoiAlign"] // 4
+    assert onnxcut.apply(result, *STATIC) == result
+
+
+@pytest.mark.parametrize(
+    "name", ["tv_faster_rcnn_2_images", "tv_retinanet_2_images", "yolov8n_nms", "yolov8n_nms_batch2"]
+)
+def test_several_images_and_ultralytics(onnxcut, name):
+    path = ZOO / "other" / f"{name}.onnx"
+    if not path.exists():
+        pytest.skip("needs `make zoo`")
+    result = onnxcut.apply(path, *STATIC, "--exact")
+    detections.require_static(result)
+    feeds = dict(np.load(path.with_suffix(".npz")))
+    expected, actual = run(onnx.load(path), feeds), run(result, feeds)
+    for output, rows in expected.items():
+        assert rows.any()
+        np.testing.assert_allclose(actual[output][: len(rows)], rows, rtol=1e-4, atol=1e-3)
+        assert not actual[output][len(rows) :].any()
+    counts = {output: int(value[0]) for output, value in actual.items() if output not in expected}
+    assert counts == {f"{output}_count": len(rows) for output, rows in expected.items() if output.startswith("boxes_")}
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "rows"),
+    [
+        ("d2_mask_rcnn", "max_detections=10", 10),
+        ("d2_mask_rcnn", "max_proposals=100", 100),
+        ("d2_retinanet", "max_detections=10", 10),
+        ("d2_retinanet", "max_candidates=150", 100),
+    ],
+)
+def test_a_smaller_capacity_is_exact_unless_it_overflows(onnxcut, name, setting, rows):
+    original = onnx.load(DETECTORS[name])
+    result = static_detector(onnxcut, original, "--set", setting)
+    assert shapes(result.graph.output)["scores"] == [rows]
+    run_original, run_result, overflows = Runner(original), Runner(result), set()
+    for seed in (0, 2, 11):
+        feeds = detections.picture(detections.input_shape(original), seed)
+        expected, actual = run_original(feeds), run_result(feeds)
+        overflows.add(overflow := bool(actual.pop("overflow")[0]))
+        first = {output: value if output == "image_size" else value[:rows] for output, value in expected.items()}
+        assert overflow or detections.differing_rows(first, detections.without_padding(actual)) == 0
+    assert (False in overflows) or "proposals" in setting
+    assert (True in overflows) == ("detections" not in setting)
+
+
+def test_outputs_of_different_counts_get_a_count_each(onnxcut):
+    result = onnxcut.apply(
+        """g (float[6] x) => (float[?] high, int64[1,?] places, float[?] twice) <float cut = {0.0}> {
+          above = Greater(x, cut)
+          below = Less(x, cut)
+          high = Compress<axis=0>(x, above)
+          places = NonZero(below)
+          twice = Add(high, high)
+        }""",
+        *STATIC,
+    )
+    outputs = {name: value.tolist() for name, value in run(result, {"x": np.float32([1, -1, 0, 2, -3, -4])}).items()}
+    assert outputs == {
+        "high": [1, 2, 0, 0, 0, 0],
+        "places": [[1, 4, 5, 0, 0, 0]],
+        "twice": [2, 4, 0, 0, 0, 0],
+        "high_count": [2],
+        "places_count": [3],
+    }
+
+
+def test_a_taken_name_gets_a_suffix(onnxcut):
+    result = onnxcut.apply(FILTER.replace(" y", " num_detections"), *STATIC)
+    assert [output.name for output in result.graph.output] == ["num_detections", "num_detections_1"]
+    assert "'num_detections_1'" in onnxcut.last.stdout
+
+
+def test_an_old_opset_is_raised_only_where_it_must_be(onnxcut):
+    assert onnxcut.apply(parse(FILTER, opset=9), *STATIC).opset_import[0].version == 11
+    assert (
+        onnxcut.apply(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", 9), *STATIC).opset_import[0].version == 9
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "nms_class_offsets",
+        "nms_count_is_dynamic",
+        "nms_limit_is_per_class",
+        "no_detections_guard",
+        "nonzero_counts_differ",
+        "topk_fewer_than_k",
+        "if_reads_outer_values",
+        "pool_ceil_dropped_window",
+    ],
+)
+def test_traps(onnxcut, name):
+    original = onnx.parser.parse_model((ROOT / f"tests/traps/{name}.onnxtxt").read_text())
+    result = onnxcut.apply(original, *STATIC)
+    detections.require_static(result)
+    for seed in range(12):
+        actual = run(result, feeds := random_feeds(original, seed))
+        for output, expected in run(original, feeds).items():
+            np.testing.assert_array_equal(
+                actual[output][: len(expected)] if expected.ndim else actual[output], expected
+            )
+            assert not expected.ndim or not actual[output][len(expected) :].any()
+
+
+def test_a_branch_that_is_not_taken_cannot_fail(onnxcut):
+    original = parse("""g (int64[3] x, int64 i) => (int64 y) <int64 three = {3}, int64 six = {6}> {
+      fits = Less(i, three)
+      y = If<then_branch = yes () => (int64 a) { picked = Gather(x, i)  a = Div(six, picked) },
+             else_branch = no () => (int64 b) { b = Neg(i) }>(fits)
+    }""")
+    result = onnxcut.apply(original, *STATIC)
+    x = np.int64([2, 3, 0])
+    assert [int(run(result, {"x": x, "i": np.array(i)})["y"]) for i in (0, 1, 99)] == [3, 2, -99]
+
+
+def test_unique(onnxcut):
+    original = parse(
+        "g (int64[6] x) => (int64[?] y, int64[?] first, int64[6] back, int64[?] n) { y, first, back, n = Unique(x) }"
+    )
+    result = onnxcut.apply(original, *STATIC)
+    detections.require_static(result)
+    for x in ([3, 1, 3, 2, 1, 3], [5] * 6, [6, 5, 4, 3, 2, 1]):
+        actual = run(result, feeds := {"x": np.int64(x)})
+        for output, expected in run(original, feeds).items():
+            assert actual[output].tolist() == [*expected, *[0] * (6 - len(expected))]
+
+
+@pytest.mark.parametrize(
+    ("tail", "node", "reason"),
+    [
+        ("n = Cast<to=7>(top)  y = ConstantOfShape(n)", "ConstantOfShape", "nothing in the graph bounds"),
+        ("m = Cast<to=9>(a)  k = Compress<axis=0>(a, m)  y = Einsum<equation='i->i'>(k)", "Einsum", "only padding"),
+        ("m = Cast<to=9>(a)  k = Compress<axis=0>(a, m)  y = Add(k, a)", "Add", "whether it broadcasts"),
+        ("y = com.example.Mystery(a)", "Mystery", "not a standard operator"),
+    ],
+)
+def test_a_refusal_names_the_node_the_reason_and_a_command_that_works(onnxcut, tail, node, reason):
+    text = f"""<ir_version: 8, opset_import: ["" : 17, "com.example" : 1]>
+    g (float[N] x) => (float[?] y) {{ a = Tanh(x)  top = ReduceSum(a)  {tail.replace("'", '"')} }}"""
+    message = onnxcut.refuses(onnxcut.save(text, "my model.onnx"), "--static", "--input-shape", "x:4", status=1)
+    assert node in message and reason in message
+    onnxcut(*suggested_command(message))
+    detections.require_static(onnx.load(onnxcut.folder / "my model.cut.onnx"))
+
+
+def test_a_dynamic_input_is_refused_with_a_shape_to_give(onnxcut):
+    message = onnxcut.refuses(DETECTORS["tv_fcos"], "--static", status=1)
+    assert "'image'" in message
+    onnxcut(*suggested_command(message), "--no-verify", "-o", "fixed.onnx")
+    detections.require_static(onnx.load(onnxcut.folder / "fixed.onnx"))
+
+
+def test_sizes_that_a_caller_may_override_are_refused_with_the_flag_that_freezes_them(onnxcut):
+    text = "g (float[6] x, int64[2] to) => (float[?,?] y) <int64[2] to = {2,3}> { y = Reshape(x, to) }"
+    onnxcut(*suggested_command(onnxcut.refuses(text, "--static", status=1)), "-o", "fixed.onnx")
+    assert shapes(onnx.load(onnxcut.folder / "fixed.onnx").graph.output) == {"y": [2, 3]}
