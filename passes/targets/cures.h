@@ -29,6 +29,11 @@ Replacement lower_expand(Node& node, Builder& build);
 Replacement lower_pad(Node& node, Builder& build);
 Replacement lower_split(Node& node, Builder& build);
 
+// square.cpp: post-processing without tensors of shape [n, k, k].
+
+bool handles_square_tensor(const Node& node, const Lowering& lowering);
+Replacement avoid_square_tensor(Node& node, Builder& build);
+
 // arithmetic.cpp
 
 Replacement lower_logic(Node& node, Builder& build);

@@ -6,7 +6,7 @@ Lowering::Lowering(const Model& model, std::string target, TargetOptions options
     : model_(&model), mark_(cat("onnxcut_", target, '_')), options_(options) {
   const std::vector<Node*> nodes = model.graph().nodes();
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    detects_ |= (*node)->op() == Op::NonMaxSuppression;
+    detects_ |= (*node)->is({Op::NonMaxSuppression, Op::RoiAlign});
     if ((*node)->is({Op::Conv, Op::ConvTranspose, Op::Gemm})) network_.insert((*node)->id());
     if ((*node)->op() == Op::RoiAlign || !network_.contains((*node)->id())) continue;
     for (const Value* input : (*node)->inputs()) {

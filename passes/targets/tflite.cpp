@@ -42,6 +42,19 @@ bool broadcasts(const Node& where, const Lowering& /*lowering*/) {
                              [&](const Value* input) { return input->sizes() != where.output()->sizes(); });
 }
 
+bool has_shape_like_indices(const Node& gather, const Lowering& /*lowering*/) {
+  constexpr int64_t largest_rank = 254;  // TensorFlow's
+  const Value* indices = gather.input(1);
+  return indices->dtype() == DType::Int32 && !indices->constant() && indices->sizes() && indices->rank() <= 1 &&
+         element_count(*indices->sizes()) <= largest_rank;
+}
+
+Replacement widen_indices(Node& gather, Builder& build) {
+  return build.copy(gather, {gather.input(0), build.cast(gather.input(1), DType::Int64)}).output();
+}
+
+bool may_be_channels_last(const Node& node, const Lowering& /*lowering*/) { return node.input(0)->rank() >= 3; }
+
 }  // namespace
 
 Limits tflite_limits() {
@@ -63,6 +76,21 @@ Limits tflite_limits() {
        broadcasts,
        by(lower_where)},
       {"lower_split", {Op::Split}, "Split leaves unknown sizes in the TFLite model", nullptr, by(lower_split)},
+      {"widen_indices",
+       {Op::Gather},
+       "tf_converter takes a short list of int32 indices for a shape",
+       has_shape_like_indices,
+       by(widen_indices)},
+      {"lower_to_reshape",
+       {Op::Squeeze, Op::Unsqueeze},
+       "tf_converter loses the layout where the rank changes, as after a picture of rank 3",
+       may_be_channels_last,
+       by(lower_to_reshape)},
+      {"avoid_square_tensor",
+       {},
+       "tf_converter swaps the last axes of a tensor of shape [n, k, k]",
+       handles_square_tensor,
+       by(avoid_square_tensor)},
       {"loop", {Op::Loop, Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
   });
 }

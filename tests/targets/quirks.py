@@ -36,21 +36,21 @@ def top_k(shape: tuple[int, ...], k: int, axis: int = -1, largest: int = 1) -> C
     return model, {"x": np.where(x == 0, -np.inf, x)}
 
 
-def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool = False) -> Case:
+def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool = False, height: int = 4) -> Case:
     """Boxes that are empty, tiny, long, and partly or wholly outside."""
     second = 'small = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x) y = Pad<mode="edge">(small, pads)'
-    model = parse(f"""g (float[1,3,20,26] x, float[80,4] boxes, int64[80] maps) => (float[80,84] flat)
+    model = parse(f"""g (float[1,3,20,26] x, float[80,4] boxes, int64[80] maps) => (float[80,{21 * height}] flat)
         <int64[8] pads = {{0, 0, 9, 11, 0, 0, 1, 2}}> {{
         {second if pyramid else "y = Neg(x)"}
         both = Concat<axis=0>(x, y)
         pooled = RoiAlign<coordinate_transformation_mode="{coordinates}", sampling_ratio={samples}, mode="{mode}",
-                          output_height=4, output_width=7, spatial_scale=0.5>(both, boxes, maps)
+                          output_height={height}, output_width=7, spatial_scale=0.5>(both, boxes, maps)
         flat = Flatten(pooled)
     }}""")
     rng = np.random.default_rng(samples)
     start, size = rng.uniform(-10, 50, (80, 2)), rng.uniform(0, 8, (80, 2)) ** 2
     # Bins of a whole length, but no sample on the border, where rounding decides whether it counts.
-    start[:30], size[:30] = start[:30].round() + 1 / 64, (size[:30] / (14, 8)).round() * (14, 8)
+    start[:30], size[:30] = start[:30].round() + 1 / 64, (size[:30] / (14, 2 * height)).round() * (14, 2 * height)
     size[:4], size[4:6, 0], size[6], start[7] = 0, 0, -3, -1000
     boxes = np.hstack([start, start + size]).astype(np.float32)
     return model, {"x": rng.random((1, 3, 20, 26), np.float32), "boxes": boxes, "maps": rng.integers(0, 2, 80)}
@@ -92,7 +92,7 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "roi_align_adaptive_pyramid": partial(roi_align, "half_pixel", 0, pyramid=True),
     "roi_align_adaptive_unaligned": partial(roi_align, "output_half_pixel", 0),
     "roi_align_fixed": partial(roi_align, "half_pixel", 2),
-    "roi_align_fixed_unaligned": partial(roi_align, "output_half_pixel", 2, pyramid=True),
+    "roi_align_fixed_unaligned": partial(roi_align, "output_half_pixel", 2, pyramid=True, height=7),
     "roi_align_dense": partial(roi_align, "half_pixel", 5, pyramid=True),
     "roi_align_maximum": partial(roi_align, "half_pixel", 1, "max"),
     "masked_rows": masked_rows,
