@@ -41,4 +41,20 @@ Signature signature_of(Op op) {
   // clang-format on
 }
 
+int64_t first_opset_with_operands(Op op) {
+  using enum Op;
+  // clang-format off
+  switch (op) {
+    case Upsample: return 9;
+    case Slice: case TopK: return 10;
+    case Clip: case Pad: return 11;
+    case Dropout: return 12;
+    case ReduceSum: case Split: case Squeeze: case Unsqueeze: return 13;
+    case ReduceL1: case ReduceL2: case ReduceLogSum: case ReduceLogSumExp: case ReduceMax: case ReduceMean:
+    case ReduceMin: case ReduceProd: case ReduceSumSquare: return 18;
+    default: return 0;
+  }
+  // clang-format on
+}
+
 }  // namespace onnxcut::io

@@ -17,4 +17,7 @@ struct Signature {
 
 Signature signature_of(Op op);
 
+/// The opset at which attributes such as `axes` became inputs, and before which the operator has only one; or 0.
+int64_t first_opset_with_operands(Op op);
+
 }  // namespace onnxcut::io

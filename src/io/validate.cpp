@@ -32,8 +32,12 @@ void check_subgraph(const Node& node, std::string_view name, size_t inputs, size
                    graph->outputs().size(), " outputs, but needs ", inputs, " and ", outputs);
 }
 
-void check_node(const Node& node) {
+void check_node(const Node& node, int64_t opset) {
   check_signature(node);
+  if (node.inputs().size() > 1 && opset < first_opset_with_operands(node.op())) {
+    throw InputError(describe(node), " has inputs that need opset ", first_opset_with_operands(node.op()),
+                     ", but the model's is ", opset);
+  }
   if (node.op() == Op::If) {
     check_subgraph(node, "then_branch", 0, node.outputs().size());
     check_subgraph(node, "else_branch", 0, node.outputs().size());
@@ -83,8 +87,12 @@ class CallChecker {
     if (entry.entered) throw InputError("function ", name, " is recursive: it calls itself, perhaps through others");
     check_depth(depth);
     entry.entered = true;
+    int64_t opset = 0;
+    for (const auto& [domain, version] : entry.function->opsets) {
+      if (domain.empty()) opset = version;
+    }
     for (const Node* node : entry.function->body->all_nodes()) {
-      check_node(*node);
+      check_node(*node, opset);
       ++entry.nodes;
       const auto callee = node->op() == Op::Other ? functions_.find(key(node->operator_id())) : functions_.end();
       if (callee == functions_.end()) continue;
@@ -106,7 +114,8 @@ class CallChecker {
 }  // namespace
 
 void validate(const Model& model) {
-  for (const Node* node : model.graph().all_nodes()) check_node(*node);  // listing them finds any cycle
+  // Listing the nodes finds any cycle.
+  for (const Node* node : model.graph().all_nodes()) check_node(*node, model.opset());
   CallChecker(model.functions).check();
 }
 

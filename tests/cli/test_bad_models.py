@@ -78,6 +78,7 @@ def test_what_is_no_file_is_refused(onnxcut):
         ("y = Concat<axis=0>()", "lacks input 0"),
         ("y = TopK(x, x)", "lacks output 1"),
         ("y, z = Neg(x)", "too many outputs"),
+        ("y = ReduceMax(x, x)", "need opset 18, but the model's is 17"),
         ("y = If(x)", "lacks its then_branch"),
         ("y = Loop<body = b (i) => (i) { }>(x, x)", "has 1 inputs and 1 outputs, but needs 2 and 2"),
         ("y = Softmax<axis=0, axis=1>(x)", "two attributes named 'axis'"),

@@ -54,6 +54,9 @@ TEST(Load, AsksOfEachOperatorWhatAllItsOpsetsAsk) {
     for (int opset = limits::oldest_opset; opset <= limits::newest_opset; ++opset) {
       const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(newest.Name(), opset);
       if (!schema) continue;
+      if (const int64_t first = first_opset_with_operands(parse_op(newest.Name()))) {
+        EXPECT_EQ(schema->max_input() > 1, opset >= first) << newest.Name() << opset;
+      }
       const bool takes_many = schema->inputs().size() == 1 && schema->max_input() > 1 && schema->max_output() == 1;
       loosest = {
           std::min(loosest.required_inputs, takes_many ? io::Signature::many : leading_singles(schema->inputs())),
