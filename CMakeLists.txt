@@ -12,6 +12,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(ONNXCUT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXCUT_PYTHON "Build the Python extension" OFF)
 option(ONNXCUT_FUZZERS "Build the libFuzzer targets with the tests; needs Clang" OFF)
 
 find_package(Threads REQUIRED)
@@ -25,6 +26,7 @@ find_package(libjpeg-turbo REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)
 
+include(cmake/bundle.cmake)
 include(cmake/embed_recipes.cmake)
 include(cmake/layer.cmake)
 
@@ -97,6 +99,14 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})
 target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11)
 target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+
+onnxcut_install_bundle(archive FOLDER onnxcut-${PROJECT_VERSION} PROGRAM onnxcut)
+install(DIRECTORY docs recipes DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL)
+install(FILES README.md LICENSE DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL)
+
+if(ONNXCUT_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(ONNXCUT_TESTS)
   enable_testing()

@@ -21,6 +21,7 @@ dependencies:
   - ninja=1.13.2
   - mold=2.40.4
   - ccache=4.14
+  - patchelf=0.19.2
   - clang-tools=22.1.0
   - clang-22=22.1.0 # the headers that clang-tidy needs
   - python=3.12
@@ -28,6 +29,7 @@ dependencies:
   - pip:
       - onnx==1.21.0 # the last release that installs the backend test models
       - onnxruntime==1.24.2
+      - nanobind==3.1.0
       - numpy==2.2.6
       - pillow==11.3.0
       - jsonschema==4.26.0

@@ -9,6 +9,7 @@ namespace onnxcut::io::limits {
 inline constexpr int64_t oldest_ir_version = 3;
 /// Outside these opsets, operators are passed through as they are.
 inline constexpr int64_t oldest_opset = 7, newest_opset = 27;
+constexpr bool knows_opset(int64_t opset) { return opset >= oldest_opset && opset <= newest_opset; }
 inline constexpr size_t subgraph_depth = 100;
 inline constexpr size_t call_depth = 100;
 /// The nodes that one call of a function stands for.

@@ -34,9 +34,8 @@ Opsets read_opsets(const Messages& messages) {
 }
 
 bool knows_operators_of(const Opsets& opsets) {
-  return std::ranges::any_of(opsets, [](const auto& opset) {
-    return opset.first.empty() && opset.second >= limits::oldest_opset && opset.second <= limits::newest_opset;
-  });
+  return std::ranges::any_of(
+      opsets, [](const auto& opset) { return opset.first.empty() && limits::knows_opset(opset.second); });
 }
 
 /// The names that a graph defines, and those of the graphs around it.

@@ -101,6 +101,7 @@ void Rope::write(const Sink& sink) const {
     offset += splice.tensor.byte_size();
   }
   write_text(text_.size());
+  if (jobs.empty()) return;
 
   JobQueue queue(jobs, sink, size());
   {
@@ -112,10 +113,13 @@ void Rope::write(const Sink& sink) const {
   queue.rethrow();
 }
 
+void Rope::copy_to(char* buffer) const {
+  write([buffer](size_t offset, std::string_view piece) { piece.copy(buffer + offset, piece.size()); });
+}
+
 std::string Rope::flatten() const {
-  if (splices_.empty()) return text_;
   std::string bytes(size(), '\0');
-  write([start = bytes.data()](size_t offset, std::string_view piece) { piece.copy(start + offset, piece.size()); });
+  copy_to(bytes.data());
   return bytes;
 }
 

@@ -23,6 +23,8 @@ class Rope {
 
   /// Deferred tensors are computed on all cores, and only a few exist at a time.
   void write(const Sink& sink) const;
+  /// Into a buffer of `size()`.
+  void copy_to(char* buffer) const;
   std::string flatten() const;
 
  private:

@@ -126,10 +126,16 @@ size_t PendingModel::commit() {
 
 size_t save(const Model& model, const std::string& path) { return PendingModel(model, path).commit(); }
 
-std::string serialize(const Model& model) {
+void serialize_into(const Model& model, const std::function<char*(size_t)>& allocate) {
   const Rope message = write_model(model, nullptr);
   check_size(message, "; save it to a file instead");
-  return message.flatten();
+  message.copy_to(allocate(message.size()));
+}
+
+std::string serialize(const Model& model) {
+  std::string bytes;
+  serialize_into(model, [&bytes](size_t size) { return bytes.assign(size, '\0').data(); });
+  return bytes;
 }
 
 }  // namespace onnxcut

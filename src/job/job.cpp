@@ -57,19 +57,34 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
   }
   if (plan.empty()) infer_shapes(model);
   const bool replaced = std::ranges::count(report.run.steps, Effect::ReplacesPostProcessing, &StepReport::effect) > 0;
-  if (job.verify.value_or(replaced || !job.data.empty())) report.verification = verify_stretches(stretches, job);
+  if (job.verify.value_or(replaced || job.has_data())) report.verification = verify_stretches(stretches, job);
 }
 
 JobReport run_planned(Model& model, const Plan& plan, const Job& job, const Catalog& catalog) {
   JobReport report{.before = summarize(model)};
   const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
-  if (job.verify.value_or(may_replace || !job.data.empty())) {
+  if (job.verify.value_or(may_replace || job.has_data())) {
     run_and_verify(model, plan, job, catalog, report);
   } else {
     report.run = run_plan(model, plan, catalog, {job.rewrite});
   }
   report.after = summarize(model);
   std::ranges::copy(advice_for(model, report.run), std::back_inserter(report.run.notes));
+  return report;
+}
+
+JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Catalog& catalog,
+                       const std::optional<std::string>& output) {
+  const std::vector<std::string> files = model.source_files;
+  JobReport report = run_planned(model, plan, job, catalog);
+  if (!files.empty()) {
+    report.before.path = files.front();
+    report.before.bytes = size_of_files(files);
+  }
+  if (output) {
+    report.after.bytes = save(model, *output);
+    report.after.path = *output;
+  }
   return report;
 }
 
@@ -84,9 +99,10 @@ size_t size_of_files(const std::vector<std::string>& paths) {
   return bytes;
 }
 
-JobReport run_job(Model& model, const Job& job, const Catalog& catalog) {
+JobReport run_job(Model& model, const Job& job, const Catalog& catalog, const std::optional<std::string>& output) {
   const Clock::time_point start = Clock::now();
-  JobReport report = run_planned(model, make_plan(job, catalog), job, catalog);
+  const Plan plan = make_plan(job, catalog);
+  JobReport report = run_and_save(model, plan, job, catalog, output);
   report.seconds = seconds_since(start);
   return report;
 }
@@ -96,14 +112,7 @@ JobReport run_job(const std::string& input, const std::optional<std::string>& ou
   const Clock::time_point start = Clock::now();
   const Plan plan = make_plan(job, catalog);
   Model model = load(input);
-  const size_t bytes = size_of_files(model.source_files);
-  JobReport report = run_planned(model, plan, job, catalog);
-  report.before.path = input;
-  report.before.bytes = bytes;
-  if (output) {
-    report.after.bytes = save(model, *output);
-    report.after.path = *output;
-  }
+  JobReport report = run_and_save(model, plan, job, catalog, output);
   report.seconds = seconds_since(start);
   return report;
 }

@@ -76,7 +76,7 @@ std::string culprit_of(const Stretch& stretch, const Model& reference, CompareOp
 
 class Verifier {
  public:
-  Verifier(const Job& job, bool labels_lines) : data_(job.data), labels_lines_(labels_lines) {}
+  Verifier(const Job& job, bool labels_lines) : job_(job), labels_lines_(labels_lines) {}
 
   void check_same(const Stretch& stretch, const Model& reference) {
     CompareOptions options{.rewritten = true};
@@ -121,16 +121,18 @@ class Verifier {
   /// Steps may change what a model takes, so the user's data need only suit it at some point.
   template <class Check>
   std::invoke_result_t<Check> with_data(CompareOptions& options, const Check& check) {
-    options.data = data_;
+    options.data = job_.data;
+    options.samples = job_.samples;
     try {
       auto result = check();
       data_was_used_ = true;
       return result;
     } catch (const InputError& error) {
-      if (data_.empty() || !labels_lines_) throw;
+      if (!job_.has_data() || !labels_lines_) throw;
       if (!data_error_) data_error_ = error.what();
     }
     options.data.clear();
+    options.samples.clear();
     return check();
   }
 
@@ -145,7 +147,7 @@ class Verifier {
                                      {"comparison", to_datum(comparison)}});
   }
 
-  const Names& data_;
+  const Job& job_;
   bool labels_lines_;
   bool has_evidence_ = false, has_gap_ = false, data_was_used_ = false;
   std::optional<std::string> data_error_;

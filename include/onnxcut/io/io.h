@@ -15,5 +15,7 @@ Model parse_text(std::string_view text);
 size_t save(const Model& model, const std::string& path);
 /// A serialized ModelProto with the weights inside. Throws RequestError past 2 GB.
 std::string serialize(const Model& model);
+/// The same, into the buffer that `allocate` returns for its size.
+void serialize_into(const Model& model, const std::function<char*(size_t)>& allocate);
 
 }  // namespace onnxcut

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnxcut/base/style.h"
+#include "onnxcut/data/files.h"
 #include "onnxcut/recipe/recipe.h"
 
 /// The whole of what `onnxcut MODEL` does, as a library call.
@@ -20,8 +21,11 @@ struct Job {
   bool simplify = true;
   bool freeze_inputs = false;
   RewriteOptions rewrite;
-  std::optional<bool> verify;     ///< By default, where post-processing is replaced or data is given.
-  std::vector<std::string> data;  ///< Inputs to verify with.
+  std::optional<bool> verify;         ///< By default, where post-processing is replaced or data is given.
+  std::vector<std::string> data;      ///< Inputs to verify with.
+  std::vector<NamedTensors> samples;  ///< More of them, in memory.
+
+  bool has_data() const { return !data.empty() || !samples.empty(); }
 };
 
 /// K=V, where V is JSON or else text.
@@ -58,7 +62,8 @@ struct JobReport {
 };
 
 /// Runs and verifies the job on a model in memory. Throws RequestError where the results differ.
-JobReport run_job(Model& model, const Job& job, const Catalog& catalog);
+/// With an `output`, it also saves the model.
+JobReport run_job(Model& model, const Job& job, const Catalog& catalog, const std::optional<std::string>& output = {});
 
 /// Loads, runs, verifies and saves. Without an `output` it is a dry run.
 JobReport run_job(const std::string& input, const std::optional<std::string>& output, const Job& job,

@@ -1,0 +1,216 @@
+"""The command line's commands, as functions."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, overload
+
+from . import _core
+from ._core import InputError, Model
+
+Path: TypeAlias = str | os.PathLike[str]
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from onnx import ModelProto
+    from typing_extensions import Unpack
+
+    Source: TypeAlias = Path | bytes | ModelProto | Model
+    InMemory = TypeVar("InMemory", bytes, ModelProto, Model)
+
+Names: TypeAlias = str | Sequence[str]
+Sample: TypeAlias = "Path | Mapping[str, ArrayLike]"
+Data: TypeAlias = "Sample | Sequence[Sample]"
+Recipe: TypeAlias = "Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]"
+
+
+class Options(TypedDict, total=False):
+    """The command line's flags, which every function that changes a model takes. They apply in the same order."""
+
+    input_shapes: Mapping[str, Sequence[int | str]]
+    dims: Mapping[str, int]
+    outputs: Names
+    inputs: Names
+    tensor_types: Mapping[str, tuple[str, Sequence[int | str]]]
+    params: Mapping[str, Any]
+    static: bool
+    target: str
+    opset: int
+    simplify: bool
+    skip: Names
+    exact: bool
+    freeze_inputs: bool
+    verify: bool
+    data: Data
+
+
+class Report(dict[str, Any]):
+    """What the command prints with --json. As a string, it is what the command prints without."""
+
+    def __init__(self, data: Mapping[str, Any], text: str):
+        super().__init__(data)
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Comparison(Report):
+    """True only where the models were compared, and agree."""
+
+    def __init__(self, data: Mapping[str, Any], text: str, agrees: bool):
+        super().__init__(data, text)
+        self.agrees = agrees
+
+    def __bool__(self) -> bool:
+        return self.agrees
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    report: Report
+
+
+def _is_proto(source: object) -> bool:
+    return getattr(getattr(source, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
+
+
+def load(source: Source) -> Model:
+    """A Model of your own to edit."""
+    if isinstance(source, Model):
+        return source.copy()
+    if isinstance(source, str | os.PathLike):
+        return Model.from_path(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model.from_bytes(bytes(source))
+    if _is_proto(source):
+        return Model.from_bytes(source.SerializeToString())
+    raise TypeError(f"a model is a path, bytes, an onnx.ModelProto or an onnxcut.Model, not {type(source).__name__}")
+
+
+def _names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _shape_text(shape: Sequence[int | str]) -> str:
+    return shape if isinstance(shape, str) else ",".join("?" if size is None else str(size) for size in shape)
+
+
+def _paths_and_samples(data: Data) -> tuple[list[str], list[list[tuple[str, object]]]]:
+    items = [data] if isinstance(data, str | os.PathLike | Mapping) else data
+    return (
+        [os.fspath(item) for item in items if not isinstance(item, Mapping)],
+        [list(item.items()) for item in items if isinstance(item, Mapping)],
+    )
+
+
+def _job(recipe: Recipe | None, options: Options) -> _core.Job:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}; the options are {', '.join(Options.__annotations__)}")
+    job = _core.Job()
+    job.input_shapes = [f"{name}:{_shape_text(shape)}" for name, shape in options.get("input_shapes", {}).items()]
+    job.dims = [f"{name}={size}" for name, size in options.get("dims", {}).items()]
+    job.inputs, job.outputs = _names(options.get("inputs", [])), _names(options.get("outputs", []))
+    types = options.get("tensor_types", {})
+    job.tensor_types = [f"{name}:{dtype}:{_shape_text(shape)}" for name, (dtype, shape) in types.items()]
+    job.static, job.target = options.get("static", False), options.get("target", "")
+    job.simplify, job.freeze_inputs = options.get("simplify", True), options.get("freeze_inputs", False)
+    job.opset, job.verify = options.get("opset"), options.get("verify")
+    job.set_rules(_names(options.get("skip", [])), options.get("exact", False))
+    job.set_data(*_paths_and_samples(options.get("data", [])))
+    for name, value in options.get("params", {}).items():
+        job.set(name, value)
+    if isinstance(recipe, str | os.PathLike):
+        job.find_recipe(recipe)
+    elif recipe is not None:
+        from ._convert import to_json
+
+        job.parse_recipe(to_json(dict(recipe) if isinstance(recipe, Mapping) else {"version": 1, "steps": recipe}))
+    return job
+
+
+def _run(source: Source, output: Path | None, recipe: Recipe | None, options: Options) -> Result:
+    job = _job(recipe, {name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
+    model = load(source)
+    report = Report(*_core.run(model, job, output))
+    logging.getLogger("onnxcut").info("%s", report)
+    return Result(model, report)
+
+
+def _like(source: Source, result: Result) -> Any:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return result.model.to_bytes()
+    return result.model.to_proto() if _is_proto(source) else result.model
+
+
+def run(
+    model: Source, output: Path | None = None, *, recipe: Recipe | None = None, **options: Unpack[Options]
+) -> Result:
+    """All that `onnxcut MODEL` does. Returns the model with the report, and writes it if `output` is given."""
+    return _run(model, output, recipe, options)
+
+
+@overload
+def simplify(model: Path, output: Path | None = None, **options: Unpack[Options]) -> Model: ...
+@overload
+def simplify(model: InMemory, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
+def simplify(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Any:
+    """Returns the simplified model in the form that it came in, or a Model for a path. Writes it to `output`, if given."""
+    return _like(model, _run(model, output, None, options))
+
+
+@overload
+def cut(model: Path, output: Path | None = None, **options: Unpack[Options]) -> Model: ...
+@overload
+def cut(model: InMemory, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
+def cut(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Any:
+    """Ends the model at the tensors `outputs`, starts it at `inputs`, or both. Otherwise like `simplify`."""
+    if not options.get("outputs") and not options.get("inputs"):
+        raise InputError("cut needs outputs=, inputs= or both")
+    return _like(model, _run(model, output, None, options))
+
+
+@overload
+def make_static(model: Path, output: Path | None = None, **options: Unpack[Options]) -> Model: ...
+@overload
+def make_static(model: InMemory, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
+def make_static(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Any:
+    """Replaces data-dependent post-processing by fixed shapes, and verifies the result. Otherwise like `simplify`."""
+    return _like(model, _run(model, output, None, {**options, "static": True}))
+
+
+@overload
+def run_recipe(model: Path, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> Model: ...
+@overload
+def run_recipe(model: InMemory, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
+def run_recipe(model: Source, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> Any:
+    """Runs a built-in recipe, a JSON file, a dict or a list of steps, with `params`. Otherwise like `simplify`."""
+    return _like(model, _run(model, output, recipe, options))
+
+
+def inspect(model: Source, *, find: str | None = None, suggest: bool = False, draw: Path | None = None) -> Report:
+    """What a model holds, why its shapes are dynamic, and where to cut it."""
+    return Report(*_core.inspect(load(model), find, suggest, draw))
+
+
+def compare(
+    first: Source,
+    second: Source | None = None,
+    *,
+    data: Data = (),
+    expect: Data = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    seed: int = 0,
+) -> Comparison:
+    """Whether two models give the same results, or one gives those in `expect`. Without `data`, inputs are made up."""
+    saved, expected = _paths_and_samples(expect)
+    if [second is not None, bool(saved), bool(expected)].count(True) != 1:
+        raise InputError("compare needs either a second model, or expect= as paths, or expect= as arrays")
+    other = None if second is None else load(second)
+    agrees, report = _core.compare(load(first), other, *_paths_and_samples(data), saved, expected, rtol, atol, seed)
+    return Comparison(*report, agrees)

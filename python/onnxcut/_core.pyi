@@ -1,0 +1,305 @@
+# Written by scripts/python_stub.py.
+from collections.abc import Mapping, Sequence
+import os
+from typing import Any
+
+import numpy.typing
+import onnx
+
+
+class Error(Exception):
+    """The base of onnxcut's errors."""
+
+class InputError(Error):
+    """Bad arguments, or a bad file."""
+
+class RequestError(Error):
+    """A request that this model does not allow."""
+
+class RemovedError(Error):
+    """A node or tensor is used after its removal."""
+
+def version() -> str: ...
+
+class Value:
+    """A tensor: an input, an initializer, or a node's output."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+    def __hash__(self) -> int: ...
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def name(self) -> str:
+        """
+        A label, which saving makes unique. An output of the same name is renamed with it.
+        """
+
+    @name.setter
+    def name(self, arg: str, /) -> None: ...
+
+    @property
+    def dtype(self) -> str | None:
+        """The inferred element type, such as 'float32'."""
+
+    @property
+    def shape(self) -> list[int | str] | None:
+        """
+        The inferred shape, such as ['batch', 3, '?']; None where the rank is unknown.
+        """
+
+    @property
+    def producer(self) -> Node | None:
+        """None for an input or an initializer."""
+
+    @property
+    def readers(self) -> list[Node]:
+        """The nodes that read it, in subgraphs too."""
+
+    def to_numpy(self) -> numpy.typing.NDArray[Any] | None:
+        """A copy of a weight's contents; None for a tensor that is computed."""
+
+    def set_numpy(self, array: numpy.typing.ArrayLike) -> None:
+        """Replaces a weight's contents, type and shape."""
+
+    def replace_uses(self, other: Value) -> None:
+        """
+        Makes its readers, but for the producer of `other`, read `other`. Outputs follow, and keep their names.
+        """
+
+class Node:
+    """An operator in a graph. Once removed, it raises RemovedError."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+    def __hash__(self) -> int: ...
+
+    def __repr__(self) -> str: ...
+
+    @property
+    def name(self) -> str:
+        """It may be empty."""
+
+    @name.setter
+    def name(self, arg: str, /) -> None: ...
+
+    @property
+    def op_type(self) -> str:
+        """Such as 'Conv'."""
+
+    @property
+    def domain(self) -> str:
+        """Empty for ONNX's own."""
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that holds it."""
+
+    @property
+    def inputs(self) -> tuple[Value | None, ...]:
+        """None stands for one that is omitted."""
+
+    @property
+    def outputs(self) -> tuple[Value | None, ...]:
+        """None stands for one that is omitted."""
+
+    @property
+    def output(self) -> Value:
+        """The first output."""
+
+    def set_input(self, index: int, value: Value | None) -> None:
+        """Rewires one input, or adds one; None omits it."""
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """Numbers, text, arrays, graphs and lists of them; None for other kinds."""
+
+    def set_attribute(self, name: str, value: object | None) -> None:
+        """Adds or replaces one; None removes it."""
+
+    def remove(self) -> None:
+        """Nothing may read its outputs any more."""
+
+class Graph:
+    """A model's main graph, or a subgraph of an If, Loop or Scan."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def nodes(self) -> list[Node]:
+        """A snapshot, in topological order."""
+
+    @property
+    def inputs(self) -> list[Value]:
+        """A snapshot."""
+
+    @property
+    def outputs(self) -> list[Value]:
+        """A snapshot. Assign a list to change them."""
+
+    @outputs.setter
+    def outputs(self, arg: Sequence[Value], /) -> None: ...
+
+    @property
+    def initializers(self) -> list[Value]:
+        """A snapshot."""
+
+    def node(self, selector: object) -> Node:
+        """
+        The one node that a name, 're:PATTERN', 'op:TYPE' or a dict of conditions selects.
+        """
+
+    def tensor(self, selector: object) -> Value:
+        """The one tensor that a selector selects. A node stands for its outputs."""
+
+    def find_nodes(self, selector: object) -> list[Node]:
+        """All nodes that a selector selects, in subgraphs too; perhaps none."""
+
+    def find_tensors(self, selector: object) -> list[Value]:
+        """All tensors that a selector selects; perhaps none."""
+
+    def add_node(self, op_type: str, inputs: Sequence[Value | None], attributes: Mapping[str, object] = {}, *, outputs: int | Sequence[str] = 1, name: str = '', domain: str = '') -> Node:
+        """
+        Its place follows from its edges. `outputs` is a count, or their names.
+        """
+
+    def add_constant(self, array: numpy.typing.ArrayLike, name: str = '') -> Value:
+        """Adds an initializer."""
+
+    def add_input(self, name: str, dtype: str, shape: Sequence[int | str]) -> Value:
+        """A word in the shape is a symbolic dimension."""
+
+    def remove_dead_code(self) -> None:
+        """Removes the nodes and initializers that no output needs."""
+
+class Model:
+    """A model in memory. Weights stay in its files until they are needed."""
+
+    @staticmethod
+    def from_path(path: str | os.PathLike[str]) -> Model:
+        """Reads a file, and any external data beside it."""
+
+    @staticmethod
+    def from_bytes(data: bytes) -> Model:
+        """Reads a serialized ModelProto."""
+
+    @staticmethod
+    def from_text(text: str) -> Model:
+        """Reads ONNX's text syntax."""
+
+    @property
+    def graph(self) -> Graph:
+        """The main graph."""
+
+    @property
+    def opsets(self) -> dict[str, int]:
+        """The version of each domain; ONNX's own is ''."""
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of its metadata_props."""
+
+    def set_metadata(self, key: str, value: str | None) -> None:
+        """Adds or replaces an entry; None removes it."""
+
+    def copy(self) -> Model:
+        """A copy to edit apart from this one. They share the weights."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes it, all or nothing, with its inferred shapes."""
+
+    def to_bytes(self) -> bytes:
+        """A serialized ModelProto with the weights inside."""
+
+    def to_proto(self) -> onnx.ModelProto:
+        """An onnx.ModelProto; this needs the onnx package."""
+
+class Job:
+    """The command line's flags."""
+
+    def __init__(self) -> None: ...
+
+    @property
+    def input_shapes(self) -> list[str]: ...
+
+    @input_shapes.setter
+    def input_shapes(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def dims(self) -> list[str]: ...
+
+    @dims.setter
+    def dims(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def inputs(self) -> list[str]: ...
+
+    @inputs.setter
+    def inputs(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def outputs(self) -> list[str]: ...
+
+    @outputs.setter
+    def outputs(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def tensor_types(self) -> list[str]: ...
+
+    @tensor_types.setter
+    def tensor_types(self, arg: Sequence[str], /) -> None: ...
+
+    @property
+    def static(self) -> bool: ...
+
+    @static.setter
+    def static(self, arg: bool, /) -> None: ...
+
+    @property
+    def target(self) -> str: ...
+
+    @target.setter
+    def target(self, arg: str, /) -> None: ...
+
+    @property
+    def opset(self) -> int | None: ...
+
+    @opset.setter
+    def opset(self, opset: int | None) -> None: ...
+
+    @property
+    def simplify(self) -> bool: ...
+
+    @simplify.setter
+    def simplify(self, arg: bool, /) -> None: ...
+
+    @property
+    def freeze_inputs(self) -> bool: ...
+
+    @freeze_inputs.setter
+    def freeze_inputs(self, arg: bool, /) -> None: ...
+
+    @property
+    def verify(self) -> bool | None: ...
+
+    @verify.setter
+    def verify(self, verify: bool | None) -> None: ...
+
+    def set_rules(self, skip: Sequence[str], exact: bool) -> None: ...
+
+    def set_data(self, paths: Sequence[str], samples: Sequence[Sequence[tuple[str, object]]]) -> None: ...
+
+    def find_recipe(self, name: str | os.PathLike[str]) -> None: ...
+
+    def parse_recipe(self, json: str) -> None: ...
+
+    def set(self, name: str, value: object | None) -> None: ...
+
+def run(model: Model, job: Job, output: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
+
+def inspect(model: Model, find: str | None, suggest: bool, draw: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
+
+def compare(first: Model, second: Model | None, data: Sequence[str], samples: Sequence[Sequence[tuple[str, object]]], saved: Sequence[str], expected: Sequence[Sequence[tuple[str, object]]], rtol: float | None, atol: float | None, seed: int) -> tuple[bool, tuple[dict[str, Any], str]]: ...

@@ -1,0 +1,125 @@
+#include "convert.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "edit/signature.h"
+#include "io/proto.h"
+#include "onnxcut/data/npy.h"
+
+namespace onnxcut::python {
+namespace {
+
+nb::object helper(const char* name) { return nb::module_::import_("onnxcut._convert").attr(name); }
+
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// ONNX's strings are bytes, though nearly always text.
+nb::object text_or_bytes(const std::string& value) {
+  PyObject* text = PyUnicode_DecodeUTF8(value.data(), std::ssize(value), nullptr);
+  if (text) return nb::steal(text);
+  PyErr_Clear();
+  return nb::bytes(value.data(), value.size());
+}
+
+struct ObjectMaker {
+  const NodeHandle& node;
+
+  nb::object operator()(int64_t value) const { return nb::int_(value); }
+  nb::object operator()(float value) const { return nb::float_(value); }
+  nb::object operator()(const std::string& value) const { return text_or_bytes(value); }
+  nb::object operator()(const Tensor& value) const { return to_array(value); }
+  nb::object operator()(Graph* value) const { return nb::cast(node.to(value)); }
+  nb::object operator()(const OpaqueAttribute& /*value*/) const { return nb::none(); }
+  nb::object operator()(const AttributeReference& /*value*/) const { return nb::none(); }
+  template <class T>
+  nb::object operator()(const std::vector<T>& values) const {
+    nb::list list;
+    for (const T& value : values) list.append((*this)(value));
+    return list;
+  }
+};
+
+bool is_a(nb::handle object, const char* module, const char* type) {
+  return nb::isinstance(object, nb::module_::import_(module).attr(type));
+}
+
+std::string to_text(nb::handle object) {
+  return nb::isinstance<nb::bytes>(object) ? std::string(view_of(nb::borrow<nb::bytes>(object)))
+                                           : nb::cast<std::string>(object);
+}
+
+int64_t to_integer(nb::handle object) {
+  const int64_t number = PyLong_AsLongLong(object.ptr());
+  if (PyErr_Occurred()) throw nb::python_error();
+  return number;
+}
+
+float to_float(nb::handle object) { return static_cast<float>(static_cast<double>(nb::float_(object))); }
+
+template <class Convert>
+AttributeValue one_or_all(const nb::list& items, bool is_list, const Convert& convert) {
+  std::vector<decltype(convert(nb::handle()))> values;
+  for (const nb::handle item : items) values.push_back(convert(item));
+  return is_list ? AttributeValue(std::move(values)) : AttributeValue(std::move(values.front()));
+}
+
+}  // namespace
+
+nb::object to_array(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String) {
+    nb::list texts;
+    for (const std::string& text : tensor.strings()) texts.append(text_or_bytes(text));
+    return helper("array_of_texts")(texts, tensor.shape());
+  }
+  if (!is_plain(tensor.dtype()) || tensor.dtype() == DType::BFloat16) {
+    const std::string proto = serialize_tensor(tensor);
+    return helper("array_of_proto")(nb::bytes(proto.data(), proto.size()));
+  }
+  const nb::object bytes = nb::module_::import_("numpy").attr("empty")(tensor.byte_size(), "uint8");
+  auto* start = static_cast<char*>(nb::cast<nb::ndarray<>>(bytes).data());
+  tensor.copy_to({start, tensor.byte_size()});
+  return bytes.attr("view")(to_string(tensor.dtype())).attr("reshape")(tensor.shape());
+}
+
+Tensor to_tensor(nb::handle array) {
+  const auto encoded = nb::cast<nb::tuple>(helper("encode_array")(array));
+  const auto bytes = nb::cast<nb::bytes>(encoded[1]);
+  return nb::cast<bool>(encoded[0]) ? parse_npy(view_of(bytes)) : parse_tensor(view_of(bytes));
+}
+
+nb::object to_object(const NodeHandle& node, const AttributeValue& value) {
+  return std::visit(ObjectMaker{node}, value);
+}
+
+Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::handle object) {
+  const bool is_list = nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
+  const nb::list items(is_list ? nb::borrow(object) : nb::object(nb::make_tuple(object)));
+  const auto all_are = [&items](const char* module, const char* type) {
+    for (const nb::handle item : items) {
+      if (!is_a(item, module, type)) return false;
+    }
+    return true;
+  };
+  const Signature* signature = signature_of(node.document().model(), node.get());
+  const Signature::Setting* setting = signature ? signature->attribute(name) : nullptr;
+  const AttributeValue kind = setting ? setting->kind.value_or(Ints()) : Ints();
+  const bool takes_floats = std::holds_alternative<float>(kind) || std::holds_alternative<std::vector<float>>(kind);
+
+  if (items.size() == 0 && std::holds_alternative<std::vector<std::string>>(kind)) return {name, kind};
+  if (all_are("numbers", "Integral") && !takes_floats) return {name, one_or_all(items, is_list, to_integer)};
+  if (all_are("numbers", "Real")) return {name, one_or_all(items, is_list, to_float)};
+  if (all_are("builtins", "str") || all_are("builtins", "bytes")) return {name, one_or_all(items, is_list, to_text)};
+  if (all_are("numpy", "ndarray")) return {name, one_or_all(items, is_list, to_tensor)};
+  throw nb::type_error(
+      cat("attribute ", quote(name), " takes a number, text, an array, or a list of one kind").c_str());
+}
+
+nb::object to_object(const Datum& datum) { return nb::module_::import_("json").attr("loads")(to_json(datum, -1)); }
+
+Datum to_datum(nb::handle object) { return parse_json(nb::cast<std::string>(helper("to_json")(object))); }
+
+}  // namespace onnxcut::python

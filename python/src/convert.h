@@ -1,0 +1,19 @@
+#pragma once
+
+#include "handles.h"
+#include "onnxcut/recipe/datum.h"
+
+/// Tensors, attributes and plain data, to and from Python objects.
+namespace onnxcut::python {
+
+nb::object to_array(const Tensor& tensor);
+Tensor to_tensor(nb::handle array);
+
+nb::object to_object(const NodeHandle& node, const AttributeValue& value);
+/// Whole numbers become floats where the node's operator takes floats.
+Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::handle object);
+
+nb::object to_object(const Datum& datum);
+Datum to_datum(nb::handle object);
+
+}  // namespace onnxcut::python

@@ -1,0 +1,119 @@
+// What the commands do. Each returns its report as plain data and as text; __init__.py gives them their signatures.
+#include "bindings.h"
+#include "onnxcut/catalog.h"
+#include "onnxcut/inspect/inspect.h"
+#include "onnxcut/job/job.h"
+#include "onnxcut/verify/compare.h"
+
+namespace onnxcut::python {
+namespace {
+
+using Texts = std::vector<std::string>;
+using Report = std::pair<nb::typed<nb::dict, nb::str, nb::any>, std::string>;
+using Arrays = std::vector<std::pair<std::string, nb::object>>;
+
+Report report_of(const Datum& datum, std::string text) {
+  return {nb::borrow<nb::dict>(to_object(datum)), std::move(text)};
+}
+
+std::vector<NamedTensors> to_samples(const std::vector<Arrays>& samples) {
+  std::vector<NamedTensors> converted;
+  for (const Arrays& sample : samples) {
+    NamedTensors& tensors = converted.emplace_back();
+    for (const auto& [name, array] : sample) tensors.push_back({name, to_tensor(array)});
+  }
+  return converted;
+}
+
+void bind_job(nb::module_& module) {
+  nb::class_<Job>(module, "Job", "The command line's flags.")
+      .def(nb::init<>())
+      .def_rw("input_shapes", &Job::input_shapes)
+      .def_rw("dims", &Job::dims)
+      .def_rw("inputs", &Job::inputs)
+      .def_rw("outputs", &Job::outputs)
+      .def_rw("tensor_types", &Job::tensor_types)
+      .def_rw("static", &Job::make_static)
+      .def_rw("target", &Job::target)
+      .def_rw("opset", &Job::opset, "opset"_a.none())
+      .def_rw("simplify", &Job::simplify)
+      .def_rw("freeze_inputs", &Job::freeze_inputs)
+      .def_rw("verify", &Job::verify, "verify"_a.none())
+      .def(
+          "set_rules",
+          [](Job& job, const Texts& skip, bool exact) {
+            job.rewrite.skip = {skip.begin(), skip.end()};
+            job.rewrite.exact = exact;
+          },
+          "skip"_a, "exact"_a)
+      .def(
+          "set_data",
+          [](Job& job, const Texts& paths, const std::vector<Arrays>& samples) {
+            job.data = paths;
+            job.samples = to_samples(samples);
+          },
+          "paths"_a, "samples"_a)
+      .def(
+          "find_recipe", [](Job& job, const Path& name) { job.recipe = builtin_catalog().find_recipe(name.string()); },
+          "name"_a)
+      .def(
+          "parse_recipe", [](Job& job, std::string_view json) { job.recipe = Recipe::parse(json); }, "json"_a)
+      .def(
+          "set",
+          [](Job& job, const std::string& name, nb::handle value) { job.settings.push_back({name, to_datum(value)}); },
+          "name"_a, "value"_a.none());
+}
+
+/// Changes the model, to which there must be no other handle.
+Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>& output) {
+  Model model = std::exchange(handle.document->model(), {});
+  const std::optional<std::string> path = output ? std::optional(output->string()) : std::nullopt;
+  JobReport report;
+  without_gil([&] { report = run_job(model, job, builtin_catalog(), path); });
+  *handle.document = Document(std::move(model), true);
+  return report_of(to_datum(report), to_text(report));
+}
+
+Report inspect_model(const ModelHandle& handle, const std::optional<std::string>& find, bool suggest,
+                     const std::optional<Path>& draw) {
+  const Model model = handle.document->snapshot();
+  Inspection inspection;
+  without_gil([&] {
+    inspection = inspect(model, {.find = find, .draws = draw.has_value()});
+    if (suggest) inspection.recipe = suggest_recipe(model, inspection, builtin_catalog());
+    if (draw) save_drawing(model, inspection, draw->string());
+  });
+  return report_of(to_datum(inspection), inspection.matches ? to_text(*inspection.matches) : to_text(inspection));
+}
+
+std::pair<bool, Report> compare_models(const ModelHandle& first, const std::optional<ModelHandle>& second,
+                                       const Texts& data, const std::vector<Arrays>& samples, const Texts& saved,
+                                       const std::vector<Arrays>& expected, std::optional<double> rtol,
+                                       std::optional<double> atol, uint64_t seed) {
+  const CompareOptions options{data, to_samples(samples), {rtol, atol}, seed};
+  const std::vector<NamedTensors> outputs = to_samples(expected);
+  const Model model = first.document->snapshot();
+  const std::optional<Model> other = second ? std::optional(second->document->snapshot()) : std::nullopt;
+  Comparison comparison;
+  without_gil([&] {
+    if (other) {
+      comparison = compare(model, *other, options);
+    } else {
+      comparison =
+          outputs.empty() ? compare_with_saved(model, saved, options) : compare_with_outputs(model, outputs, options);
+    }
+  });
+  return {comparison.agrees(), report_of(to_datum(comparison), to_text(comparison))};
+}
+
+}  // namespace
+
+void bind_jobs(nb::module_& module) {
+  bind_job(module);
+  module.def("run", run, "model"_a, "job"_a, "output"_a.none());
+  module.def("inspect", inspect_model, "model"_a, "find"_a.none(), "suggest"_a, "draw"_a.none());
+  module.def("compare", compare_models, "first"_a, "second"_a.none(), "data"_a, "samples"_a, "saved"_a, "expected"_a,
+             "rtol"_a.none(), "atol"_a.none(), "seed"_a);
+}
+
+}  // namespace onnxcut::python

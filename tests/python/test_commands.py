@@ -1,0 +1,165 @@
+"""The package as it is installed, with its own copies of all libraries."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxcut
+import pytest
+from support import ROOT, assert_same_results, op_types, parse, shapes
+
+MODEL = parse(
+    "g (float[n,2] x) => (float[n,2] y) { a = Identity(x) k = Sqrt(w) b = Mul(a, k) y = Tanh(b) }", w=np.float32([4, 9])
+)
+DETECTOR = ROOT / "examples/d2_mask_rcnn.onnx"
+PACKAGE = Path(onnxcut.__file__).parent
+
+
+def test_a_model_comes_back_in_the_form_that_it_came_in(tmp_path):
+    before = MODEL.SerializeToString()
+    (path := tmp_path / "módel.onnx").write_bytes(before)
+    result = onnxcut.simplify(MODEL)
+    assert op_types(result) == ["Mul", "Tanh"]
+    assert_same_results(MODEL, result)
+    assert onnx.ModelProto.FromString(onnxcut.simplify(before)) == result
+    assert onnxcut.simplify(path).to_proto() == onnxcut.simplify(str(path)).to_proto() == result
+    assert onnxcut.simplify(handle := onnxcut.load(path)).to_proto() == result
+    assert (MODEL.SerializeToString(), path.read_bytes(), len(handle.graph.nodes)) == (before, before, 4)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_it_writes_and_reports_what_the_command_does(tmp_path):
+    report = onnxcut.run(DETECTOR, tmp_path / "ours.onnx", exact=True).report
+    command = [sys.executable, "-m", "onnxcut", DETECTOR, "-o", tmp_path / "its.onnx", "--exact", "--json"]
+    printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert (tmp_path / "ours.onnx").read_bytes() == (tmp_path / "its.onnx").read_bytes()
+    assert report.keys() == printed.keys()
+    assert report["before"] == printed["before"]
+    assert "ours.onnx" in str(report)
+
+
+def test_options_are_the_flags():
+    assert op_types(onnxcut.cut(MODEL, outputs="b")) == ["Mul"]
+    assert op_types(onnxcut.cut(MODEL, inputs=["b"])) == ["Tanh"]
+    assert op_types(onnxcut.cut(MODEL, outputs="b", simplify=False)) == ["Identity", "Sqrt", "Mul"]
+    assert shapes(onnxcut.simplify(MODEL, dims={"n": 5}).graph.output) == {"y": [5, 2]}
+    assert shapes(onnxcut.simplify(MODEL, input_shapes={"x": ("rows", 2)}).graph.input) == {"x": ["rows", 2]}
+    assert onnxcut.simplify(MODEL, opset=19).opset_import[0].version == 19
+
+
+def test_a_recipe_may_be_a_dict_a_list_or_a_file(tmp_path):
+    recipe = {"version": 1, "params": {"end": "a"}, "steps": [{"step": "cut", "outputs": "${end}"}]}
+    (tmp_path / "recipe.json").write_text(json.dumps(recipe))
+    for given in (recipe, tmp_path / "recipe.json"):
+        assert op_types(onnxcut.run_recipe(MODEL, given, params={"end": "b"})) == ["Mul"]
+    assert op_types(onnxcut.run_recipe(MODEL, [{"step": "cut", "inputs": ["b"]}])) == ["Tanh"]
+
+
+def test_a_detector_is_made_static():
+    model = onnxcut.make_static(ROOT / "tests/models/tv_retinanet.onnx")
+    assert all(isinstance(size, int) for output in model.graph.outputs for size in output.shape)
+    assert "NonZero" not in {node.op_type for node in model.graph.nodes}
+
+
+def test_inspect():
+    assert "NonZero" in str(onnxcut.inspect(DETECTOR))
+    assert "Tanh" in json.dumps(onnxcut.inspect(MODEL, find="^y$"))
+
+
+def test_compare():
+    other = onnxcut.load(MODEL)
+    other.graph.tensor("w").set_numpy(np.float32([4, 16]))
+    assert onnxcut.compare(MODEL, onnxcut.simplify(MODEL))
+    assert not onnxcut.compare(MODEL, other)
+    x = np.float32([[0.25, 0]])
+    assert onnxcut.compare(MODEL, other, data={"x": x})
+    assert onnxcut.compare(MODEL, data={"x": x}, expect={"y": np.tanh(2 * x)})
+    assert not onnxcut.compare(MODEL, data={"x": x}, expect={"y": x})
+
+
+def test_verification_takes_arrays():
+    assert "verif" in str(onnxcut.run(MODEL, data={"x": np.float32([[1, 2]])}).report).lower()
+    with pytest.raises(onnxcut.InputError):
+        onnxcut.simplify(MODEL, data={"x": np.float32([[1, 2, 3]])})
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: onnxcut.simplify("missing.onnx"), onnxcut.InputError, "missing.onnx"),
+        (lambda: onnxcut.simplify(b"<html>"), onnxcut.InputError, "HTML page"),
+        (lambda: onnxcut.simplify(MODEL.graph), TypeError, "not GraphProto"),
+        (lambda: onnxcut.simplify(MODEL, input_shape={}), TypeError, "no option 'input_shape'"),
+        (lambda: onnxcut.cut(MODEL), onnxcut.InputError, "needs outputs"),
+        (lambda: onnxcut.cut(MODEL, outputs="nowhere"), onnxcut.Error, "nowhere"),
+        (lambda: onnxcut.run_recipe(MODEL, [{"step": "cat"}]), onnxcut.InputError, "'cut'"),
+        (lambda: onnxcut.compare(MODEL), onnxcut.InputError, "second model"),
+    ],
+)
+def test_errors_are_exceptions(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_other_threads_run_and_ctrl_c_stops_it(tmp_path):
+    """The thread can see the write under way, and send the signal, only while the GIL is free."""
+    model = parse("g (int64[1] x) => (uint8[1] y) { y = Gather(w, x) }")
+    tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.UINT8, dims=[4 << 30])
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="weights")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with (tmp_path / "weights").open("wb") as weights:
+        weights.truncate(4 << 30)
+
+    def written() -> int:
+        return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
+
+    def interrupt(start: int) -> None:
+        while written() < start + (1 << 20):
+            pass
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt, args=[written()], daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        onnxcut.simplify(tmp_path / "model.onnx", tmp_path / "out.onnx")
+    assert sorted(os.listdir(tmp_path)) == ["model.onnx", "weights"]
+
+
+@pytest.mark.parametrize("order", ["onnxcut, onnx, onnxruntime", "onnxruntime, onnx, onnxcut"])
+def test_it_lives_beside_other_packages_even_where_all_symbols_are_global(order):
+    program = f"""
+import os, sys
+sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)
+import {order}
+model = onnxcut.simplify(onnx.load({str(DETECTOR)!r}), opset=17)
+onnx.checker.check_model(model, full_check=True)
+onnxruntime.InferenceSession(model.SerializeToString())
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_it_loads_no_library_of_the_build_environment():
+    for binary in [PACKAGE / "bin/onnxcut", *PACKAGE.glob("_core*.so")]:
+        assert str(ROOT / ".env") not in subprocess.run(["ldd", binary], capture_output=True, text=True).stdout
+
+
+def test_the_stub_is_current(tmp_path):
+    """`make format` writes it."""
+    subprocess.run([sys.executable, ROOT / "scripts/python_stub.py", tmp_path / "stub.pyi"], check=True)
+    assert (tmp_path / "stub.pyi").read_text() == (ROOT / "python/onnxcut/_core.pyi").read_text()
+
+
+def test_the_examples_of_the_manual_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
+    onnx.save(MODEL, "model.onnx")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), {})
+    assert "Relu" not in op_types(onnx.load("relu6.onnx"))
