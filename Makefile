@@ -6,6 +6,7 @@ PYTHON := .env/bin/python
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets test-targets zoo bench clean
+.PHONY: python wheel package sanitize fuzz bench-scale
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -13,9 +14,42 @@ build: $(BUILD)/build.ninja
 demo: build
 	$(ONNXCUT) examples/d2_mask_rcnn.onnx --static -o $(BUILD)/d2_mask_rcnn.static.onnx
 
-test: demo
+# The Python package as the wheel holds it, in a folder to put on PYTHONPATH.
+SITE := $(abspath $(BUILD))/site
+
+python: build
+	$(ACTIVATE) cmake --install $(BUILD) --component python --prefix $(SITE) >/dev/null
+
+FOR ?= python3
+
+wheel: .env/.installed
+	rm -rf dist/*.whl && $(FOR) -m venv --clear $(BUILD)/wheel-venv
+	ONNXCUT_ENV=.env CMAKE_CXX_COMPILER_LAUNCHER=ccache $(BUILD)/wheel-venv/bin/pip wheel --no-deps --wheel-dir dist .
+
+package: $(BUILD)/build.ninja
+	$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc) --target onnxcut
+	rm -rf $(BUILD)/archive && mkdir -p dist
+	$(ACTIVATE) cmake --install $(BUILD) --component archive --prefix $(BUILD)/archive >/dev/null
+	name=$$(ls $(BUILD)/archive) && tar -czf dist/$$name-linux-$$(uname -m).tar.gz --owner=0 --group=0 -C $(BUILD)/archive $$name
+
+test: demo python
 	$(ACTIVATE) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(ACTIVATE) ONNXCUT=$(ONNXCUT) $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli
+	PYTHONPATH=$(SITE) $(PYTHON) -m pytest --quiet --numprocesses auto tests/python
+
+WITH_CLANG := PATH="$(CURDIR)/.env-clang/bin:$(CURDIR)/.env/bin:$$PATH" ASAN_OPTIONS=abort_on_error=1 \
+  UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
+FUZZ_SECONDS ?= 600
+
+sanitize: build-sanitize/build.ninja
+	$(WITH_CLANG) cmake --build --preset sanitize --parallel $$(nproc)
+	$(WITH_CLANG) ctest --preset sanitize
+	$(WITH_CLANG) ONNXCUT=build-sanitize/onnxcut $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli \
+	  --ignore tests/cli/test_install.py
+
+fuzz: build-sanitize/build.ninja
+	$(WITH_CLANG) cmake --build --preset sanitize --parallel $$(nproc)
+	$(WITH_CLANG) $(PYTHON) tests/fuzz/run.py build-sanitize $(FUZZ_SECONDS) $(ARGS)
 
 CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 
@@ -25,7 +59,8 @@ lint: build
 	$(ACTIVATE) scripts/mypy.sh
 	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) $$(git ls-files '*.cpp')
 
-format: .env/.installed
+format: python
+	PYTHONPATH=$(SITE) $(PYTHON) scripts/python_stub.py python/onnxcut/_core.pyi
 	$(ACTIVATE) clang-format -i $(CXX_FILES)
 	$(ACTIVATE) ruff format --quiet && $(ACTIVATE) ruff check --quiet --fix
 
@@ -64,15 +99,23 @@ zoo: .env-zoo/.installed
 	.env-zoo/bin/python -m pip install --quiet --no-deps -r bench/zoo/without-dependencies.txt
 	.env-zoo/bin/python -m bench.zoo.make $(MODELS)
 
-bench: build .env-bench/.installed
+bench: python .env-bench/.installed
 	.env-bench/bin/python bench/run.py --onnxcut $(ONNXCUT) $(ARGS)
+	PYTHONPATH=$(SITE) .env-bench/bin/python bench/calls.py --onnxcut $(ONNXCUT)
+
+bench-scale: build .env-bench/.installed
+	.env-bench/bin/python bench/scale.py --onnxcut $(ONNXCUT) $(ARGS)
 
 clean:
 	rm -rf $(BUILD)
 
 $(BUILD)/build.ninja: .env/.installed
 	$(ACTIVATE) cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(CURDIR)/.env" \
-	  -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD
+	  -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD \
+	  -DONNXCUT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)"
+
+build-sanitize/build.ninja: .env/.installed .env-clang/.installed
+	$(WITH_CLANG) cmake --preset sanitize
 
 .env-installer/.installed:
 	python3 -m venv $(@D)
@@ -94,4 +137,7 @@ endef
 	$(install_environment)
 
 .env-targets/.installed: tests/targets/environment.yml | .env-installer/.installed
+	$(install_environment)
+
+.env-clang/.installed: tests/fuzz/environment.yml | .env-installer/.installed
 	$(install_environment)

@@ -12,6 +12,11 @@ from statistics import geometric_mean
 from measure import ENOUGH_SECONDS, best_cost
 
 ROOT = Path(__file__).resolve().parents[1]
+DEFAULT_MODELS = [
+    ROOT / "examples/d2_mask_rcnn.onnx",
+    *(ROOT / f".models/general/{name}.onnx" for name in ("yolov8n", "resnet50", "whisper_encoder", "detr", "swin_s")),
+    ROOT / ".models/large/d2_mask_rcnn_r50_fpn.onnx",
+]
 FUNCTIONS = {"onnxcut": "simplify", "onnxsim": "simplify", "onnxslim": "slim"}
 
 
@@ -56,7 +61,7 @@ def ratios(rows: list[list[float | None]], slow: int, fast: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, default=[ROOT / "examples/d2_mask_rcnn.onnx"])
+    parser.add_argument("models", nargs="*", type=Path, default=[path for path in DEFAULT_MODELS if path.exists()])
     parser.add_argument("--onnxcut", type=Path, default=ROOT / "build/onnxcut")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--call", choices=FUNCTIONS, help=argparse.SUPPRESS)

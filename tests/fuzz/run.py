@@ -31,6 +31,18 @@ def arrays() -> Iterator[bytes]:
         for shape, version in (((), (1, 0)), ((2, 3), (2, 0)), ((2, 0, 1), (3, 0))):
             np.lib.format.write_array(file := io.BytesIO(), np.ones(shape, dtype, order="F"), version)  # type: ignore[no-untyped-call]
             yield file.getvalue()
+    for save in (np.savez, np.savez_compressed):
+        save(file := io.BytesIO(), np.ones(3), named=np.eye(2))
+        yield file.getvalue()
+    yield onnx.numpy_helper.from_array(np.eye(2), "named").SerializeToString()
+
+
+def patterns() -> Iterator[bytes]:
+    yield b"(x, w) => (y) { c = Conv<strides = @s>(x, w) y = LeakyRelu<alpha = @a>(c) }\0(c) => (y) { y = Elu<alpha = @a>(c) }"
+    yield b"(float[n,3,h,w] x) => (y) <float c = {2}> { y = Mul(c, x) }\0(x) => (y) { y = Add(x, x) }"
+    yield b'(x) => (y) { s = Sigmoid(x) y = Mul(x, s) }\0(x) => (y) { y = vendor.Swish<names = ["a"]>(x) }'
+    yield b"(x, k) => (v, i) { v, i = TopK(x, k) }\0(x, k) => (v, i) { v, i = TopK<largest = 0>(x, k) }"
+    yield b'(x) => (y) { y = Relu(x) }\0<opset_import: ["" : 13]> g (x) => (y) { z = Constant<value = float {0}>() y = Max(x, z) }'
 
 
 def recipes() -> Iterator[bytes]:
@@ -43,7 +55,8 @@ def recipes() -> Iterator[bytes]:
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "reader": models,
     "simplifier": models,
-    "npy": arrays,
+    "tensors": arrays,
+    "pattern": patterns,
     "recipe": recipes,
 }
 

@@ -1,5 +1,0 @@
-#include "onnxcut/data/npy.h"
-
-#include "fuzz.h"
-
-void fuzz(std::string_view bytes) { onnxcut::parse_npy(bytes).bytes(); }
