@@ -169,6 +169,16 @@ Replacement fuse_scale_or_shift(Node& root, Rewriter& build) {
   return fused ? fused : absorb(root, 1, build);
 }
 
+// Whether it is x * (1 + Erf(...)) or the tanh form: runtimes know a spelled-out Gelu only with its factor of 1/2.
+bool is_twice_gelu(const Value* value) {
+  const auto is_curve = [](const Value* term) { return term->producer_if(Erf) || term->producer_if(Tanh); };
+  const Node* product = value->producer_if(Mul);
+  return product && std::ranges::any_of(product->inputs(), [&](const Value* factor) {
+           const Node* sum = factor->producer_if(Add);
+           return sum && std::ranges::any_of(sum->inputs(), is_curve);
+         });
+}
+
 // A shift is not moved this way: it would miss the padding, and would cancel against large inputs.
 Replacement fuse_input_scale(Node& node, Rewriter& build) {
   const Node* product = sole_producer(node.input(0), {Div, Mul});
@@ -177,7 +187,7 @@ Replacement fuse_input_scale(Node& node, Rewriter& build) {
   for (const size_t side : {0, 1}) {
     Value* x = product->input(side);
     const auto affine = affine_of(*product, side, {layer->rank, layer->axis, layer->inputs.channels()});
-    if (!affine || !keeps_shape_of(*product, x)) continue;
+    if (!affine || !keeps_shape_of(*product, x) || is_twice_gelu(x)) continue;
     Values inputs = node.inputs();
     inputs[0] = x;
     inputs[1] = scaled_weight(node, layer->inputs, affine->scale, build);
