@@ -68,7 +68,7 @@ onnxcut_layer(passes/targets USES nms)
 
 onnxcut_layer(passes/cut USES infer flow)
 
-onnxcut_layer(passes/static USES cut fold nms opset)
+onnxcut_layer(passes/static USES flow fold nms opset)
 
 onnxcut_layer(passes/edit USES cut opset verify LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 

@@ -5,6 +5,11 @@
 #include "onnxcut/tensor/movement.h"
 
 namespace onnxcut {
+namespace {
+
+Axis layout_of(const AxisRefs::value_type& entry) { return entry.first->axes[entry.second]; }
+
+}  // namespace
 
 Slots Slots::into(const Axes& axes, Value* flat) {
   const Ints strides = strides_of(sizes_of(axes));
@@ -115,8 +120,7 @@ Padded Layouts::resized(const Padded& x, int64_t axis, const Axis& result) {
   return longer;
 }
 
-Axis Layouts::align(const std::vector<std::pair<Padded*, int64_t>>& axes) {
-  const auto layout_of = [](const auto& entry) { return entry.first->axes[entry.second]; };
+Axis Layouts::align(const AxisRefs& axes) {
   Axis layout = layout_of(axes.at(0));
   if (std::ranges::all_of(axes, [&](const auto& entry) { return layout_of(entry) == layout; })) return layout;
   for (const auto& [x, axis] : axes) *x = packed(*x, axis);
@@ -125,6 +129,31 @@ Axis Layouts::align(const std::vector<std::pair<Padded*, int64_t>>& axes) {
       axes, {}, [&](const auto& entry) { return std::pair(layout_of(entry).rows != nullptr, layout_of(entry).size); }));
   for (const auto& [x, axis] : axes) *x = resized(*x, axis, layout);
   return layout;
+}
+
+Axis Layouts::align_broadcast(AxisRefs axes) {
+  std::erase_if(axes, [](const auto& entry) { return entry.second < 0 || layout_of(entry) == Axis{1}; });
+  if (axes.empty()) return {1};
+  const auto has_first_count = [&](const auto& entry) {
+    return layout_of(entry).count() == layout_of(axes[0]).count();
+  };
+  if (std::ranges::all_of(axes, has_first_count)) return align(axes);
+  Axis result{0};
+  Value* count = nullptr;
+  for (const auto& entry : axes) {
+    Value* own = rows.count(layout_of(entry));
+    count = count ? where(with(Op::Equal, count, 1), own, count) : own;
+    result.size = std::max(result.size, layout_of(entry).size);
+  }
+  const auto fixed = std::ranges::find_if(axes, [](const auto& entry) { return !layout_of(entry).rows; });
+  result =
+      fixed != axes.end() ? layout_of(*fixed) : rows.fresh(op(Op::Less, {range(result.size), count}), true, nullptr);
+  for (const auto& [x, axis] : axes) {
+    if (!x->axes[axis].rows) continue;
+    Value* last = maximum(with(Op::Sub, rows.count(x->axes[axis]), 1), scalar_int(0));
+    *x = taken(packed(*x, axis), axis, minimum(range(result.size), last), result);
+  }
+  return result;
 }
 
 }  // namespace onnxcut

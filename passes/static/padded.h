@@ -35,6 +35,9 @@ struct Padded {
   int64_t row_axis() const;
 };
 
+/// Axes of several tensors, which an operation may replace.
+using AxisRefs = std::vector<std::pair<Padded*, int64_t>>;
+
 /// Operations on padded tensors that keep what they stand for.
 class Layouts : public Builder {
  public:
@@ -64,7 +67,9 @@ class Layouts : public Builder {
   Padded resized(const Padded& x, int64_t axis, const Axis& result);
 
   /// Gives one layout to these axes, which the original needs to be equally long, and returns it.
-  Axis align(const std::vector<std::pair<Padded*, int64_t>>& axes);
+  Axis align(const AxisRefs& axes);
+  /// Likewise for axes that broadcast, so that each may also have one row, even if only the run knows.
+  Axis align_broadcast(AxisRefs axes);
 };
 
 /// Thrown where a node has no static form. The message is the reason.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cut/reach.h"
+#include "flow/flow.h"
 #include "onnxcut/base/progress.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ir/clone.h"
@@ -73,6 +73,8 @@ void Padder::lower(Node& node) {
   const bool is_affected = is_speculating() || std::ranges::any_of(operands_of(node), [this](const Value* input) {
                              return is_lowered(input);
                            });
+  // Its inputs may have gained a rank since inference saw them.
+  if (is_affected && node.subgraphs().empty()) infer_node(model(), node);
   const bool is_sound = !obstacle_in(node);
   if (is_sound && !is_affected) return;
   const bool stays = is_sound && !reads_rows(*this, node) && !(is_speculating() && may_fail_at_run_time(node));
@@ -80,6 +82,10 @@ void Padder::lower(Node& node) {
   if (!lowering) {
     throw Unsupported(is_sound || reads_rows(*this, node) ? "it is not known how it treats rows that are only padding"
                                                           : obstacle_in(node).value_or(""));
+  }
+  const auto has_rank = [](const Value* output) { return output->shape() != nullptr; };
+  if (node.subgraphs().empty() && !std::ranges::all_of(results_of(node), has_rank)) {
+    throw Unsupported("the rank of its result is known only at run time");
   }
   const Lowered results = lowering(*this, node);
   for (Value* output : node.outputs()) {
@@ -111,9 +117,13 @@ void Padder::bind(Value* original, Padded result) {
     Node* producer = result.value->producer();
     if (producer->name.empty() && original->producer()) producer->name = original->producer()->name;
   }
+  if (!original->shape()) {
+    Shape& shape = original->facts.type.shape.emplace();
+    std::ranges::transform(result.axes, std::back_inserter(shape), &Axis::count);
+  }
   for (int64_t axis = 0; original->rank() == result.rank() && axis < result.rank(); ++axis) {
     const Dim& size = (*original->shape())[axis];
-    if (size.symbol()) counts_.emplace(size, result.axes[axis].count());
+    if (size.symbol() && !rows.find(size)) counts_.emplace(size, result.axes[axis].count());
   }
   padded_[original] = std::move(result);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "cut/reach.h"
+#include "flow/flow.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/passes/fold.h"

@@ -107,6 +107,15 @@ class Analysis {
     return {std::clamp(input.low, bounds->low, bounds->high), std::clamp(input.high, bounds->low, bounds->high)};
   }
 
+  // Integers only, as in a count of the elements of a mask.
+  ValueRange summed(const Node& sum, DType dtype) {
+    const auto sizes = is_integer(dtype) && sum.input(0) ? sum.input(0)->sizes() : std::nullopt;
+    if (!sizes) return {};
+    double count = 1;
+    for (const int64_t size : *sizes) count *= static_cast<double>(size);
+    return as_stored(corners(range(sum.input(0)), {0, count}, std::multiplies()), dtype);
+  }
+
   ValueRange derive(const Node& node, const Value& value) {
     // The quick approximations of these functions overshoot a little.
     constexpr double slack = 1e-3;
@@ -152,6 +161,7 @@ class Analysis {
       case Op::Floor:
       case Op::Round: return {std::floor(range(node.input(0)).low), std::ceil(range(node.input(0)).high)};
       case Op::Clip: return clipped(node);
+      case Op::ReduceSum: return summed(node, value.dtype());
       case Op::Max:
       case Op::Min: return extreme(node);
       case Op::Add:

@@ -1,12 +1,13 @@
 """The contract of --static, on real detectors and on small graphs."""
 
+import contextlib
 import shlex
 
 import detections
 import numpy as np
 import onnx
 import pytest
-from harness import Runner
+from harness import Failure, Runner
 from scramble import scrambled
 from support import ROOT, op_counts, parse, random_feeds, run, shapes
 
@@ -157,6 +158,35 @@ def test_a_branch_that_is_not_taken_cannot_fail(onnxcut):
     assert [int(run(result, {"x": x, "i": np.array(i)})["y"]) for i in (0, 1, 99)] == [3, 2, -99]
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "y = Add(a, b)",
+        "s = Shape(b)  y = Expand(a, s)",
+        "y = Mul(a, x)",
+        "i = Cast<to=7>(high)  n = ReduceSum<keepdims=0>(i)  f = Cast<to=1>(n)  r = Range(zero, f, one)  y = Add(r, a)",
+        "c = Unsqueeze(a, last)  g = Gemm(c, w, c)  y = Squeeze(g, last)",
+        "n = Size(a)  any = Cast<to=9>(n)  c = If<then_branch = t () => (float[?,1] p) { p = Unsqueeze(a, last) },"
+        "else_branch = e () => (float[0] q) { q = Constant<value=float[0] {}>() }>(any)  s = Shape(c)  h = ConstantOfShape(s)"
+        "  d = Sub(h, c)  y = Reshape(d, last)",
+    ],
+)
+def test_counts_that_only_the_run_can_relate(onnxcut, tail):
+    original = parse(f"""g (float[4] x) => (float[?] y) <float zero = {{0}}, float one = {{1}}, int64[1] last = {{-1}}, float[1,1] w = {{3}}> {{
+      high = Greater(x, zero)  a = Compress<axis=0>(x, high)
+      low = Less(x, one)  b = Compress<axis=0>(x, low)
+      {tail}
+    }}""")
+    run_original, run_result, compared = Runner(original), Runner(onnxcut.apply(original, *STATIC)), 0
+    for x in ([2, -1, 3, -4], [-1, 5, -2, -3], [4, 3, -1, 2], [0.5] * 4, [1, 0, 0, 0], [-1, -1, -1, -1]):
+        actual = run_result(feeds := {"x": np.float32(x)})
+        with contextlib.suppress(Failure):  # The counts may not fit each other.
+            expected = run_original(feeds)["y"]
+            assert actual["y"][: actual.get("num_detections", [4])[0]].tolist() == expected.tolist()
+            compared += 1
+    assert compared >= 3
+
+
 def test_unique(onnxcut):
     original = parse(
         "g (int64[6] x) => (int64[?] y, int64[?] first, int64[6] back, int64[?] n) { y, first, back, n = Unique(x) }"
@@ -174,7 +204,6 @@ def test_unique(onnxcut):
     [
         ("n = Cast<to=7>(top)  y = ConstantOfShape(n)", "ConstantOfShape", "nothing in the graph bounds"),
         ("m = Cast<to=9>(a)  k = Compress<axis=0>(a, m)  y = Einsum<equation='i->i'>(k)", "Einsum", "only padding"),
-        ("m = Cast<to=9>(a)  k = Compress<axis=0>(a, m)  y = Add(k, a)", "Add", "whether it broadcasts"),
         ("y = com.example.Mystery(a)", "Mystery", "not a standard operator"),
     ],
 )

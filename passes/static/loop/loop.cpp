@@ -46,11 +46,8 @@ bool runs_every_turn(const Node& loop, const Graph& body) {
 }
 
 Axis turns_of(Padder& padder, const Node& loop) {
-  const auto& elements = loop.input(0)->facts.elements;
-  const auto fixed = known_ints(loop.input(0));
-  const Dim count = fixed ? Dim(fixed->at(0)) : elements ? elements->at(0) : Dim(Symbol());
   Value* limit = padder.operand(loop, 0);
-  return padder.counted_axis(count, static_cast<int64_t>(std::min(range_of(limit).high, 1e15)),
+  return padder.counted_axis(size_at(*loop.input(0), 0), static_cast<int64_t>(std::min(range_of(limit).high, 1e15)),
                              [limit] { return limit; });
 }
 

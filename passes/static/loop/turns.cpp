@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cut/reach.h"
+#include "flow/flow.h"
 
 namespace onnxcut {
 namespace {

@@ -9,21 +9,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// The layout of one axis of the result, counted from the back.
-Axis broadcast_axis(Padder& padder, std::vector<Padded>& operands, int64_t from_back) {
-  std::vector<std::pair<Padded*, int64_t>> spread;
-  for (Padded& x : operands) {
-    const int64_t axis = x.rank() - from_back;
-    if (axis >= 0 && x.axes[axis] != Axis{1}) spread.emplace_back(&x, axis);
-  }
-  if (spread.empty()) return {1};
-  const Dim count = spread[0].first->axes[spread[0].second].count();
-  for (const auto& [x, axis] : spread) {
-    if (x->axes[axis].count() != count) throw Unsupported("whether it broadcasts depends on the data");
-  }
-  return padder.align(spread);
-}
-
 double neutral_of(Op op) {
   switch (op) {
     case Op::ArgMax:
@@ -57,7 +42,11 @@ Lowered lower_elementwise(Padder& padder, const Node& node) {
   for (size_t i = 0; i < arity; ++i) operands.push_back(padder.input(node, i));
   const int64_t rank = std::ranges::max(operands, {}, &Padded::rank).rank();
   Axes axes(rank);
-  for (int64_t axis = 0; axis < rank; ++axis) axes[axis] = broadcast_axis(padder, operands, rank - axis);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    AxisRefs all;
+    for (Padded& x : operands) all.emplace_back(&x, axis - (rank - x.rank()));
+    axes[axis] = padder.align_broadcast(all);
+  }
   Values inputs;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     inputs.push_back(i < arity ? padder.numbers(operands[i]) : padder.operand(node, i));

@@ -38,8 +38,15 @@ Lowered gemm(Padder& padder, const Node& node, Padded a, Padded b) {
   const int64_t rows = node.get_int("transA", 0) != 0 ? 1 : 0;
   const int64_t columns = node.get_int("transB", 0) != 0 ? 0 : 1;
   padder.align({{&a, 1 - rows}, {&b, 1 - columns}});
-  Values inputs = {padder.filled_along(a, {1 - rows}, 0), padder.filled_along(b, {1 - columns}, 0)};
-  return {{padder.copy(node, operands_after(padder, node, inputs)).output(), {a.axes[rows], b.axes[columns]}}};
+  Value* addend = nullptr;
+  if (node.input(2)) {
+    Padded c = padder.input(node, 2);
+    padder.align_broadcast({{&a, rows}, {&c, c.rank() - 2}});
+    padder.align_broadcast({{&b, columns}, {&c, c.rank() - 1}});
+    addend = padder.numbers(c);
+  }
+  const Values inputs = {padder.filled_along(a, {1 - rows}, 0), padder.filled_along(b, {1 - columns}, 0), addend};
+  return {{padder.copy(node, inputs).output(), {a.axes[rows], b.axes[columns]}}};
 }
 
 }  // namespace
@@ -64,14 +71,7 @@ Lowered lower_matrix_product(Padder& padder, const Node& node) {
   padder.align({{&a, a.rank() - 1}, {&b, inner}});
   Axes axes;
   for (int64_t back = std::max(a.rank(), b.rank()); back > 2; --back) {
-    std::vector<std::pair<Padded*, int64_t>> spread;
-    for (Padded* x : {&a, &b}) {
-      if (back <= x->rank() && x->axes[x->rank() - back] != Axis{1}) spread.emplace_back(x, x->rank() - back);
-    }
-    if (spread.size() == 2 && a.axes[a.rank() - back].count() != b.axes[b.rank() - back].count()) {
-      throw Unsupported("whether it broadcasts depends on the data");
-    }
-    axes.push_back(spread.empty() ? Axis{1} : padder.align(spread));
+    axes.push_back(padder.align_broadcast({{&a, a.rank() - back}, {&b, b.rank() - back}}));
   }
   if (a.rank() > 1) axes.push_back(a.axes[a.rank() - 2]);
   if (b.rank() > 1) axes.push_back(b.axes.back());

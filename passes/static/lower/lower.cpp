@@ -69,6 +69,11 @@ Lowering lowering_of(Op op) {
   }
 }
 
+Dim size_at(const Value& sizes, int64_t index) {
+  if (const auto fixed = known_ints(&sizes)) return fixed->at(index);
+  return sizes.facts.elements ? sizes.facts.elements->at(index) : Dim(Symbol());
+}
+
 const Value* unreshaped(const Value* value) {
   while (value->producer() && is_reshaping(value->producer()->op())) value = value->producer()->input(0);
   return value;

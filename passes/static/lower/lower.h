@@ -21,6 +21,8 @@ T needed(std::optional<T> answer, std::string_view what) {
   return std::move(*answer);
 }
 
+/// An element of a list of sizes, as far as inference knows it.
+Dim size_at(const Value& sizes, int64_t index);
 /// The value before any reshaping.
 const Value* unreshaped(const Value* value);
 /// An index list that is in [-size, size) everywhere, padding included.

@@ -135,7 +135,7 @@ Lowered lower_concat(Padder& padder, const Node& node) {
   if (parts.size() <= 1) return {parts.empty() ? first : parts[0]};
   Axes axes(rank);
   for (int64_t axis = 0; axis < rank; ++axis) {
-    std::vector<std::pair<Padded*, int64_t>> all;
+    AxisRefs all;
     for (Padded& x : parts) all.emplace_back(&x, axis);
     if (axis != joined) axes[axis] = padder.align(all);
   }

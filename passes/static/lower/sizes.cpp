@@ -7,11 +7,6 @@
 namespace onnxcut {
 namespace {
 
-const Shape& result_shape(const Node& node) {
-  if (!node.output()->shape()) throw Unsupported("the rank of its result is known only at run time");
-  return *node.output()->shape();
-}
-
 // Sizes that no shape gave are numbers from the data; intervals of values may still bound them.
 int64_t bound_of(double high) { return high < 1e15 ? static_cast<int64_t>(std::ceil(high)) : unbounded; }
 
@@ -32,13 +27,14 @@ Lowered lower_shape(Padder& padder, const Node& node) {
 
 Lowered lower_constant_of_shape(Padder& padder, const Node& node) {
   Axes axes;
-  for (const Dim& size : result_shape(node)) axes.push_back(padder.axis_for(size, node.input(0), std::ssize(axes)));
+  for (const Dim& size : *node.output()->shape())
+    axes.push_back(padder.axis_for(size, node.input(0), std::ssize(axes)));
   return {{padder.copy(node, {padder.ints(sizes_of(axes))}).output(), axes}};
 }
 
 Lowered lower_expand(Padder& padder, const Node& node) {
-  const Padded x = padder.input(node, 0);
-  const Shape& shape = result_shape(node);
+  Padded x = padder.input(node, 0);
+  const Shape& shape = *node.output()->shape();
   const int64_t rank = std::ssize(shape);
   const int64_t given = needed(node.input(1)->sizes(), "its rank").at(0);
   Axes axes(rank - x.rank());
@@ -47,7 +43,10 @@ Lowered lower_expand(Padder& padder, const Node& node) {
     if (axes[axis] == Axis{1}) {
       axes[axis] = padder.axis_for(shape[axis], node.input(1), axis - (rank - given));
     } else if (padder.resolve(shape[axis]) != axes[axis].count()) {
-      throw Unsupported("whether it broadcasts depends on the data");
+      const int64_t index = axis - (rank - given);
+      Padded wanted{nullptr, {padder.axis_for(size_at(*node.input(1), index), node.input(1), index)}};
+      wanted.value = padder.rows.mask(wanted.axes[0]);
+      axes[axis] = padder.align_broadcast({{&x, axis - (rank - x.rank())}, {&wanted, 0}});
     }
   }
   if (x.slots && x.slots->coordinates.size() == 1 && std::ranges::count_if(axes, &Axis::rows) == 1) {
@@ -58,13 +57,10 @@ Lowered lower_expand(Padder& padder, const Node& node) {
 
 Lowered lower_tile(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
-  const auto& elements = node.input(1)->facts.elements;
-  const auto fixed = known_ints(node.input(1));
   Axes axes;
   Ints repeats;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Dim times = fixed ? Dim(fixed->at(axis)) : elements ? elements->at(axis) : Dim(Symbol());
-    const Axis copies = padder.axis_for(times, node.input(1), axis);
+    const Axis copies = padder.axis_for(size_at(*node.input(1), axis), node.input(1), axis);
     repeats.push_back(copies.size);
     axes.push_back(padder.rows.flattened({copies, x.axes[axis]}));
   }
@@ -75,13 +71,17 @@ Lowered lower_range(Padder& padder, const Node& node) {
   Value* start = padder.operand(node, 0);
   Value* limit = padder.operand(node, 1);
   const double step = needed(scalar_value(node.input(2)), "its step");
-  if (!is_integer(start->dtype()) || step == 0)
-    throw Unsupported("the length of a range of floats cannot be told exactly");
+  // Whole floats add up without rounding, whichever way a runtime does it.
+  const auto is_whole = [](std::optional<double> number) { return number && *number == std::floor(*number); };
+  const bool is_exact = is_integer(start->dtype()) || (is_whole(scalar_value(start)) && std::abs(step) == 1);
+  if (!is_exact || step == 0) throw Unsupported("the length of a range of fractions cannot be told exactly");
   Value* span = step > 0 ? padder.op(Op::Sub, {limit, start}) : padder.op(Op::Sub, {start, limit});
-  const Axis axis = padder.counted_axis(result_shape(node).at(0), bound_of(range_of(span).high / std::abs(step)), [&] {
-    return padder.cast(padder.with(Op::Div, padder.with(Op::Add, span, std::abs(step) - 1), std::abs(step)),
-                       DType::Int64);
-  });
+  const Axis axis =
+      padder.counted_axis(node.output()->shape()->at(0), bound_of(range_of(span).high / std::abs(step)), [&] {
+        if (is_float(span->dtype())) return padder.cast(padder.op(Op::Ceil, {span}), DType::Int64);
+        return padder.cast(padder.with(Op::Div, padder.with(Op::Add, span, std::abs(step) - 1), std::abs(step)),
+                           DType::Int64);
+      });
   const bool counts_rows = scalar_value(node.input(0)) == 0 && step == 1 && start->dtype() == DType::Int64;
   if (counts_rows && axis.rows) return {{nullptr, {axis}, Slots::into({axis}, nullptr)}};
   Value* steps = padder.with(Op::Mul, padder.cast(padder.range(axis.size), start->dtype()), step);
@@ -92,7 +92,7 @@ Lowered lower_one_hot(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
   const int64_t axis = needed(normalize_axis(node.get_int("axis", -1), x.rank() + 1), "its axis");
   Value* depth = padder.operand(node, 1);
-  const Axis classes = padder.counted_axis(result_shape(node).at(axis), bound_of(range_of(depth).high),
+  const Axis classes = padder.counted_axis(node.output()->shape()->at(axis), bound_of(range_of(depth).high),
                                            [&] { return padder.cast(depth, DType::Int64); });
   Value* indices = padder.numbers(x);
   if (classes.rows && range_of(indices).low < 0) {
