@@ -16,6 +16,12 @@ bool fits(DType dtype, const Dim& element) {
   return dtype == DType::Int32 && (!number || std::in_range<int32_t>(*number));
 }
 
+// A product may wrap around, which symbols do not. We follow those that fit for sizes that tensors commonly have.
+bool is_modest(DType dtype, const Dim& product) {
+  static constexpr int64_t common_size = 256;
+  return fits(dtype, product.substitute([](const Dim& symbol) { return std::min(symbol.bounds().high, common_size); }));
+}
+
 void derive(Inference& in) {
   const bool is_ours =
       infer_arithmetic(in) || infer_movement(in) || infer_sizing(in) || infer_layer(in) || infer_control_flow(in);
@@ -25,7 +31,9 @@ void derive(Inference& in) {
   const int64_t count = known(product(known(first.type.shape)).constant());
   if (count > most_elements) return;
   auto elements = infer_elements(in);
-  const auto is_held = [&first](const Dim& element) { return fits(first.type.dtype, element); };
+  const auto is_held = [&](const Dim& element) {
+    return in.node.op() == Op::Mul ? is_modest(first.type.dtype, element) : fits(first.type.dtype, element);
+  };
   if (elements && std::ssize(*elements) == count && std::ranges::all_of(*elements, is_held)) {
     first.elements = std::move(elements);
   }

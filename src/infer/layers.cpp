@@ -52,6 +52,20 @@ Shape sliding(Inference& in) {
   return shape;
 }
 
+// Stock inference knows no signal without its last axis, which exporters write, and takes `onesided` to be off.
+Shape short_time_spectra(Inference& in) {
+  const Shape& signal = in.shape(0);
+  in.require(signal.size() == 2 || signal.size() == 3, "its signal has the shape ", signal);
+  const Shape frame = in.node.input(3) ? in.sizes_in(3) : in.shape(2);
+  if (frame.size() != 1) throw Inference::Unknown();
+  const Ints step = known_ints(&in.input(1)).value_or(Ints{});
+  const bool is_counted =
+      step.size() == 1 && step[0] > 0 && signal[1].is_constant() && provably_le(frame[0], signal[1]);
+  in.results[0].disputed = !in.node.attribute("onesided");
+  return {signal[0], is_counted ? floor_div(signal[1] - frame[0], step[0]) + 1 : in.unknown(),
+          in.node.get_int("onesided", 1) != 0 ? floor_div(frame[0], 2) + 1 : frame[0], 2};
+}
+
 Shape conv_transpose(Inference& in) {
   const Window window = window_over_input(in);
   const size_t rank = window.kernel.size();
@@ -147,6 +161,7 @@ std::function<Shape(Inference&)> shape_function(const Node& node) {
     case Op::LpPool:
     case Op::MaxPool: return sliding;
     case Op::ConvTranspose: return conv_transpose;
+    case Op::STFT: return short_time_spectra;
     case Op::Gemm: return gemm;
     case Op::GlobalAveragePool:
     case Op::GlobalMaxPool: return global_pool;

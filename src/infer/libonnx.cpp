@@ -142,7 +142,6 @@ void infer_with_libonnx(Inference& in) {
     throw Inference::Unknown();
   }
   for (size_t i = 0; i < in.node.outputs().size(); ++i) in.result(i) = context.output(i);
-  in.results[0].disputed = in.node.op() == Op::STFT && !in.node.attribute("onesided");
 }
 
 int64_t newest_known_opset() {
