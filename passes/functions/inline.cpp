@@ -13,7 +13,7 @@
 namespace onnxcut {
 namespace {
 
-constexpr int deepest_call = 64;
+constexpr int deepest_call = 100;
 
 // Counts the nodes that a function becomes once all calls in it are inlined. Counts stop at the limit.
 class Expansion {

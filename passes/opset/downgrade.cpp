@@ -121,20 +121,30 @@ void slice_the_shape(Node& node, Builder& build) {
             build.slice(whole.output(), {node.get_int("start", 0)}, {node.get_int("end", unbounded)}, {0}));
 }
 
-// Without `allowzero`, a 0 in the target copies the input's size.
-void forbid_zeros(Node& node, Builder& /*build*/) {
+// Whether a 0 in the Reshape's target could mean anything else without `allowzero`, when it copies the input's size.
+bool needs_allowzero(const Node& node) {
   const auto* before = node.input(0)->shape();
   const auto& target = node.input(1)->facts.elements;
+  if (node.get_int("allowzero", 0) == 0 || (before && provably_lt(0, product(*before)))) return false;
   const auto is_safe = [&](int64_t axis) {
     const Dim& size = (*target)[axis];
     return provably_ne(size, 0) || (before && axis < std::ssize(*before) && (*before)[axis] == size);
   };
-  const bool is_never_empty = before && std::ranges::all_of(*before, [](const Dim& d) { return provably_ne(d, 0); });
   // With `allowzero`, a target that has -1 may not have 0.
-  if (node.get_int("allowzero", 0) != 0 && !is_never_empty &&
-      !(target &&
-        (std::ranges::count(*target, Dim(-1)) > 0 || std::ranges::all_of(iota(std::ssize(*target)), is_safe)))) {
-    throw Refusal("its target may hold a size of 0, which needs opset 14; fixed input shapes may rule that out");
+  return !target ||
+         (std::ranges::count(*target, Dim(-1)) == 0 && !std::ranges::all_of(iota(std::ssize(*target)), is_safe));
+}
+
+// The input gets a leading axis for each size of the target, which a Slice empties where that size is 0.
+void provide_zeros(Node& node, Builder& build) {
+  if (needs_allowzero(node)) {
+    Value* target = node.input(1);
+    const int64_t rank = element_count(need(target->sizes(), "the length of its target"));
+    if (rank > 64) throw Refusal("its target is too long");
+    Ints leading(rank, 1);
+    leading.push_back(-1);
+    Value* ends = build.op(Abs, {target});
+    node.set_input(0, build.op(Slice, {build.reshape(node.input(0), leading), build.ints(Ints(rank, 0)), ends}));
   }
   node.erase_attribute("allowzero");
 }
@@ -214,6 +224,7 @@ void count_slice_axes_from_front(Node& node, Builder& build) {
 }
 
 void require_like_branches(Node& node, Builder& /*build*/) {
+  if (!node.get_graph("then_branch") || !node.get_graph("else_branch")) throw Refusal("it lacks a branch");
   const Values& firsts = node.get_graph("then_branch")->outputs();
   const Values& seconds = node.get_graph("else_branch")->outputs();
   if (!std::ranges::equal(firsts, seconds, [](Value* a, Value* b) { return a->facts.type == b->facts.type; })) {
@@ -345,7 +356,7 @@ const std::vector<Change>& downgrades() {
       {18, {Split}, list_parts},
       {16, {RoiAlign}, require_old_roi_coordinates},
       {15, {Op::Shape}, slice_the_shape},
-      {14, {Reshape}, forbid_zeros},
+      {14, {Reshape}, provide_zeros},
       {13, {ReduceSum, Squeeze, Unsqueeze}, axes_to_attribute},
       {13, {Split}, sizes_to_attribute},
       {13, {Hardmax, LogSoftmax, Softmax}, transpose_around},
