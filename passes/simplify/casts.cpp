@@ -56,6 +56,8 @@ Replacement merge_casts(Node& outer, Rewriter& build) {
   Value* x = before_lossless_cast(outer.input(0));
   const DType to = outer.output()->dtype();
   if (!x || !is_plain(to)) return no_match;
+  // ONNX Runtime skips even a Cast that loses something where one to bool follows directly.
+  if (to == DType::Bool && x->dtype() != to && x->producer_if(Cast)) return no_match;
   // An integer that does not fit wraps around, and a float that does not fit does something else.
   const bool changes_kind = is_float(x->dtype()) != is_float(outer.input(0)->dtype());
   if (changes_kind && is_integer(to) && !is_lossless(x, to)) return no_match;

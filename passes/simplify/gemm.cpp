@@ -59,6 +59,32 @@ Replacement fuse_gemm_transpose(Node& product, Rewriter& build) {
   return no_match;
 }
 
+// Whether `matrix` is `tensor` with all axes but the last flattened, or the reverse.
+bool has_rows_of(const Value* matrix, const Value* tensor) {
+  if (matrix->rank() != 2 || !(tensor->rank() > 2)) return false;
+  return matrix->shape()->back() == tensor->shape()->back() && provably_lt(0, tensor->shape()->back());
+}
+
+// Exporters flatten a batch into rows for Gemm, and compute its shape to restore it. MatMul takes it as it is.
+Replacement unflatten_product(Node& restore, Rewriter& build) {
+  const Node* product = sole_producer(restore.input(0), {Gemm, MatMul});
+  const Node* flatten = product ? sole_producer(product->input(0), {Flatten, Reshape}) : nullptr;
+  if (!flatten || !is_matrix_product(*product) || is_quantized(*flatten)) return no_match;
+  Value* x = flatten->input(0);
+  if (!has_rows_of(flatten->output(), x) || !has_rows_of(product->output(), restore.output())) return no_match;
+  const auto& before = *x->shape();
+  const auto& after = *restore.output()->shape();
+  if (!std::equal(before.begin(), before.end() - 1, after.begin(), after.end() - 1)) return no_match;
+  Value* bias = product->input(2);
+  const bool is_plain_product = product->get_int("transA", 0) == 0 && product->get_int("transB", 0) == 0 &&
+                                product->get_float("alpha", 1) == 1 && product->get_float("beta", 1) == 1;
+  if (!is_plain_product || (bias && bias->rank() != 1)) return no_match;
+  Node& batched = build.node(MatMul, {x, product->input(1)});
+  batched.name = product->name;
+  batched.extra = product->extra;
+  return bias ? build.op(Add, {batched.output(), bias}) : batched.output();
+}
+
 bool has_distinct_letters(std::string term) {
   std::ranges::sort(term);
   return std::ranges::adjacent_find(term) == term.end() && std::ranges::count(term, '.') == 0;
@@ -101,6 +127,11 @@ Rules gemm_rules() {
        "Gemm(Transpose(a), b) = Gemm<transA>(a, b)",
        {Gemm, MatMul},
        fuse_gemm_transpose,
+       rounds},
+      {"unflatten_product",
+       "Reshape(Gemm(Reshape(x, [-1, k]), w, b)) = MatMul(x, w) + b",
+       {Reshape},
+       unflatten_product,
        rounds},
       {"einsum_to_matmul", "Einsum<bij,bjk->bik>(a, b) = MatMul(a, b)", {Einsum}, einsum_to_matmul, rounds},
   };

@@ -1,7 +1,9 @@
 // Rules for comparisons, logic and Where.
+#include <algorithm>
 #include <cmath>
 
 #include "onnxcut/infer/range.h"
+#include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
 
@@ -106,6 +108,19 @@ Replacement negate_comparison(Node& negation, Rewriter& build) {
   return build.op(opposite, test->inputs());
 }
 
+// Sums wrap around, which keeps equality but not order.
+Replacement shift_comparison(Node& equal, Rewriter& build) {
+  const Node* shift = equal.input(0)->producer();
+  const auto is_such_a_test = [](const Use& use) {
+    return use.node->op() == Equal && scalar_value(use.node->input(1));
+  };
+  if (!shift || !shift->is({Add, Sub}) || !is_integer(shift->output()->dtype()) || !scalar_value(shift->input(1)))
+    return no_match;
+  if (!std::ranges::all_of(shift->output()->uses(), is_such_a_test)) return no_match;
+  Value* shifted = build.op(shift->op() == Add ? Sub : Add, {equal.input(1), shift->input(1)});
+  return build.op(Equal, {shift->input(0), shifted});
+}
+
 Replacement merge_comparisons(Node& either, Rewriter& build) {
   for (const size_t side : {0, 1}) {
     const Node* strict = sole_producer(either.input(side), {Greater, Less});
@@ -143,6 +158,7 @@ Rules logic_rules() {
        swap_where,
        Exactness::ChangesRounding},
       {"negate_comparison", "Not(a < b) = a >= b, for integers", {Not}, negate_comparison},
+      {"shift_comparison", "x - a == b becomes x == b + a, for integers", {Equal}, shift_comparison},
       {"merge_comparisons", "Or(a < b, a == b) = a <= b", {Or}, merge_comparisons},
   };
 }

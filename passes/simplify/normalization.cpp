@@ -39,10 +39,9 @@ Value* before_squaring(const Value* square) {
   return power && power->number == 2 ? power->x : nullptr;
 }
 
-// x / Sqrt(ReduceMean(x²) + epsilon) over the last axes, whose sizes are fixed.
+// x / Sqrt(ReduceMean(x²) + epsilon), over all axes from one on.
 struct RootMeanSquare {
   Reduction over;
-  Ints sizes;
   float epsilon;
 };
 
@@ -52,28 +51,61 @@ std::optional<RootMeanSquare> root_mean_square_of(const Node& quotient) {
   const auto sum = root ? with_number(sole_producer(root->input(0), {Add}), Add) : std::nullopt;
   const auto mean = sum && sum->x->has_one_reader() ? reduction_of(sum->x, ReduceMean) : std::nullopt;
   if (!mean || before_squaring(mean->x) != x || !x->shape() || !(sum->number > 0)) return std::nullopt;
-  const int64_t first = *x->rank() - std::ssize(mean->axes);
-  const auto sizes = constants({x->shape()->begin() + first, x->shape()->end()});
-  if (mean->axes.front() != first || !sizes || element_count(*sizes) == 0) return std::nullopt;
+  if (mean->axes.front() != *x->rank() - std::ssize(mean->axes)) return std::nullopt;
   if (x->dtype() != DType::Float32 && x->dtype() != DType::Float16) return std::nullopt;
-  return RootMeanSquare{{x, mean->axes}, *sizes, static_cast<float>(sum->number)};
+  return RootMeanSquare{{x, mean->axes}, static_cast<float>(sum->number)};
 }
 
-Value* normalize(Op op, Value* x, const RootMeanSquare& norm, Rewriter& build) {
-  return build.op(op, {x, build.filled(x->dtype(), norm.sizes, 1)},
-                  {{"axis", -std::ssize(norm.sizes)}, {"epsilon", norm.epsilon}});
+// The same of x less its mean, with that x.
+std::optional<RootMeanSquare> standardisation_of(const Node& quotient) {
+  const auto norm = root_mean_square_of(quotient);
+  const auto centring = norm ? centring_of(norm->over.x, ReduceMean) : std::nullopt;
+  if (!centring || centring->axes != norm->over.axes) return std::nullopt;
+  return RootMeanSquare{*centring, norm->epsilon};
+}
+
+// The scale has the shape of the normalised axes, so their sizes must be fixed.
+Value* normalize(Op op, const std::optional<RootMeanSquare>& norm, Rewriter& build) {
+  if (!norm) return nullptr;
+  const auto& [x, axes] = norm->over;
+  const auto sizes = constants({x->shape()->begin() + axes.front(), x->shape()->end()});
+  if (!sizes || element_count(*sizes) == 0) return nullptr;
+  return build.op(op, {x, build.filled(x->dtype(), *sizes, 1)},
+                  {{"axis", -std::ssize(axes)}, {"epsilon", norm->epsilon}});
 }
 
 Replacement fuse_layer_norm(Node& quotient, Rewriter& build) {
-  const auto norm = build.opset() >= 17 ? root_mean_square_of(quotient) : std::nullopt;
-  const auto centring = norm ? centring_of(norm->over.x, ReduceMean) : std::nullopt;
-  return centring && centring->axes == norm->over.axes ? normalize(LayerNormalization, centring->x, *norm, build)
-                                                       : no_match;
+  return build.opset() >= 17 ? normalize(LayerNormalization, standardisation_of(quotient), build) : no_match;
 }
 
 Replacement fuse_rms_norm(Node& quotient, Rewriter& build) {
-  const auto norm = build.opset() >= 23 ? root_mean_square_of(quotient) : std::nullopt;
-  return norm ? normalize(RMSNormalization, norm->over.x, *norm, build) : no_match;
+  if (build.opset() < 23 || standardisation_of(quotient)) return no_match;
+  return normalize(RMSNormalization, root_mean_square_of(quotient), build);
+}
+
+// Whether the axes after the second cannot be empty. A convolution that would give such a tensor fails.
+bool has_positions(const Value* x, int depth = 4) {
+  const auto positions = [](const Value* value) { return std::span(*value->shape()).subspan(2); };
+  if (std::ranges::all_of(positions(x), [](const Dim& size) { return provably_lt(0, size); })) return true;
+  if (!x->producer() || depth == 0) return false;
+  return x->producer_if(Conv) || std::ranges::any_of(x->producer()->inputs(), [&](const Value* input) {
+           return input && input->rank() == x->rank() && std::ranges::equal(positions(input), positions(x)) &&
+                  has_positions(input, depth - 1);
+         });
+}
+
+// With fixed sizes it may be a transformer's layer norm, which runtimes fuse with its neighbours as it is written.
+Replacement fuse_instance_norm(Node& quotient, Rewriter& build) {
+  const auto norm = standardisation_of(quotient);
+  if (!norm || norm->over.axes.front() != 2) return no_match;
+  Value* x = norm->over.x;
+  const auto channels = (*x->shape())[1].constant();
+  if (!channels || *channels == 0 || constants({x->shape()->begin() + 2, x->shape()->end()})) return no_match;
+  // ONNX Runtime may crash on the mean of nothing.
+  if (!has_positions(x)) return no_match;
+  return build.op(InstanceNormalization,
+                  {x, build.filled(x->dtype(), {*channels}, 1), build.filled(x->dtype(), {*channels}, 0)},
+                  {{"epsilon", norm->epsilon}});
 }
 
 // The scale and the bias need not be constants.
@@ -128,6 +160,11 @@ Rules normalization_rules() {
   return {
       {"fuse_layer_norm", "(x - mean) / Sqrt(variance + e) = LayerNormalization(x)", {Div}, fuse_layer_norm, rounds},
       {"fuse_rms_norm", "x / Sqrt(ReduceMean(x²) + e) = RMSNormalization(x)", {Div}, fuse_rms_norm, rounds},
+      {"fuse_instance_norm",
+       "(x - mean) / Sqrt(variance + e) = InstanceNormalization(x), over positions of unknown number",
+       {Div},
+       fuse_instance_norm,
+       rounds},
       {"fuse_norm_operand",
        "LayerNormalization(x, 1) * s + b = LayerNormalization(x, s, b)",
        {Add, Mul},

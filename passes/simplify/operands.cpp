@@ -86,8 +86,8 @@ Verdict judge_step(const Use& use) {
 }  // namespace
 
 Node* sole_producer(const Value* value, std::initializer_list<Op> ops) {
-  return value && value->has_one_reader() && value->producer() && value->producer()->is(ops) ? value->producer()
-                                                                                             : nullptr;
+  Node* producer = value && value->has_one_reader() && value->index() == 0 ? value->producer() : nullptr;
+  return producer && producer->is(ops) ? producer : nullptr;
 }
 
 bool keeps_shape_of(const Node& node, const Value* x) {

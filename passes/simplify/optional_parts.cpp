@@ -21,7 +21,8 @@ Replacement drop_dropout(Node& dropout, Rewriter& build) {
   return Values{dropout.input(0), build.filled(DType::Bool, *sizes, 1)};
 }
 
-// BatchNormalization is not among the roots: the number of its outputs says whether it trains.
+// BatchNormalization is not among the roots: the number of its outputs says whether it trains. A runtime may
+// choose another kernel for fewer outputs.
 Replacement drop_unread_outputs(Node& node, Rewriter& build) {
   const size_t count = node.outputs().size();
   if (count < 2 || is_read(node.output(count - 1))) return no_match;
@@ -44,7 +45,8 @@ Rules optional_part_rules() {
       {"drop_unread_outputs",
        "y, unread = f(x) becomes y = f(x)",
        {Dropout, GRU, LayerNormalization, LSTM, MaxPool, RNN, SoftmaxCrossEntropyLoss, Unique},
-       drop_unread_outputs},
+       drop_unread_outputs,
+       Exactness::ChangesRounding},
       {"drop_zero_bias",
        "Conv(x, w, 0) = Conv(x, w)",
        {Conv, ConvTranspose, Gemm},
