@@ -127,9 +127,10 @@ class Generator {
   }
 
   Value* cast(Value* x) {
-    return build_.op(Cast, {x},
-                     {{"to", static_cast<int64_t>(one_of({DType::Float32, DType::Float32, DType::Float64, DType::Int32,
-                                                          DType::Int64, DType::Bool}))}});
+    // ONNX Runtime skips a Cast to an integer that a Cast to bool follows, although that changes the result.
+    const DType last = is_float(x->dtype()) ? DType::Bool : DType::Float32;
+    const DType to = one_of({DType::Float32, DType::Float64, DType::Int32, DType::Int64, last});
+    return build_.op(Cast, {x}, {{"to", static_cast<int64_t>(to)}});
   }
 
   Value* transpose(Value* x) {
@@ -272,7 +273,8 @@ class Generator {
       return build_.op(pool, {x}, window);
     }
     const int64_t groups = channels % 2 == 0 ? between(1, 2) : 1;
-    const bool is_transposed = chance(3);
+    // ONNX Runtime crashes on an empty ConvTranspose.
+    const bool is_transposed = has_room && chance(2);
     Ints weight = is_transposed ? Ints{channels, 2} : Ints{2 * groups, channels / groups};
     weight.insert(weight.end(), kernel.begin(), kernel.end());
     window.push_back({"group", groups});
