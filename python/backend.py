@@ -31,7 +31,7 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     with tempfile.TemporaryDirectory() as scratch:
-        prefix = Path(os.environ.get("ONNXCUT_ENV") or install_environment(Path(scratch) / "env")).absolute()
+        prefix = Path(os.environ.get("ONNXCUT_ENV") or install_environment(Path(scratch) / "env")).resolve()
         os.environ["PATH"] = f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
         os.environ.update(CXX=str(prefix / "bin/g++"), CMAKE_PREFIX_PATH=str(prefix))
         os.environ.update(CMAKE_EXECUTABLE=str(prefix / "bin/cmake"), CMAKE_GENERATOR="Ninja")

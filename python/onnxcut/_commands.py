@@ -79,12 +79,12 @@ def _is_proto(source: object) -> bool:
     return getattr(getattr(source, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
 
 
-def load(source: Source) -> Model:
-    """A Model of your own to edit."""
+def load(source: Source, *, lazy: bool = False) -> Model:
+    """A Model of your own to edit. With `lazy`, weights stay in the file, which must then not be written to."""
     if isinstance(source, Model):
         return source.copy()
     if isinstance(source, str | os.PathLike):
-        return Model.from_path(source)
+        return Model.from_path(source, lazy)
     if isinstance(source, bytes | bytearray | memoryview):
         return Model.from_bytes(bytes(source))
     if _is_proto(source):
@@ -135,7 +135,7 @@ def _job(recipe: Recipe | None, options: Options) -> _core.Job:
 
 def _run(source: Source, output: Path | None, recipe: Recipe | None, options: Options) -> Result:
     job = _job(recipe, {name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
-    model = load(source)
+    model = load(source, lazy=output is not None)
     report = Report(*_core.run(model, job, output))
     logging.getLogger("onnxcut").info("%s", report)
     return Result(model, report)
@@ -194,7 +194,7 @@ def run_recipe(model: Source, recipe: Recipe, output: Path | None = None, **opti
 
 def inspect(model: Source, *, find: str | None = None, suggest: bool = False, draw: Path | None = None) -> Report:
     """What a model holds, why its shapes are dynamic, and where to cut it."""
-    return Report(*_core.inspect(load(model), find, suggest, draw))
+    return Report(*_core.inspect(load(model, lazy=True), find, suggest, draw))
 
 
 def compare(
@@ -211,6 +211,8 @@ def compare(
     saved, expected = _paths_and_samples(expect)
     if [second is not None, bool(saved), bool(expected)].count(True) != 1:
         raise InputError("compare needs either a second model, or expect= as paths, or expect= as arrays")
-    other = None if second is None else load(second)
-    agrees, report = _core.compare(load(first), other, *_paths_and_samples(data), saved, expected, rtol, atol, seed)
+    other = None if second is None else load(second, lazy=True)
+    agrees, report = _core.compare(
+        load(first, lazy=True), other, *_paths_and_samples(data), saved, expected, rtol, atol, seed
+    )
     return Comparison(*report, agrees)

@@ -176,11 +176,13 @@ class Graph:
         """Removes the nodes and initializers that no output needs."""
 
 class Model:
-    """A model in memory. Weights stay in its files until they are needed."""
+    """A model to edit, run or save."""
 
     @staticmethod
-    def from_path(path: str | os.PathLike[str]) -> Model:
-        """Reads a file, and any external data beside it."""
+    def from_path(path: str | os.PathLike[str], lazy: bool = False) -> Model:
+        """
+        Reads a file. External data stays in its files until it is needed; with `lazy`, all weights do.
+        """
 
     @staticmethod
     def from_bytes(data: bytes) -> Model:

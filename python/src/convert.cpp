@@ -31,7 +31,10 @@ struct ObjectMaker {
   nb::object operator()(int64_t value) const { return nb::int_(value); }
   nb::object operator()(float value) const { return nb::float_(value); }
   nb::object operator()(const std::string& value) const { return text_or_bytes(value); }
-  nb::object operator()(const Tensor& value) const { return to_array(value); }
+  nb::object operator()(const Tensor& value) const {
+    node.document().check_files();
+    return to_array(value);
+  }
   nb::object operator()(Graph* value) const { return nb::cast(node.to(value)); }
   nb::object operator()(const OpaqueAttribute& /*value*/) const { return nb::none(); }
   nb::object operator()(const AttributeReference& /*value*/) const { return nb::none(); }

@@ -1,5 +1,7 @@
 #include "document.h"
 
+#include <filesystem>
+
 #include "edit/signature.h"
 #include "io/validate.h"
 #include "onnxcut/base/error.h"
@@ -14,17 +16,44 @@ struct Interrupted {};
 
 }  // namespace
 
+Document::Document(Model model, const std::vector<std::string>& mapped_files) : model_(std::move(model)) {
+  for (const std::string& path : mapped_files) {
+    auto& [absolute, status] = files_.emplace_back();
+    absolute = std::filesystem::absolute(path).string();
+    stat(absolute.c_str(), &status);
+  }
+}
+
+Document::Document(Model model, const Document& original, bool is_inferred)
+    : model_(std::move(model)), files_(original.files_), is_inferred_(is_inferred) {}
+
+void Document::check_files() const {
+  const auto contents = [](const struct stat& of) {
+    return std::tuple(of.st_size, of.st_mtim.tv_sec, of.st_mtim.tv_nsec);
+  };
+  for (const auto& [path, then] : files_) {
+    struct stat now{};
+    // A file that was removed or replaced is still there for us.
+    if (stat(path.c_str(), &now) != 0 || now.st_dev != then.st_dev || now.st_ino != then.st_ino) continue;
+    if (contents(now) != contents(then))
+      throw InputError(quote(path), " holds this model's weights, and has been written to");
+  }
+}
+
 void Document::edited(Node* node) {
   is_inferred_ = false;
   if (node && node->op() != Op::Return) edited_nodes_.push_back(node);
 }
 
 void Document::infer() {
-  if (!is_inferred_) infer_shapes(model_);
+  if (is_inferred_) return;
+  check_files();
+  infer_shapes(model_);
   is_inferred_ = true;
 }
 
 Model Document::snapshot() {
+  check_files();
   if (!edited_nodes_.empty()) {
     io::validate(model_);
     infer();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <sys/stat.h>
 
 #include <functional>
 
@@ -13,9 +14,14 @@ namespace nb = nanobind;
 /// A model that Python holds. It is touched only with the GIL: long work runs on a snapshot.
 class Document {
  public:
-  explicit Document(Model model, bool is_inferred = false) : model_(std::move(model)), is_inferred_(is_inferred) {}
+  /// `mapped_files` are those that its weights lie in.
+  Document(Model model, const std::vector<std::string>& mapped_files);
+  /// With the same files as `original`.
+  Document(Model model, const Document& original, bool is_inferred);
 
   Model& model() { return model_; }
+  /// Throws InputError where a file of its weights has been written to: reading them could end the process.
+  void check_files() const;
   /// Notes an edit, and the node that it added or changed.
   void edited(Node* node = nullptr);
   /// Brings the facts up to date.
@@ -26,7 +32,8 @@ class Document {
 
  private:
   Model model_;
-  bool is_inferred_;
+  std::vector<std::pair<std::string, struct stat>> files_;
+  bool is_inferred_ = false;
   std::vector<Node*> edited_nodes_;
 };
 

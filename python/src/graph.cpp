@@ -66,6 +66,7 @@ std::vector<NodeHandle> readers_of(const ValueHandle& self) {
 
 nb::object weights_of(const ValueHandle& self) {
   const Value& value = self.get();
+  self.document().check_files();
   const Tensor* tensor = value.initializer() ? value.initializer() : value.constant();
   return tensor ? to_array(Tensor(*tensor)) : nb::none();
 }

@@ -70,7 +70,7 @@ Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>&
   const std::optional<std::string> path = output ? std::optional(output->string()) : std::nullopt;
   JobReport report;
   without_gil([&] { report = run_job(model, job, builtin_catalog(), path); });
-  *handle.document = Document(std::move(model), true);
+  *handle.document = Document(std::move(model), *handle.document, true);
   return report_of(to_datum(report), to_text(report));
 }
 

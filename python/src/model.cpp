@@ -5,10 +5,15 @@
 namespace onnxcut::python {
 namespace {
 
-ModelHandle read(const std::function<Model()>& load_model) {
-  ModelHandle handle;
-  without_gil([&] { handle.document = std::make_shared<Document>(load_model()); });
-  return handle;
+ModelHandle read(const std::function<Model()>& load_model, bool is_copy = false) {
+  Model model;
+  without_gil([&] { model = load_model(); });
+  const std::vector<std::string> mapped_files(model.source_files.begin() + (is_copy ? 1 : 0), model.source_files.end());
+  return {std::make_shared<Document>(std::move(model), mapped_files)};
+}
+
+ModelHandle from_path(const Path& path, bool lazy) {
+  return read([&] { return lazy ? load(path.string()) : load_copy(path.string()); }, !lazy);
 }
 
 /// Hands an inferred snapshot to `write`, without the GIL.
@@ -43,10 +48,9 @@ nb::dict to_dict(const Entries& entries) {
 }  // namespace
 
 void bind_model(nb::module_& module) {
-  nb::class_<ModelHandle>(module, "Model", "A model in memory. Weights stay in its files until they are needed.")
-      .def_static(
-          "from_path", [](const Path& path) { return read([&] { return load(path.string()); }); }, "path"_a,
-          "Reads a file, and any external data beside it.")
+  nb::class_<ModelHandle>(module, "Model", "A model to edit, run or save.")
+      .def_static("from_path", from_path, "path"_a, "lazy"_a = false,
+                  "Reads a file. External data stays in its files until it is needed; with `lazy`, all weights do.")
       .def_static(
           "from_bytes",
           [](const nb::bytes& data) {
@@ -75,7 +79,9 @@ void bind_model(nb::module_& module) {
           "key"_a, "value"_a.none(), "Adds or replaces an entry; None removes it.")
       .def(
           "copy",
-          [](const ModelHandle& self) { return ModelHandle{std::make_shared<Document>(self.document->snapshot())}; },
+          [](const ModelHandle& self) {
+            return ModelHandle{std::make_shared<Document>(self.document->snapshot(), *self.document, false)};
+          },
           "A copy to edit apart from this one. They share the weights.")
       .def(
           "save",

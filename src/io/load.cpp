@@ -80,11 +80,9 @@ Model read_or_explain(std::string_view bytes, Source& source, const std::string&
   }
 }
 
-}  // namespace
-
-Model load(const std::string& path) {
+Model load_file(const std::string& path, bool copies) {
   const auto file = std::make_shared<const MappedFile>(path);
-  Source source(file);
+  Source source(file, copies);
   Model model = read_or_explain(file->bytes(), source, quote(path));
   file->release(file->bytes());
   model.source_files = source.data_files();
@@ -92,6 +90,12 @@ Model load(const std::string& path) {
   model.source_files.insert(model.source_files.begin(), path);
   return model;
 }
+
+}  // namespace
+
+Model load(const std::string& path) { return load_file(path, false); }
+
+Model load_copy(const std::string& path) { return load_file(path, true); }
 
 Model load_bytes(std::string_view bytes) {
   Source in_memory;

@@ -53,7 +53,7 @@ std::vector<std::string> Source::data_files() const {
 }
 
 Tensor Source::tensor(DType dtype, Ints shape, std::string_view bytes) const {
-  if (file_ && bytes.size() >= mapped_bytes) return Tensor::mapped(dtype, std::move(shape), file_, bytes);
+  if (!copies_ && bytes.size() >= mapped_bytes) return Tensor::mapped(dtype, std::move(shape), file_, bytes);
   return {dtype, std::move(shape), std::string(bytes)};
 }
 

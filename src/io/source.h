@@ -11,10 +11,10 @@ namespace onnxcut::io {
 class Source {
  public:
   Source() = default;
-  explicit Source(std::shared_ptr<const MappedFile> file) : file_(std::move(file)) {}
+  Source(std::shared_ptr<const MappedFile> file, bool copies) : file_(std::move(file)), copies_(copies) {}
 
-  /// Null for a model in memory.
-  const std::shared_ptr<const MappedFile>& file() const { return file_; }
+  /// The model's file, where tensors may stay in it.
+  std::shared_ptr<const MappedFile> file() const { return copies_ ? nullptr : file_; }
   /// The paths of the data files that have been opened.
   std::vector<std::string> data_files() const;
 
@@ -28,6 +28,7 @@ class Source {
 
  private:
   std::shared_ptr<const MappedFile> file_;
+  bool copies_ = true;
   std::map<std::string, std::shared_ptr<const MappedFile>> data_files_;
   size_t passed_ = 0;
 };

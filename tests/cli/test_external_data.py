@@ -185,3 +185,27 @@ def test_being_stopped_in_mid_write_changes_nothing(onnxcut, number):
     assert process.returncode in (-number, 128 + number)
     assert sorted(os.listdir(onnxcut.folder)) == ["model.onnx", "model.onnx.data"]
     assert (source.read_bytes(), os.stat(f"{source}.data").st_mtime_ns) == before
+
+
+def test_a_result_over_2_gb_goes_external(onnxcut):
+    """The input holds its weights inside itself, in a hole at its end."""
+
+    def opening(number: int, fields: bytes) -> bytes:
+        """Of a field that goes on to the end of the file."""
+        length = onnx.ModelProto(ir_version=len(fields) + size).SerializeToString()[1:]
+        return bytes([number << 3 | 2]) + length + fields
+
+    model, size = parse("g (int64[1] x) => (uint8[1] y) { y = Gather(w, x) }"), 2**31
+    tensor = onnx.TensorProto(name="w", data_type=onnx.TensorProto.UINT8, dims=[size]).SerializeToString()
+    graph = model.graph.SerializeToString() + opening(5, tensor + opening(9, b""))
+    model.ClearField("graph")
+    with (onnxcut.folder / "model.onnx").open("wb") as file:
+        file.write(model.SerializeToString() + opening(7, graph))
+        file.seek(size - 3, os.SEEK_CUR)
+        file.write(b"end")
+    onnxcut("model.onnx", "-o", "out.onnx")
+    onnx.checker.check_model(onnxcut.folder / "out.onnx")
+    with (onnxcut.folder / "out.onnx.data").open("rb") as data:
+        os.remove(data.name)
+        data.seek(size - 3)
+        assert data.read() == b"end"

@@ -45,6 +45,19 @@ def test_it_writes_and_reports_what_the_command_does(tmp_path):
     assert "ours.onnx" in str(report)
 
 
+def test_a_file_may_be_written_to_while_its_model_lives(tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(DETECTOR.read_bytes())
+    own, lazy = onnxcut.load(path), onnxcut.load(path, lazy=True)
+    with path.open("wb") as file:
+        for use in (lazy.to_bytes, lazy.graph.initializers[0].to_numpy, lambda: onnxcut.simplify(lazy)):
+            with pytest.raises(onnxcut.InputError, match="has been written to"):
+                use()
+        file.write(own.to_bytes())
+    lazy = onnxcut.load(path, lazy=True)
+    lazy.save(path)
+    assert lazy.to_bytes() == own.to_bytes()
+
+
 def test_options_are_the_flags():
     assert op_types(onnxcut.cut(MODEL, outputs="b")) == ["Mul"]
     assert op_types(onnxcut.cut(MODEL, inputs=["b"])) == ["Tanh"]

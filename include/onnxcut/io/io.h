@@ -5,7 +5,10 @@
 namespace onnxcut {
 
 /// Reads a model without reading its weights. Throws InputError. Only inputs and constants have facts yet.
+/// Its files may be removed or renamed over while it lives, as `save` does, but not be written to.
 Model load(const std::string& path);
+/// The same, but only external data stays in its files, so that the model's own file may be written to.
+Model load_copy(const std::string& path);
 /// Reads a serialized ModelProto.
 Model load_bytes(std::string_view bytes);
 /// Reads ONNX's text syntax.
