@@ -14,21 +14,24 @@ Shape operator+(Shape front, const Shape& back) {
   return front;
 }
 
-// A target size that turns out to be 0 copies the input's size instead. We look past that only where the input
-// would then be empty too, or the counts of elements would have to agree by chance.
-bool means_itself(const Dim& size, size_t axis, const Shape* input, bool has_rest) {
+// A target size that turns out to be 0 copies the input's size instead. That makes no difference where the copy would
+// be 0 too, or where the node would then fail: an empty input does not fit a target whose other sizes are positive.
+bool means_itself(const Shape& target, size_t axis, const Shape* input) {
+  const Dim& size = target[axis];
   if (provably_lt(0, size)) return true;
   if (!input || !provably_le(0, size)) return false;
-  if (axis >= input->size() || size == (*input)[axis]) return true;
-  const Dim count = product(*input);
-  const auto occurs = [all = count.symbols()](const Dim& symbol) { return std::ranges::count(all, symbol) > 0; };
-  return count != 0 && (exact_div(count, size) || (!has_rest && std::ranges::all_of(size.symbols(), occurs)));
+  if (axis >= input->size()) return true;
+  const Dim& copied = (*input)[axis];
+  if (exact_div(copied, size) || provably_lt(0, exact_div(size, copied).value_or(0))) return true;
+  const auto is_positive = [&size](const Dim& other) { return &other == &size || provably_lt(0, other); };
+  return std::ranges::all_of(target, is_positive) && exact_div(product(*input), size);
 }
 
 Shape reshape(Inference& in) {
   const Shape* input = in.input(0).shape();
   const bool allows_zero = in.node.get_int("allowzero", 0) != 0;
-  Shape target = in.sizes_in(1, {-1});
+  const Shape asked = in.sizes_in(1, {-1});
+  Shape target = asked;
   in.require(std::ranges::count(target, Dim(-1)) <= 1, "its target ", target, " has more than one -1");
   const auto open = std::ranges::find(target, Dim(-1));
   for (size_t axis = 0; axis < target.size(); ++axis) {
@@ -37,7 +40,7 @@ Shape reshape(Inference& in) {
       in.require(!input || axis < input->size(), "its target ", target, " copies an axis that does not exist");
       size = input ? (*input)[axis] : in.unknown();
     } else if (!size.is_constant()) {
-      const bool is_size = allows_zero ? provably_le(0, size) : means_itself(size, axis, input, open != target.end());
+      const bool is_size = allows_zero ? provably_le(0, size) : means_itself(asked, axis, input);
       if (!is_size) size = in.unknown();
     }
   }
