@@ -97,7 +97,7 @@ onnxcut_layer(src/inspect USES job fold targets)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})
-target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11)
+target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11 spdlog::spdlog)
 target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 
 onnxcut_install_bundle(archive FOLDER onnxcut-${PROJECT_VERSION} PROGRAM onnxcut)

@@ -1,6 +1,7 @@
 #include "onnxcut/base/progress.h"
 
 #include <chrono>
+#include <string>
 #include <utility>
 
 namespace onnxcut {
@@ -8,6 +9,7 @@ namespace {
 
 thread_local ProgressScope::Listener current_listener;
 thread_local std::chrono::steady_clock::time_point next_report;
+thread_local std::string last_stage;
 
 }  // namespace
 
@@ -20,7 +22,8 @@ ProgressScope::~ProgressScope() { current_listener = std::move(outer_); }
 void report_progress(std::string_view stage, size_t done, size_t total) {
   if (!current_listener) return;
   const auto now = std::chrono::steady_clock::now();
-  if (now < next_report) return;
+  if (now < next_report && stage == last_stage) return;
+  last_stage = stage;
   next_report = now + std::chrono::milliseconds(50);
   current_listener(stage, done, total);
 }

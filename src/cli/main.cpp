@@ -43,7 +43,8 @@ Outcome run(Words words) {
   if (const auto* help = std::get_if<Help>(&parsed)) return {help->text};
   auto& call = std::get<Invocation>(parsed);
   call.style = style_for(stdout);
-  const ProgressBar progress(!call.has("--quiet"));
+  const ProgressBar progress(!call.has("--quiet") && !call.has("--verbose"));
+  const StageLog log(call.has("--verbose"));
   return command.run(call);
 }
 

@@ -1,5 +1,7 @@
 #include "cli/terminal.h"
 
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -37,6 +39,17 @@ void ProgressBar::draw(std::string_view stage, size_t done, size_t total) {
   drawn_ = std::max(drawn_, line.size());
   line.resize(drawn_, ' ');
   std::fputs(cat('\r', line).c_str(), stderr);
+}
+
+StageLog::StageLog(bool wanted) {
+  if (!wanted) return;
+  spdlog::logger log("onnxcut", std::make_shared<spdlog::sinks::stderr_sink_st>());
+  log.set_pattern("%T.%e %v");
+  scope_.emplace([log, last = std::string()](std::string_view stage, size_t /*done*/, size_t /*total*/) mutable {
+    if (stage == last) return;
+    last = stage;
+    log.info(printable(stage));
+  });
 }
 
 }  // namespace onnxcut::cli

@@ -27,4 +27,13 @@ class ProgressBar {
   std::optional<ProgressScope> scope_;
 };
 
+/// Logs each stage of the work on standard error as it begins, which suits a build's log better than a bar does.
+class StageLog {
+ public:
+  explicit StageLog(bool wanted);
+
+ private:
+  std::optional<ProgressScope> scope_;
+};
+
 }  // namespace onnxcut::cli

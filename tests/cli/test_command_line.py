@@ -206,3 +206,10 @@ def test_list(onnxcut):
     assert all(row["name"] in text for table in ("steps", "rules", "recipes") for row in tables[table])
     assert onnxcut("list", "recipes", "--show", "static").stdout == (ROOT / "recipes/static.json").read_text()
     assert "did you mean 'steps'" in onnxcut("list", "step", status=2).stderr
+
+
+def test_verbose_logs_each_stage_on_standard_error(onnxcut):
+    model = onnxcut.save("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    stages = [line.split(" ", 1)[1] for line in onnxcut(model, "-v").stderr.splitlines()]
+    assert stages.index("reading") < stages.index("rewriting")
+    assert onnxcut(model).stderr == ""

@@ -20,7 +20,7 @@ class ProgressScope {
   Listener outer_;
 };
 
-/// Cheap enough to call once for each node: the listener hears at most twenty calls a second.
+/// Cheap enough to call once for each node: the listener hears of each new stage, and then twenty times a second.
 void report_progress(std::string_view stage, size_t done, size_t total);
 
 }  // namespace onnxcut

@@ -1,0 +1,39 @@
+"""Each layer includes only what CMakeLists.txt says that it uses, and the public headers show no library's types."""
+
+import re
+
+from support import ROOT
+
+CALLS = re.findall(
+    r"^onnxcut_layer\((\S+?)(?:\s+USES([\w\s]*?))?(?:\sLIBRARIES[^)]*)?\)", (ROOT / "CMakeLists.txt").read_text(), re.M
+)
+FOLDERS = {folder.split("/")[1]: ROOT / folder for folder, _ in CALLS}
+USES = {folder.split("/")[1]: uses.split() for folder, uses in CALLS}
+
+
+def reach(layer):
+    return {layer}.union(*map(reach, USES[layer]))
+
+
+def layer_of(header):
+    first, *rest = header.removeprefix("onnxcut/").split("/")
+    if first == "passes" or not rest:  # These public headers are named after a pass, or after a file in one.
+        name = header.rsplit("/", 1)[1].removesuffix(".h")
+        return name if name in FOLDERS else min(ROOT.glob(f"passes/*/{name}.cpp")).parent.name
+    return first
+
+
+def test_includes_follow_the_layers():
+    assert {"base", "static", "steps"} <= set(FOLDERS)
+    for layer, folder in FOLDERS.items():
+        for path in [*folder.rglob("*.cpp"), *folder.rglob("*.h"), *ROOT.glob(f"include/onnxcut/{layer}/*.h")]:
+            for header in re.findall(r'#include "(.*)"', path.read_text()):
+                assert layer_of(header) in reach(layer), f"{path.relative_to(ROOT)} includes {header}"
+
+
+def test_public_headers_need_only_each_other_and_the_standard_library():
+    headers = list(ROOT.glob("include/**/*.h"))
+    assert headers
+    for path in headers:
+        for header in re.findall(r"#include (\S+)", path.read_text()):
+            assert re.fullmatch(r'<\w+>|"onnxcut/.*"', header), f"{path.name} includes {header}"
