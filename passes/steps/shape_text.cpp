@@ -32,7 +32,8 @@ Datum::List split_sizes(std::string_view text) {
 }  // namespace
 
 Dim ShapeReader::dim(const Datum& written) {
-  const std::string word = written.as<std::string>() ? *written.as<std::string>() : to_json(written, -1);
+  std::string word = written.as<std::string>() ? *written.as<std::string>() : to_json(written, -1);
+  if (written.as<double>() && word.ends_with(".0")) word.resize(word.size() - 2);
   if (word == "-1" || word == "?" || word == "null") return Dim(Symbol{Origin::Input});
   int64_t size = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);

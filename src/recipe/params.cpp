@@ -100,6 +100,8 @@ Datum Params::expand(const Datum& written) const {
     Datum::Map expanded;
     std::set<std::string> keys;
     for (const auto& [key, value] : *entries) {
+      // A null that is written out may remove something; a parameter that is not set must not.
+      if (const auto name = sole_reference(value); name && find(*name).value.is_null()) continue;
       expanded.push_back({expand_text(key), expand(value)});
       if (!keys.insert(expanded.back().key).second) {
         throw InputError("the key ", quote(expanded.back().key), " is given twice");

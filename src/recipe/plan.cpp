@@ -23,7 +23,8 @@ const Datum::List& check_document(const Datum& document) {
   }
   if (!document.as<Datum::Map>()) throw InputError(R"(a recipe is an object, such as {"version": 1, "steps": [...]})");
   check_keys(document, {"version", "description", "params", "steps", "$schema"});
-  if (const Datum* description = document.find("description"); description && !description->as<std::string>()) {
+  if (const Datum* description = document.find("description");
+      description && !description->is_null() && !description->as<std::string>()) {
     throw InputError("'description' takes text, not ", excerpt(*description));
   }
   const Datum* steps = document.find("steps");
@@ -127,10 +128,8 @@ class Planner {
     Params params = params_of(inner);
     for (const auto& [name, value] : arguments.entries("params")) {
       const Datum* as_written = written.find("params")->find(name);
-      // A null leaves the default, so that a parameter can be handed on whether it is set or not.
-      const bool known = value.is_null() ? std::ranges::count(params.names(), name) > 0
-                                         : params.set(name, value, outer.folder_of(as_written ? *as_written : Datum()));
-      if (!known) throw InputError(inner.origin, " has no parameter ", quote(name), suggest(name, params.names()));
+      if (value.is_null() || params.set(name, value, outer.folder_of(as_written ? *as_written : Datum()))) continue;
+      throw InputError(inner.origin, " has no parameter ", quote(name), suggest(name, params.names()));
     }
     return params;
   }

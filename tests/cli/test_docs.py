@@ -4,7 +4,7 @@ The folder has examples/, recipes/, tests/ and build/onnxcut, the toy model as m
 detector.onnx, and the stand-ins that the fixture `folder` makes. A comment on the line before a block says more:
 <!-- save: NAME --> writes the block to a file, and <!-- status: 1 --> expects that exit status.
 
-- A `json` block must parse. A recipe or a step must run on one of the two models.
+- A `json` block must parse. A recipe or a step must run on the toy model, the detector or its static form.
 - Each line of a `sh` or `console` block is run by bash; where some start with "$ ", only those. Commands that build,
   install or convert are not run here: a `make` target must exist, and test_install.py runs docs/cpp-api.md.
 """
@@ -54,7 +54,9 @@ def run_json(onnxcut, text):
         return
     (onnxcut.folder / "block.json").write_text(text if is_recipe else f'{{"steps": [{text}]}}')
     errors = []
-    for model in (["model.onnx", "--dim", "batch=1"], ["model.onnx"], ["detector.onnx"]):
+    for model in (["model.onnx", "--dim", "batch=1"], ["model.onnx"], ["detector.onnx"], ["static.onnx"]):
+        if model == ["static.onnx"]:
+            onnxcut("detector.onnx", "--static", "--no-verify", "-o", "static.onnx")
         if onnxcut(*model, "--recipe", "block.json", "--no-verify", "-o", "block.onnx", status=None).status == 0:
             return onnx.checker.check_model(onnxcut.folder / "block.onnx", full_check=True)
         errors.append(onnxcut.last.stderr)

@@ -118,6 +118,15 @@ def test_parameters_keep_their_types(onnxcut):
     assert "did you mean 'alpha'" in onnxcut.refuses(MODEL, "--recipe", recipe, "--set", "alfa=2")
 
 
+def test_a_parameter_that_is_not_set_removes_nothing(onnxcut):
+    steps = [
+        {"step": "set_attribute", "nodes": "leaky", "attributes": {"alpha": "${alpha}"}},
+        {"step": "set_shape", "inputs": {"x": [4.0]}},
+    ]
+    recipe = write(onnxcut, json.dumps({"description": None, "params": {"alpha": None}, "steps": steps}))
+    assert run(onnxcut.apply(MODEL, "--recipe", recipe), X)["y"][0] == -1
+
+
 def test_paths_start_where_they_were_written(onnxcut):
     inner = {"params": {"file": "w.npy"}, "steps": [{"step": "set_constant", "tensor": "two", "file": "${file}"}]}
     outer = {
