@@ -70,7 +70,7 @@ onnxcut_layer(passes/cut USES infer flow)
 
 onnxcut_layer(passes/static USES flow fold nms opset)
 
-onnxcut_layer(passes/edit USES cut opset verify LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+onnxcut_layer(passes/edit USES cut opset verify)
 
 onnxcut_layer(src/recipe USES rewrite LIBRARIES nlohmann_json::nlohmann_json re2::re2)
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "edit/float16_limits.h"
-#include "edit/signature.h"
 #include "flow/flow.h"
+#include "infer/signature.h"
 #include "onnxcut/base/progress.h"
 
 namespace onnxcut {

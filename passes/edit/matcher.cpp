@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"

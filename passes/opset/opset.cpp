@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "infer/signature.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ir/clone.h"
 #include "onnxcut/ir/functions.h"

@@ -2,9 +2,7 @@
 
 #include <onnx/defs/schema.h>
 
-#include <algorithm>
-#include <map>
-
+#include "infer/signature.h"
 #include "onnxcut/base/text.h"
 #include "onnxcut/io/io.h"
 
@@ -58,77 +56,19 @@ onnx::TypeProto to_proto(const Value* value) {
   return proto;
 }
 
-// As schemas spell it, such as "seq(tensor(float))"; empty where it is not known in full.
-std::string spelling(const onnx::TypeProto& type) {
-  const auto around = [](const char* kind, const std::string& inner) {
-    return inner.empty() ? inner : cat(kind, '(', inner, ')');
-  };
-  if (type.has_sequence_type()) return around("seq", spelling(type.sequence_type().elem_type()));
-  if (type.has_optional_type()) return around("optional", spelling(type.optional_type().elem_type()));
-  if (type.tensor_type().elem_type() == onnx::TensorProto::UNDEFINED) return {};
-  std::string name = onnx::TensorProto::DataType_Name(type.tensor_type().elem_type());
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return around("tensor", name);
-}
-
-// `bound` holds the type that each of the schema's type variables stands for.
-std::string operand_violation(const Values& values, const std::vector<OpSchema::FormalParameter>& parameters,
-                              std::map<std::string, std::string>& bound) {
-  const bool is_open = !parameters.empty() && parameters.back().GetOption() == OpSchema::Variadic;
-  for (size_t i = 0; i < std::max(values.size(), parameters.size()); ++i) {
-    const Value* value = i < values.size() ? values[i] : nullptr;
-    if (i >= parameters.size() && !is_open) {
-      if (value) return cat("the operator has no operand number ", i + 1, " there");
-      continue;
-    }
-    const auto& parameter = parameters[std::min(i, parameters.size() - 1)];
-    const bool is_needed = parameter.GetOption() == OpSchema::Single ||
-                           (parameter.GetOption() == OpSchema::Variadic && parameter.GetMinArity() > 0);
-    if (!value && is_needed && i < parameters.size()) return cat(quote(parameter.GetName()), " is required there");
-    const std::string type = spelling(to_proto(value));
-    if (type.empty()) continue;
-    if (std::ranges::none_of(parameter.GetTypes(), [&type](const std::string* allowed) { return *allowed == type; })) {
-      return cat(quote(parameter.GetName()), " cannot be ", type, " there");
-    }
-    if (!parameter.GetIsHomogeneous()) continue;
-    const std::string& first = bound.emplace(parameter.GetTypeStr(), type).first->second;
-    if (first != type) return cat("it cannot mix ", first, " and ", type, " there");
-  }
-  return {};
-}
-
 }  // namespace
 
-bool has_operator(int64_t opset, Op op) {
-  const OpSchema* schema = schema_of(op, opset);
-  return schema && !schema->Deprecated();
-}
+bool has_operator(int64_t opset, Op op) { return signature_of({{}, std::string(to_string(op))}, opset) != nullptr; }
 
 void erase_new_defaults(Node& node, int64_t from, int64_t to) {
-  const OpSchema* source = schema_of(node.op(), from);
-  const OpSchema* target = schema_of(node.op(), to);
+  const Signature* source = signature_of(node.operator_id(), from);
+  const Signature* target = signature_of(node.operator_id(), to);
   if (!source || !target) return;
-  for (const auto& [name, declared] : source->attributes()) {
-    const Attribute* given = node.attribute(name);
-    if (!given || target->attributes().contains(name)) continue;
-    const auto proto = to_proto(*given);
-    if (proto && proto->SerializeAsString() == declared.default_value.SerializeAsString()) node.erase_attribute(name);
+  for (const Signature::Setting& setting : source->attributes) {
+    const Attribute* given = node.attribute(setting.name);
+    if (given && !target->attribute(setting.name) && setting.fallback == given->value)
+      node.erase_attribute(setting.name);
   }
-}
-
-std::string violation(const Node& node, int64_t opset) {
-  if (!has_operator(opset, node.op())) return "that opset has no such operator";
-  const OpSchema& schema = *schema_of(node.op(), opset);
-  for (const Attribute& attribute : node.attributes()) {
-    const auto declared = schema.attributes().find(attribute.name);
-    const auto proto = to_proto(attribute);
-    if (declared == schema.attributes().end() || (proto && proto->type() != declared->second.type)) {
-      return cat("the operator has no such attribute as ", quote(attribute.name), " there");
-    }
-  }
-  std::map<std::string, std::string> bound;
-  const std::string reason = operand_violation(node.inputs(), schema.inputs(), bound);
-  return reason.empty() ? operand_violation(node.outputs(), schema.outputs(), bound) : reason;
 }
 
 std::optional<Model> definition_of(const Node& node, int64_t opset) {

@@ -11,9 +11,6 @@ bool has_operator(int64_t opset, Op op);
 /// Erases the attributes that only the opset `from` knows, where they have their default value.
 void erase_new_defaults(Node& node, int64_t from, int64_t to);
 
-/// Why the node is not valid at this opset; empty where it is. Types that are not known pass.
-std::string violation(const Node& node, int64_t opset);
-
 /// A model whose one function is the standard's definition of the node by simpler operators, if there is one.
 std::optional<Model> definition_of(const Node& node, int64_t opset);
 

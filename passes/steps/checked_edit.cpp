@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/passes/shapes.h"
@@ -23,7 +23,7 @@ class Baseline {
  public:
   explicit Baseline(const Model& model) {
     for (const Node* node : model.graph().all_nodes())
-      nodes_[node] = {types_of(node->inputs()), signature_fault(model, *node)};
+      nodes_[node] = {types_of(node->inputs()), violation(*node, model)};
     for (size_t i = 0; i < model.graph().ports().size(); ++i)
       outputs_[model.graph().ports()[i].name] = types_of({model.graph().outputs()[i]});
   }
@@ -31,7 +31,7 @@ class Baseline {
   /// Faults that were there before are not the edit's.
   void check_signatures(const Model& model) const {
     for (const Node* node : model.graph().all_nodes()) {
-      const std::string fault = signature_fault(model, *node);
+      const std::string fault = violation(*node, model);
       const auto old = nodes_.find(node);
       if (fault.empty() || (old != nodes_.end() && old->second.fault == fault)) continue;
       throw RequestError(describe(*node), " would not be valid at opset ", model.opset(node->operator_id().domain),

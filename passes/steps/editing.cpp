@@ -3,7 +3,7 @@
 #include <charconv>
 #include <utility>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/data/npy.h"
 #include "onnxcut/tensor/movement.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "onnxcut/base/error.h"
 
 namespace onnxcut {

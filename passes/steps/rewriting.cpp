@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/passes/pattern.h"

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "io/proto.h"
 #include "onnxcut/data/npy.h"
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "edit/signature.h"
+#include "infer/signature.h"
 #include "io/validate.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/progress.h"
@@ -59,7 +59,7 @@ Model Document::snapshot() {
     infer();
   }
   for (const Node* node : edited_nodes_) {
-    const std::string fault = node->is_removed() ? "" : signature_fault(model_, *node);
+    const std::string fault = node->is_removed() ? "" : violation(*node, model_);
     if (!fault.empty()) throw InputError(describe(*node), " is not valid: ", fault);
   }
   edited_nodes_.clear();

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "infer/inference.h"
+#include "infer/signature.h"
 #include "io/proto.h"
 #include "onnxcut/infer/operator_version.h"
 
@@ -107,13 +108,6 @@ class Context final : public onnx::InferenceContext {
   mutable std::map<size_t, onnx::TensorProto> tensors_;
 };
 
-const onnx::OpSchema* find_schema(const std::string& type, int64_t opset, const std::string& domain) {
-  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
-  const auto range = ranges.find(domain);
-  if (range == ranges.end() || opset < 1 || opset > range->second.second) return nullptr;
-  return onnx::OpSchemaRegistry::Schema(type, static_cast<int>(opset), domain);
-}
-
 // Inference functions take this for granted.
 bool is_complete(const Node& node, const onnx::OpSchema& schema) {
   if (std::ssize(node.inputs()) < schema.min_input() || std::ssize(node.outputs()) < schema.min_output()) return false;
@@ -154,11 +148,9 @@ int64_t operator_version(int64_t opset, Op op) {
 }
 
 bool opset_has(int64_t opset, Op op, DType dtype) {
-  const onnx::OpSchema* schema = find_schema(std::string(to_string(op)), opset, onnx::ONNX_DOMAIN);
-  if (!schema || schema->Deprecated() || dtype == DType::Undefined) return false;
-  const std::string name = dtype == DType::Float32 ? "float" : dtype == DType::Float64 ? "double" : to_string(dtype);
-  const auto is_it = [wanted = cat("tensor(", name, ')')](const std::string* type) { return *type == wanted; };
-  return schema->inputs().empty() || std::ranges::any_of(schema->inputs()[0].GetTypes(), is_it);
+  const Signature* signature = signature_of({{}, std::string(to_string(op))}, opset);
+  if (!signature || dtype == DType::Undefined) return false;
+  return signature->inputs.empty() || std::ranges::count(signature->inputs.front().dtypes, dtype) > 0;
 }
 
 }  // namespace onnxcut

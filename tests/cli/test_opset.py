@@ -99,7 +99,7 @@ def test_a_function_whose_spelling_depends_on_the_caller_is_inlined(onnxcut):
 
 def test_types_inside_a_function_are_checked_at_its_calls(onnxcut):
     text = HEADER + "g (int32[3] x) => (int32[3] y) { y = local.F(x) }" + FUNCTION + "F (v) => (r) { r = Relu(v) }"
-    assert "tensor(int32)" in onnxcut.refuses(text.replace(": 12", ": 14"), "--opset", 13, status=1)
+    assert "cannot be int32" in onnxcut.refuses(text.replace(": 12", ": 14"), "--opset", 13, status=1)
 
 
 def test_layer_normalization_is_written_out_and_fused_again(onnxcut):

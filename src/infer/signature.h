@@ -2,15 +2,23 @@
 
 #include "onnxcut/ir/model.h"
 
+namespace onnx {
+class OpSchema;
+}
+
 namespace onnxcut {
 
-/// What ONNX's specification says that an operator takes and gives, at the model's opset.
+/// Null where libonnx knows no such operator, or not that opset.
+const onnx::OpSchema* find_schema(const std::string& type, int64_t opset, const std::string& domain);
+
+/// What ONNX's specification says that an operator takes and gives at some opset.
 struct Signature {
   struct Operand {
     std::string name;
     std::string type_variable;  ///< Operands with the same one have the same type; empty where each has its own.
     std::vector<DType> dtypes;
-    bool optional = false;
+    std::vector<std::string> other_types;  ///< Such as "seq(tensor(float))".
+    bool required = false;
   };
   struct Setting {
     std::string name;
@@ -30,14 +38,18 @@ struct Signature {
   std::vector<std::string> attribute_names() const;
 };
 
-/// Null for an operator that the specification lacks at the model's opset.
+/// Null where that opset of its domain lacks the operator, or has deprecated it.
+const Signature* signature_of(const OperatorId& id, int64_t opset);
+/// At the model's opset. Null too for an operator that was loaded as an unknown one.
 const Signature* signature_of(const Model& model, const Node& node);
 
 /// The attribute as given, or else its default.
 const AttributeValue* attribute_or_default(const Model& model, const Node& node, std::string_view name);
 
-/// How an inferred node breaks its signature; empty where it does not, or where its domain is not ONNX's.
-std::string signature_fault(const Model& model, const Node& node);
+/// How an inferred node breaks its signature at this opset; empty where it does not. Types that are not known pass.
+std::string violation(const Node& node, int64_t opset);
+/// The same at the model's opset, where functions and operators that are not ONNX's pass.
+std::string violation(const Node& node, const Model& model);
 
 /// Such as "[2, 3]", for messages.
 std::string attribute_text(const AttributeValue& value);

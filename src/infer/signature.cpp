@@ -1,4 +1,4 @@
-#include "edit/signature.h"
+#include "infer/signature.h"
 
 #include <onnx/defs/schema.h>
 
@@ -28,11 +28,16 @@ std::optional<AttributeValue> value_of(AttributeProto::AttributeType kind, const
 }
 
 Signature::Operand operand_of(const OpSchema::FormalParameter& formal) {
-  Signature::Operand operand{.name = formal.GetName(), .optional = formal.GetOption() == OpSchema::Optional};
+  Signature::Operand operand{.name = formal.GetName(),
+                             .required = formal.GetOption() == OpSchema::Single ||
+                                         (formal.GetOption() == OpSchema::Variadic && formal.GetMinArity() > 0)};
   if (formal.GetIsHomogeneous()) operand.type_variable = formal.GetTypeStr();
   constexpr std::string_view tensor = "tensor(";
   for (const std::string* type : formal.GetTypes()) {
-    if (!type->starts_with(tensor)) continue;
+    if (!type->starts_with(tensor)) {
+      operand.other_types.push_back(*type);
+      continue;
+    }
     const auto dtype = parse_dtype(type->substr(tensor.size(), type->size() - tensor.size() - 1));
     if (dtype) operand.dtypes.push_back(*dtype);
   }
@@ -57,28 +62,45 @@ Signature signature_from(const OpSchema& schema) {
   return signature;
 }
 
-std::string fault_in_inputs(const Signature& signature, const Node& node) {
-  std::map<std::string_view, DType> bound;
-  for (size_t i = 0; i < node.inputs().size(); ++i) {
-    const Signature::Operand& operand = signature.input(i);
-    if (!node.input(i) && !operand.optional) return cat("its input ", quote(operand.name), " is missing");
-    const DType dtype = node.input(i) ? node.input(i)->dtype() : DType::Undefined;
-    if (dtype == DType::Undefined) continue;
-    if (std::ranges::count(operand.dtypes, dtype) == 0) {
-      return cat("its input ", quote(operand.name), " takes ", join(operand.dtypes), ", not ", dtype);
-    }
-    const DType other =
-        operand.type_variable.empty() ? dtype : bound.emplace(operand.type_variable, dtype).first->second;
-    if (other != dtype) return cat("its inputs must have one type, not ", other, " and ", dtype);
-  }
-  return {};
+// As schemas spell it, such as "seq(tensor(float))"; empty where it is not known in full.
+std::string spelling(const onnx::TypeProto& type) {
+  const auto around = [](const char* kind, const std::string& inner) {
+    return inner.empty() ? inner : cat(kind, '(', inner, ')');
+  };
+  if (type.has_sequence_type()) return around("seq", spelling(type.sequence_type().elem_type()));
+  if (type.has_optional_type()) return around("optional", spelling(type.optional_type().elem_type()));
+  if (type.tensor_type().elem_type() == onnx::TensorProto::UNDEFINED) return {};
+  std::string name = onnx::TensorProto::DataType_Name(type.tensor_type().elem_type());
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return around("tensor", name);
 }
 
-std::string fault_in_outputs(const Signature& signature, const Node& node) {
-  for (const Value* output : node.outputs()) {
-    if (!output || output->dtype() == DType::Undefined) continue;
-    if (std::ranges::count(signature.output(output->index()).dtypes, output->dtype()) == 0)
-      return cat("it cannot give ", output->dtype());
+/// The value's type as text, and whether the operand takes it. The text is empty where the type is not known in full.
+std::pair<std::string, bool> fit_of(const Value& value, const Signature::Operand& operand) {
+  if (value.dtype() != DType::Undefined)
+    return {to_string(value.dtype()), std::ranges::count(operand.dtypes, value.dtype()) > 0};
+  onnx::TypeProto proto;
+  const std::string type = proto.ParseFromString(value.facts.type.other) ? spelling(proto) : "";
+  return {type, std::ranges::count(operand.other_types, type) > 0};
+}
+
+/// `bound` holds the type that each type variable stands for.
+std::string fault_in_operands(const Values& values, const std::vector<Signature::Operand>& operands, size_t least,
+                              size_t most, std::string_view noun, std::map<std::string, std::string>& bound) {
+  size_t count = values.size();
+  while (count > most && !values[count - 1]) --count;
+  if (count < least) return cat("it needs ", count_of(least, noun), ", not ", count);
+  if (count > most) return cat("it has at most ", count_of(most, noun), ", not ", count);
+  for (size_t i = 0; i < count; ++i) {
+    const Signature::Operand& operand = operands.at(std::min(i, operands.size() - 1));
+    const auto fault = [&](const auto&... parts) { return cat("its ", noun, ' ', quote(operand.name), parts...); };
+    if (!values[i] && operand.required && i < operands.size()) return fault(" is missing");
+    const auto [type, fits] = values[i] ? fit_of(*values[i], operand) : std::pair<std::string, bool>();
+    if (type.empty()) continue;
+    if (!fits) return fault(" cannot be ", type);
+    const std::string& first =
+        operand.type_variable.empty() ? type : bound.emplace(operand.type_variable, type).first->second;
+    if (first != type) return cat("its operands must have one type, not ", first, " and ", type);
   }
   return {};
 }
@@ -88,6 +110,7 @@ std::string fault_in_attributes(const Signature& signature, const Node& node) {
     const Signature::Setting* setting = signature.attribute(attribute.name);
     if (!setting)
       return cat("it has no attribute ", quote(attribute.name), suggest(attribute.name, signature.attribute_names()));
+    if (std::holds_alternative<AttributeReference>(attribute.value)) continue;
     if (setting->kind && setting->kind->index() != attribute.value.index()) {
       return cat("its attribute ", quote(attribute.name), " takes ", attribute_kind(*setting->kind), ", not ",
                  attribute_kind(attribute.value));
@@ -100,14 +123,6 @@ std::string fault_in_attributes(const Signature& signature, const Node& node) {
   return {};
 }
 
-std::string fault_in_count(size_t count, size_t least, size_t most, std::string_view noun) {
-  if (count >= least && count <= most) return {};
-  const std::string_view bound = least == most   ? ""
-                                 : count < least ? "at least "
-                                                 : "at most ";  // NOLINT(readability-avoid-nested-conditional-operator)
-  return cat("it has ", bound, count_of(std::clamp(count, least, most), noun), ", not ", count);
-}
-
 std::vector<std::string> standard_operators() {
 #define ONNXCUT_NAME(name) #name,
   return {ONNXCUT_STANDARD_OPERATORS(ONNXCUT_NAME)};
@@ -115,6 +130,13 @@ std::vector<std::string> standard_operators() {
 }
 
 }  // namespace
+
+const onnx::OpSchema* find_schema(const std::string& type, int64_t opset, const std::string& domain) {
+  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const auto range = ranges.find(domain);
+  if (range == ranges.end() || opset < 1 || opset > range->second.second) return nullptr;
+  return onnx::OpSchemaRegistry::Schema(type, static_cast<int>(opset), domain);
+}
 
 const Signature::Setting* Signature::attribute(std::string_view name) const {
   const auto found = std::ranges::find(attributes, name, &Setting::name);
@@ -127,11 +149,8 @@ std::vector<std::string> Signature::attribute_names() const {
   return names;
 }
 
-const Signature* signature_of(const Model& model, const Node& node) {
-  const OperatorId id = node.operator_id();
-  if (node.op() == Op::Other && id.domain.empty()) return nullptr;
-  const auto opset = static_cast<int>(std::min<int64_t>(model.opset(id.domain), INT32_MAX));
-  const OpSchema* schema = onnx::OpSchemaRegistry::Schema(id.type, opset, id.domain);
+const Signature* signature_of(const OperatorId& id, int64_t opset) {
+  const OpSchema* schema = find_schema(id.type, opset, id.domain);
   if (!schema || schema->deprecated()) return nullptr;
   static std::mutex mutex;
   static std::unordered_map<const OpSchema*, Signature> known;
@@ -141,6 +160,11 @@ const Signature* signature_of(const Model& model, const Node& node) {
   return &entry->second;
 }
 
+const Signature* signature_of(const Model& model, const Node& node) {
+  const OperatorId id = node.operator_id();
+  return node.op() == Op::Other && id.domain.empty() ? nullptr : signature_of(id, model.opset(id.domain));
+}
+
 const AttributeValue* attribute_or_default(const Model& model, const Node& node, std::string_view name) {
   if (const Attribute* given = node.attribute(name)) return &given->value;
   const Signature* signature = signature_of(model, node);
@@ -148,20 +172,27 @@ const AttributeValue* attribute_or_default(const Model& model, const Node& node,
   return setting && setting->fallback ? &*setting->fallback : nullptr;
 }
 
-std::string signature_fault(const Model& model, const Node& node) {
-  const Signature* signature = signature_of(model, node);
-  if (!signature) {
-    if (!node.operator_id().domain.empty() || model.function_of(node) || model.opset() > newest_known_opset())
-      return {};
-    if (node.op() != Op::Other) return "there is no such operator; --opset changes the opset";
-    return "there is no such operator" + did_you_mean(node.op_type(), standard_operators());
-  }
-  std::string fault = fault_in_count(node.inputs().size(), signature->min_inputs, signature->max_inputs, "input");
-  if (fault.empty()) fault = fault_in_attributes(*signature, node);
+std::string violation(const Node& node, int64_t opset) {
+  const Signature* signature = signature_of(node.operator_id(), opset);
+  if (!signature && node.op() != Op::Other) return "that opset has no such operator";
+  if (!signature) return "there is no such operator" + did_you_mean(node.op_type(), standard_operators());
+  std::map<std::string, std::string> bound;
+  std::string fault = fault_in_attributes(*signature, node);
   if (fault.empty())
-    fault = fault_in_count(node.outputs().size(), signature->min_outputs, signature->max_outputs, "output");
-  if (fault.empty()) fault = fault_in_inputs(*signature, node);
-  return fault.empty() ? fault_in_outputs(*signature, node) : fault;
+    fault = fault_in_operands(node.inputs(), signature->inputs, signature->min_inputs, signature->max_inputs, "input",
+                              bound);
+  if (fault.empty())
+    fault = fault_in_operands(node.outputs(), signature->outputs, signature->min_outputs, signature->max_outputs,
+                              "output", bound);
+  return fault;
+}
+
+std::string violation(const Node& node, const Model& model) {
+  const OperatorId id = node.operator_id();
+  const bool is_misspelt = id.domain.empty() && parse_op(id.type) == Op::Other && !model.function_of(node) &&
+                           model.opset() <= newest_known_opset();
+  return node.op() != Op::Other || is_misspelt || signature_of(model, node) ? violation(node, model.opset(id.domain))
+                                                                            : "";
 }
 
 std::string attribute_text(const AttributeValue& value) {
