@@ -38,6 +38,9 @@ T need(std::optional<T> known, std::string_view what) {
 /// Puts `result` in the place of the node's output. `heir`, which does the node's work, gets its name and metadata.
 void hand_over(Node& node, Node& heir, Value* result);
 
+/// Makes a Reshape do without `allowzero`.
+void provide_zeros(Node& node, Builder& build);
+
 /// A change that erases an attribute.
 inline auto erasing(std::string_view attribute) {
   return [attribute](Node& node, Builder& /*build*/) { node.erase_attribute(attribute); };

@@ -135,20 +135,6 @@ bool needs_allowzero(const Node& node) {
          (std::ranges::count(*target, Dim(-1)) == 0 && !std::ranges::all_of(iota(std::ssize(*target)), is_safe));
 }
 
-// The input gets a leading axis for each size of the target, which a Slice empties where that size is 0.
-void provide_zeros(Node& node, Builder& build) {
-  if (needs_allowzero(node)) {
-    Value* target = node.input(1);
-    const int64_t rank = element_count(need(target->sizes(), "the length of its target"));
-    if (rank > 64) throw Refusal("its target is too long");
-    Ints leading(rank, 1);
-    leading.push_back(-1);
-    Value* ends = build.op(Abs, {target});
-    node.set_input(0, build.op(Slice, {build.reshape(node.input(0), leading), build.ints(Ints(rank, 0)), ends}));
-  }
-  node.erase_attribute("allowzero");
-}
-
 // Before opset 13 these work on all axes from `axis` on, so the axis must be the last.
 void transpose_around(Node& node, Builder& build) {
   const int64_t given = node.get_int("axis", -1);
@@ -234,6 +220,7 @@ void require_like_branches(Node& node, Builder& /*build*/) {
 
 void clip_bounds_to_attributes(Node& node, Builder& build) {
   if (const auto bounds = clip_bounds_of(node); !bounds || !(bounds->low <= bounds->high)) {
+    if (build.opset() < 8) throw Refusal("its bounds must be constant and in order there");
     const auto bound = [&](size_t index, float fallback) {
       return node.input(index) ? node.input(index) : build.scalar(node.input(0)->dtype(), fallback);
     };
@@ -335,6 +322,20 @@ void refuse_doubles(Node& node, Builder& /*build*/) {
 }
 
 }  // namespace
+
+// The input gets a leading axis for each size of the target, which a Slice empties where that size is 0.
+void provide_zeros(Node& node, Builder& build) {
+  if (needs_allowzero(node)) {
+    Value* target = node.input(1);
+    const int64_t rank = element_count(need(target->sizes(), "the length of its target"));
+    if (rank > 64) throw Refusal("its target is too long");
+    Ints leading(rank, 1);
+    leading.push_back(-1);
+    Value* ends = build.op(Abs, {target});
+    node.set_input(0, build.op(Slice, {build.reshape(node.input(0), leading), build.ints(Ints(rank, 0)), ends}));
+  }
+  node.erase_attribute("allowzero");
+}
 
 const std::vector<Change>& downgrades() {
   static const std::vector<Change> changes = {

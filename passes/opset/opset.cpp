@@ -44,7 +44,7 @@ class Conversion {
   void run() {
     build_.model().set_opset({}, from_);
     // A definition may use further operators that the opset lacks.
-    for (bool again = to_ < from_; again;) {
+    for (bool again = true; again;) {
       again = false;
       for_each_node([&](Node& node) { again = expand_if_missing(node) || again; });
     }
@@ -86,11 +86,14 @@ class Conversion {
 
   bool expand_if_missing(Node& node) {
     // Before opset 9, only an initializer can hold integers.
-    if (node.op() == Op::Constant && to_ < 9 && &graph_ == &build_.model().graph() && tensor_of(node)) {
+    if (node.op() == Op::Constant && to_ < std::min<int64_t>(from_, 9) && &graph_ == &build_.model().graph() &&
+        tensor_of(node)) {
       replace_node(node, {build_.constant(*tensor_of(node))});
       return false;
     }
-    if (has_operator(to_, node.op()) || node.is({Op::Resize, Op::ScatterElements})) return false;
+    const bool is_missing = to_ < from_ && !has_operator(to_, node.op()) && !node.is({Op::Resize, Op::ScatterElements});
+    // ONNX Runtime runs Swish at opset 24 alone.
+    if (!is_missing && !(node.op() == Op::Swish && to_ > 24)) return false;
     require_plain_attributes(node);
     expand(node, build_);
     return true;

@@ -138,8 +138,9 @@ void flatten_around(Node& node, Builder& build) {
     return;
   }
   Node& flat = build.node(node.op(), {build.op(Flatten, {x}, {{"axis", axis}})}, {{"axis", int64_t{1}}});
-  const Attributes keep_zeros = build.opset() >= 14 ? Attributes{{"allowzero", int64_t{1}}} : Attributes{};
-  hand_over(node, flat, build.op(Reshape, {flat.output(), build.op(Op::Shape, {x})}, keep_zeros));
+  Node& restore = build.node(Reshape, {flat.output(), build.op(Op::Shape, {x})}, {{"allowzero", int64_t{1}}});
+  if (build.opset() < 14) provide_zeros(restore, build);
+  hand_over(node, flat, restore.output());
 }
 
 void omit_empty_resize_operands(Node& node, Builder& /*build*/) {

@@ -159,7 +159,8 @@ Replacement fuse_hard_swish(Node& root, Rewriter& build) {
 }
 
 Replacement fuse_swish(Node& root, Rewriter& build) {
-  if (build.opset() < 24 || root.output()->dtype() != DType::Float32) return no_match;
+  // ONNX Runtime runs Swish at this opset alone.
+  if (build.opset() != 24 || root.output()->dtype() != DType::Float32) return no_match;
   return fuse_gated(root, [&](double coefficient, Value* x, Value* gate) -> Value* {
     const Node* sigmoid = coefficient == 1 ? gate->producer_if(Sigmoid) : nullptr;
     const auto alpha = sigmoid ? multiple_of(sigmoid->input(0), x) : std::nullopt;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "onnxcut/infer/range.h"
+#include "onnxcut/ops/traits.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
 
@@ -64,6 +65,35 @@ Replacement merge_casts(Node& outer, Rewriter& build) {
   return build.cast(x, to);
 }
 
+// A Cast to bool that reads the value once it has been moved.
+Node* later_test(const Value* value, int depth) {
+  for (const Use& use : value->uses()) {
+    Node& reader = *use.node;
+    const bool is_cast = reader.op() == Cast;
+    if (is_cast && reader.output()->dtype() == DType::Bool && depth > 0) return &reader;
+    const bool moves = is_reshaping(reader.op()) || reader.is({Concat, Expand, Gather, Slice, Split, Tile, Transpose});
+    const bool passes_on = is_cast ? reader.output()->dtype() == value->dtype() : moves && use.index == 0;
+    if (Node* test = passes_on && reader.output() && depth < 4 ? later_test(reader.output(), depth + 1) : nullptr)
+      return test;
+  }
+  return nullptr;
+}
+
+// ONNX Runtime skips a truncating Cast that a Cast to bool follows directly, so what lies between them must not go
+// while the second is a Cast.
+Replacement keep_truncation(Node& cast, Rewriter& build) {
+  const DType dtype = cast.output()->dtype();
+  if (!is_integer(dtype) || (build.opset() < 11 && bit_width(dtype) < 32)) return no_match;
+  const bool truncates = is_float(cast.input(0)->dtype()) || bit_width(dtype) < bit_width(cast.input(0)->dtype());
+  Node* test = truncates ? later_test(cast.output(), 0) : nullptr;
+  if (!test) return no_match;
+  build.build_in(test->graph());
+  build.replace(test->output(), build.op(Not, {build.with(Equal, test->input(0), 0)}));
+  test->graph().remove(*test);
+  build.touch(cast);
+  return edited;
+}
+
 Replacement drop_index_cast(Node& node, Rewriter& build) {
   const size_t index = node.op() == NonZero ? 0 : 1;
   Value* x = before_lossless_cast(node.input(index));
@@ -95,6 +125,12 @@ Replacement drop_rounding(Node& rounding, Rewriter& /*build*/) {
 
 Rules cast_rules() {
   return {
+      {"keep_truncation",
+       "Cast(Reshape(Cast(x, int)), bool) = Not(Reshape(Cast(x, int)) == 0)",
+       {Cast},
+       keep_truncation,
+       Exactness::BitExact,
+       Stage::Fold},
       {"drop_cast", "Cast(x, the type of x) = x", {Cast}, drop_cast},
       {"resolve_cast_like", "CastLike(x, y) = Cast(x, the type of y)", {CastLike}, resolve_cast_like},
       {"merge_casts", "Cast(Cast(x, a), b) = Cast(x, b), where a holds every value of x", {Cast}, merge_casts},

@@ -55,7 +55,7 @@ class Driver final : public Rewriter {
 
   void set_input(Node& node, size_t index, Value* value) override {
     Value* old = node.input(index);
-    node.set_input(index, value);
+    node.set_input(index, node.op() == Op::Return && value ? returnable(node.graph(), value) : value);
     touch(node.op() == Op::Return && node.graph().owner() ? *node.graph().owner() : node);
     lost_reader(old);
   }
@@ -87,6 +87,18 @@ class Driver final : public Rewriter {
 
   void enqueue(Node& node) {
     if (node.op() != Op::Return && !std::exchange(state(node).is_queued, true)) touched_.push_back(&node);
+  }
+
+  // A subgraph returns an outer constant through an Identity, which a second run would fold. So it gets its own copy.
+  Value* returnable(Graph& subgraph, Value* value) {
+    const Tensor* tensor = value->constant();
+    if (!tensor || &value->graph() == &subgraph || !value->graph().encloses(subgraph)) return value;
+    if (!may_grow(static_cast<int64_t>(tensor->byte_size()))) return value;
+    Graph& before = graph();
+    build_in(subgraph);
+    Value* copy = constant(*tensor);
+    build_in(before);
+    return copy;
   }
 
   void on_added(Node& node) override { enqueue(node); }

@@ -47,6 +47,13 @@ def test_sizes_that_may_be_zero_survive_simplifying_below_opset_14(onnxcut):
         assert_same_results(model, result, {"like": np.ones((b, s, 2), "f"), "x": np.ones((b * s, 2), "f")})
 
 
+def test_an_old_softmax_of_nothing_keeps_its_shape(onnxcut):
+    model = parse("g (float[2,N,3] x) => (float[2,N,3] y) { y = Softmax<axis=1>(x) }", 12)
+    result = converted(onnxcut, model, 13)
+    for rows in (0, 2):
+        assert_same_results(model, result, {"x": np.arange(6 * rows, dtype=np.float32).reshape(2, rows, 3)})
+
+
 def test_opset_6_broadcasts_from_an_axis(onnxcut):
     model = parse("g (float[2,3,3] x, float[3] b) => (float[2,3,3] y) { y = Add<broadcast=1, axis=1>(x, b) }", 6)
     feeds = random_feeds(model, 0)

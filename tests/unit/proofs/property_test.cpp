@@ -1,7 +1,6 @@
 // Seeded random graphs against ONNX Runtime. $ONNXCUT_SEEDS, such as "5000-9000", chooses other seeds.
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <iostream>
 #include <set>
 
@@ -27,21 +26,6 @@ struct Trial {
   std::string title;
 };
 
-// A computed size of 0 in a Reshape's target copies another size. We take it to mean 0: see docs/simplify.md.
-bool may_copy_by_accident(Model model, int64_t n, int64_t m) {
-  infer_shapes(model);
-  const auto assign = [n, m](const Dim& s) { return s.symbol()->name == "N" ? n : s.symbol()->name == "M" ? m : s; };
-  return std::ranges::any_of(model.graph().all_nodes(), [&](const Node* node) {
-    if (node->op() != Op::Reshape || !node->input(1)->facts.elements || !node->input(0)->shape()) return false;
-    const auto copies = [&](const Dim& size, const Dim& old) {
-      return size != old && !size.is_constant() && !provably_lt(0, size.substitute(assign));
-    };
-    const Shape& target = *node->input(1)->facts.elements;
-    return std::ranges::mismatch(target, *node->input(0)->shape(), std::not_fn(copies)).in1 <
-           target.begin() + std::min(std::ssize(target), *node->input(0)->rank());
-  });
-}
-
 // Those that the model can do: some sizes do not suit it.
 std::vector<Trial> runs_of(const Model& model) try {
   const Session session(model);
@@ -53,7 +37,6 @@ std::vector<Trial> runs_of(const Model& model) try {
                                       {0, 3, false},
                                       {3, 0, false},
                                       {5, 2, true}}) {
-    if (may_copy_by_accident(model.clone(), n, m)) continue;
     const Feeds feeds = random_feeds(model, n, m, special);
     try {
       runs.push_back({feeds, session.run(feeds), special, cat("N=", n, " M=", m)});

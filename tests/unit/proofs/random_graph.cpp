@@ -130,6 +130,9 @@ class Generator {
     // ONNX Runtime skips a Cast to an integer that a Cast to bool follows, although that changes the result.
     const DType last = is_float(x->dtype()) ? DType::Bool : DType::Float32;
     const DType to = one_of({DType::Float32, DType::Float64, DType::Int32, DType::Int64, last});
+    // It also skips the first of two Casts to integers, which shows for NaN and infinity.
+    if (to == DType::Int32 && x->dtype() == DType::Int64 && has_truncated_) return nullptr;
+    has_truncated_ = has_truncated_ || (is_float(x->dtype()) && to == DType::Int64);
     return build_.op(Cast, {x}, {{"to", static_cast<int64_t>(to)}});
   }
 
@@ -377,6 +380,7 @@ class Generator {
   Builder build_;
   Values pool_;
   Value* flag_ = nullptr;
+  bool has_truncated_ = false;
   int depth_ = 0, names_ = 0;
 };
 
