@@ -79,6 +79,18 @@ void keep_tail(const std::vector<Node*>& nodes, const Layers& layers, Reasons& r
   }
 }
 
+/// Runtimes fuse a node with the DequantizeLinear before it and the QuantizeLinear after it, unless casts stand
+/// between.
+void keep_quantized(const std::vector<Node*>& nodes, Reasons& reasons) {
+  for (const Node* node : nodes) {
+    if (node->op() == QuantizeLinear && node->input(0)->producer())
+      reasons.emplace(node->input(0)->producer(), "as quantized");
+    if (node->is({QuantizeLinear, DequantizeLinear})) reasons.emplace(node, "as quantized");
+    if (std::ranges::any_of(operands_of(*node), [](Value* value) { return value->producer_if(DequantizeLinear); }))
+      reasons.emplace(node, "as quantized");
+  }
+}
+
 /// The largest finite magnitude.
 double peak_of(const Tensor& tensor) {
   float peak = 0;
@@ -95,6 +107,8 @@ Values measure_wide_tensors(const Model& model, const std::vector<std::string>& 
   }
   std::erase_if(tensors, std::not_fn(is_single));
   if (tensors.empty()) return {};
+  // ONNX Runtime starts from the last node; this order lets it free each tensor soon after it is made.
+  std::ranges::reverse(tensors);
   auto [probe, twins] = verify::clone_with(model, tensors);
   probe.graph().clear_outputs();
   infer_shapes(probe);
@@ -175,6 +189,7 @@ Reasons nodes_needing_float32(const Model& model, const Float16Options& options,
   const Layers layers(model);
   Reasons reasons;
   for (const Node* node : options.keep) reasons.emplace(node, "as asked");
+  keep_quantized(nodes, reasons);
   keep_box_arithmetic(nodes, layers, reasons);
   keep_tail(nodes, layers, reasons);
   Values measured;

@@ -100,7 +100,8 @@ void remove_outputs(const Arguments& arguments, StepContext& context) {
       throw InputError(quote(unwanted.front()->name), " is no output; the outputs are ",
                        quote_some(names_of(graph.outputs()), 20));
     }
-    for (const Value* value : unwanted) std::erase(kept, value);
+    std::erase_if(kept,
+                  [gone = ValueSet(unwanted.begin(), unwanted.end())](Value* value) { return gone.contains(value); });
   }
   if (kept.empty()) throw RequestError("no output would be left");
   cut_and_tell(context, {}, kept);

@@ -63,9 +63,10 @@ void insert(const Arguments& arguments, StepContext& context) {
   inputs.insert(inputs.begin(), tensor);
 
   std::vector<Use> readers = tensor->uses();
-  const std::vector<Node*> chosen = context.nodes("before");
+  const std::vector<Node*> before = context.nodes("before");
+  const std::unordered_set<const Node*> chosen(before.begin(), before.end());
   if (!chosen.empty()) {
-    std::erase_if(readers, [&](const Use& use) { return std::ranges::count(chosen, use.node) == 0; });
+    std::erase_if(readers, [&](const Use& use) { return !chosen.contains(use.node); });
     if (readers.empty()) throw InputError("'before': none of these nodes reads ", quote(tensor->name));
   }
   Value* result = graft.copy(model.graph(), inputs).front();

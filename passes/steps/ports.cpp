@@ -5,6 +5,7 @@
 #include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/recipe/select.h"
+#include "recipe/repeats.h"
 
 namespace onnxcut {
 namespace {
@@ -25,11 +26,6 @@ std::vector<size_t> places_of(const std::vector<std::string>& names, const std::
   return places;
 }
 
-template <class T>
-void add_once(std::vector<T>& items, T item) {
-  if (std::ranges::count(items, item) == 0) items.push_back(item);
-}
-
 }  // namespace
 
 Values inputs_named(const Model& model, const std::vector<std::string>& names) {
@@ -37,9 +33,9 @@ Values inputs_named(const Model& model, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     Values candidates = model.graph().inputs();
     std::erase_if(candidates, [&](const Value* input) { return input->initializer() && input->name != name; });
-    for (const size_t place : places_of(names_of(candidates), name, "input")) add_once(found, candidates[place]);
+    for (const size_t place : places_of(names_of(candidates), name, "input")) found.push_back(candidates[place]);
   }
-  return found;
+  return without_repeats(found);
 }
 
 std::vector<size_t> outputs_named(const Model& model, const std::vector<std::string>& names) {
@@ -47,9 +43,9 @@ std::vector<size_t> outputs_named(const Model& model, const std::vector<std::str
   for (const Port& port : model.graph().ports()) candidates.push_back(port.name);
   std::vector<size_t> found;
   for (const std::string& name : names) {
-    for (const size_t place : places_of(candidates, name, "output")) add_once(found, place);
+    for (const size_t place : places_of(candidates, name, "output")) found.push_back(place);
   }
-  return found;
+  return without_repeats(found);
 }
 
 }  // namespace onnxcut

@@ -25,7 +25,8 @@ Step float16_step() {
           .details =
               "Inputs and outputs keep their types. These stay in float32: NMS, TopK, and the arithmetic that leads to "
               "them or to "
-              "coordinates and sizes; all that follows the last layers; subgraphs; Exp, Pow, sums, and readers of "
+              "coordinates and sizes; all that follows the last layers; subgraphs; quantized nodes; Exp, Pow, sums, "
+              "and readers of "
               "constants "
               "outside float16's range, up to where they are normalised; and each tensor that passes a quarter of that "
               "range when "

@@ -99,9 +99,12 @@ Pattern::TensorCondition tensor_condition(const std::string& key, const Datum& w
     };
   }
   if (key == "readers") {
-    return [count = number_in(written)](const Value& value) {
+    return [count = number_in(written)](const Value& value) -> std::string {
       std::set<const Node*> readers;
-      for (const Use& use : value.uses()) readers.insert(use.node);
+      for (const Use& use : value.uses()) {
+        readers.insert(use.node);
+        if (static_cast<double>(readers.size()) > count) return cat("has more readers than ", count);
+      }
       return static_cast<double>(readers.size()) == count
                  ? ""
                  : cat("has ", count_of(readers.size(), "reader"), ", not ", count);

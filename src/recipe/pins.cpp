@@ -128,7 +128,10 @@ void Pins::release_tensor(Node& shield) {
 void Pins::release() {
   if (!any_) return;
   Graph& graph = model_.graph();
-  while (graph.outputs().size() > output_count_) graph.erase_output(graph.outputs().size() - 1);
+  const Values outputs = graph.outputs();
+  const std::vector<Port> ports = graph.ports();
+  graph.clear_outputs();
+  for (size_t i = 0; i < output_count_; ++i) graph.add_output(outputs[i], ports[i]);
   for (Value* value : vouched_) value->vouched = false;
   // Readers come first, so that a shield still sees whether its source is another pin.
   const std::vector<Node*> nodes = graph.all_nodes();

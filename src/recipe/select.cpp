@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "onnxcut/base/messages.h"
+#include "recipe/repeats.h"
 #include "recipe/validate.h"
 
 namespace onnxcut {
@@ -47,13 +48,6 @@ Nodes of_type(Nodes nodes, const std::string& type) {
 template <class T>
 std::unordered_set<const T*> set_of(const std::vector<T*>& items) {
   return {items.begin(), items.end()};
-}
-
-template <class T>
-std::vector<T*> without_repeats(std::vector<T*> items) {
-  std::unordered_set<T*> seen{nullptr};
-  std::erase_if(items, [&](T* item) { return !seen.insert(item).second; });
-  return items;
 }
 
 template <class T>
@@ -154,6 +148,7 @@ Values Selection::find_tensors(const Datum& selector) const {
   for (const Node* node : find_nodes(selector)) {
     if (&node->graph() == graph_) found.insert(found.end(), node->outputs().begin(), node->outputs().end());
   }
+  std::erase(found, nullptr);
   return without_repeats(std::move(found));
 }
 
@@ -164,6 +159,7 @@ Nodes Selection::find_nodes(const Datum& selector) const {
   if (!found.empty()) return found;
   for (const Value* value : tensors_named(*name)) found.push_back(value->producer());
   if (const auto type = wanted_op(selector); type && found.empty()) return of_type(nodes_, *type);
+  std::erase(found, nullptr);
   return without_repeats(std::move(found));
 }
 

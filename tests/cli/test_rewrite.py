@@ -33,7 +33,9 @@ def test_a_choice_of_order_is_taken_back(onnxcut):
 def test_an_inner_tensor_stays_for_its_other_readers(onnxcut):
     model = graph("s = Sigmoid(x) m = Mul(x, s) y = Sub(m, s)")
     assert sorted(op_types(onnxcut.apply(model, steps=rewrite(SWISH)))) == ["Relu", "Sigmoid", "Sub"]
-    assert "has 2 readers, not 1" in onnxcut.refuses(model, steps=rewrite(SWISH, where={"s": {"readers": 1}}), status=1)
+    assert "has more readers than 1" in onnxcut.refuses(
+        model, steps=rewrite(SWISH, where={"s": {"readers": 1}}), status=1
+    )
 
 
 def test_attributes_are_captured_with_their_defaults(onnxcut):

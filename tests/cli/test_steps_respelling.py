@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, assert_same_results, parse, random_feeds, run, scene_feeds
+from support import ROOT, assert_same_results, op_types, parse, random_feeds, run, scene_feeds
 
 RNG = np.random.default_rng(0)
 FLOAT16 = [{"step": "float16"}]
@@ -67,6 +67,12 @@ def test_float16_leaves_what_would_overflow(onnxcut, body, more, kept):
     assert "MatMul" in halves(result)
     assert not kept & set(halves(result))
     assert_same_results(model, result, tolerance=3e-2)
+
+
+def test_float16_leaves_quantized_nodes_whole(onnxcut):
+    body = "q = QuantizeLinear(a, s) d = DequantizeLinear(q, s) r = Relu(d) p = QuantizeLinear(r, s) b = DequantizeLinear(p, s)"
+    model = between_layers(body, s=np.float32(0.1))
+    assert "Cast" not in op_types(onnxcut.apply(model, "--no-simplify", steps=FLOAT16))
 
 
 def test_float16_measures_on_given_data(onnxcut):
