@@ -89,7 +89,7 @@ onnxcut_embed_recipes(onnxcut_steps)
 
 onnxcut_layer(src/verify USES recipe data flow)
 
-onnxcut_layer(src/job USES verify edit)
+onnxcut_layer(src/job USES verify edit targets)
 set_source_files_properties(src/job/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONNXCUT_VERSION=\"${PROJECT_VERSION}\";ONNXCUT_ONNX_VERSION=\"${ONNX_VERSION}\"")
 

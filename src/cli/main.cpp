@@ -31,6 +31,11 @@ Command choose_command(Words& words) {
       words.erase(words.begin());
       return command;
     }
+    const bool may_be_misspelt =
+        words.size() > 1 && !words[1].starts_with('-') && words[0].find_first_of("-./") == std::string::npos;
+    if (may_be_misspelt && !nearest(words[0], {command.name}).empty()) {
+      throw InputError("there is no command ", quote(words[0]), did_you_mean(words[0], {command.name}));
+    }
     main.examples += cat("  onnxcut ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
   }
   main.examples += "\nExit status: 0 done; 1 results differ, or the request cannot be met; 2 bad usage or bad input.\n";

@@ -25,7 +25,11 @@ CLI::Option* add(CLI::App& app, const Option& option) {
 }
 
 [[noreturn]] void refuse_extra(const std::string& word, const std::vector<Option>& options) {
-  if (!word.starts_with('-')) throw InputError("unexpected argument ", quote(word), "; see --help");
+  if (!word.starts_with('-')) {
+    const bool writes = std::ranges::count(options, "-o,--output", &Option::names) > 0;
+    throw InputError("unexpected argument ", quote(word),
+                     writes ? "; give one model, and the output after -o" : "; see --help");
+  }
   std::vector<std::string> names;
   for (const Option& option : options) names.push_back(option.names.substr(option.names.rfind(',') + 1));
   const std::string near = did_you_mean(word.substr(0, word.find('=')), names);

@@ -5,6 +5,7 @@
 
 #include "onnxcut/base/messages.h"
 #include "onnxcut/job/job.h"
+#include "onnxcut/passes/targets.h"
 
 namespace onnxcut {
 namespace {
@@ -64,7 +65,7 @@ Recipe unplaced(Recipe recipe) {
 }
 
 Recipe target_recipe(const std::string& target, const Catalog& catalog) {
-  const std::vector<std::string> targets{"onnxruntime", "openvino", "tflite", "tensorrt", "npu"};
+  const std::vector<std::string> targets = target_names();
   if (std::ranges::count(targets, target) == 0)
     throw InputError("there is no target ", quote(target), suggest(target, targets));
   return catalog.find_recipe(target);

@@ -109,6 +109,7 @@ def test_help_version_and_no_arguments(onnxcut):
         r"onnxcut [\d.]+ \(ONNX 1\.\d+[\d.]*, ONNX Runtime 1\.\d+[\d.]*\)\n", onnxcut("--version").stdout
     )
     assert "--help" in onnxcut(status=2).stderr
+    assert "did you mean 'inspect'" in onnxcut("inspct", "model.onnx", status=2).stderr
 
 
 def test_every_flag_is_documented(onnxcut):

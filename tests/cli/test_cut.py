@@ -147,7 +147,8 @@ def run_parts(folder, stem, feeds):
 
 def test_split_finds_what_else_crosses(onnxcut):
     model = parse(DIAMOND)
-    report = onnxcut("split", onnxcut.save(model), "--at", "b", "-o", "new/parts", "--json").json
+    report = onnxcut("split", onnxcut.save(model), "--at", "b", "-o", "new/parts", "--json", "--verify").json
+    assert report["head"]["verification"]["verified"] and report["tail"]["verification"]["verified"]
     assert report["also_crossing"] == ["a"]
     feeds = random_feeds(model, 0)
     (head, tail), actual = run_parts(onnxcut.folder / "new/parts", "model", feeds)
