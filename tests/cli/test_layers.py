@@ -16,11 +16,13 @@ def reach(layer):
 
 
 def layer_of(header):
+    if header == "onnxcut/catalog.h":
+        return "steps"
     first, *rest = header.removeprefix("onnxcut/").split("/")
-    if first == "passes" or not rest:  # These public headers are named after a pass, or after a file in one.
-        name = header.rsplit("/", 1)[1].removesuffix(".h")
-        return name if name in FOLDERS else min(ROOT.glob(f"passes/*/{name}.cpp")).parent.name
-    return first
+    if first != "passes":
+        return first
+    name = rest[0].removesuffix(".h")
+    return name if name in FOLDERS else "edit"  # The small edits share one layer.
 
 
 def test_includes_follow_the_layers():
