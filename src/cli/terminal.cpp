@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <set>
 
 namespace onnxcut::cli {
 namespace {
@@ -45,11 +46,10 @@ StageLog::StageLog(bool wanted) {
   if (!wanted) return;
   spdlog::logger log("onnxcut", std::make_shared<spdlog::sinks::stderr_sink_st>());
   log.set_pattern("%T.%e %v");
-  scope_.emplace([log, last = std::string()](std::string_view stage, size_t /*done*/, size_t /*total*/) mutable {
-    if (stage == last) return;
-    last = stage;
-    log.info(printable(stage));
-  });
+  scope_.emplace(
+      [log, seen = std::set<std::string>()](std::string_view stage, size_t /*done*/, size_t /*total*/) mutable {
+        if (seen.emplace(stage).second) log.info(printable(stage));
+      });
 }
 
 }  // namespace onnxcut::cli

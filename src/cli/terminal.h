@@ -27,7 +27,7 @@ class ProgressBar {
   std::optional<ProgressScope> scope_;
 };
 
-/// Logs each stage of the work on standard error as it begins, which suits a build's log better than a bar does.
+/// Logs each stage of the work on standard error as it first begins, which suits a build's log better than a bar does.
 class StageLog {
  public:
   explicit StageLog(bool wanted);

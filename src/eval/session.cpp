@@ -3,6 +3,7 @@
 #include <core/session/onnxruntime_cxx_api.h>
 
 #include "onnxcut/base/error.h"
+#include "onnxcut/base/progress.h"
 #include "onnxcut/io/io.h"
 
 namespace onnxcut {
@@ -51,6 +52,7 @@ struct Session::State {
 };
 
 Session::Session(const Model& model, int threads) {
+  const ProgressScope unheard({});  // To the user, this is no saving.
   const std::string bytes = serialize(model);
   try {
     Ort::Env& env = environment();

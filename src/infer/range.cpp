@@ -48,10 +48,12 @@ ValueRange indices_into(const Value* tensor) {
 }
 
 ValueRange constant_range(const Tensor& tensor) {
-  constexpr int64_t largest_read = 1 << 20;
+  // Rules ask often, and larger constants are weights or anchors, whose range proves nothing.
+  constexpr int64_t largest_read = 1 << 15;
   if (!is_plain(tensor.dtype()) || tensor.size() > largest_read) return {};
   ValueRange range{infinity, -infinity};
-  for (const double number : tensor.doubles()) range = {std::fmin(range.low, number), std::fmax(range.high, number)};
+  // In this order of operands, NaN is passed over.
+  for (const double number : tensor.doubles()) range = {std::min(range.low, number), std::max(range.high, number)};
   if (range.low > range.high) return {0, 0};
   return is_integer(tensor.dtype()) ? as_stored(range, tensor.dtype()) : range;
 }
@@ -62,8 +64,8 @@ class Analysis {
     constexpr size_t most_visited = 512;
     if (!value) return {};
     if (value->dtype() == DType::Bool) return {0, 1};
-    if (value->constant()) return constant_range(*value->constant());
     if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    if (value->constant()) return known_[value] = constant_range(*value->constant());
     const ValueRange any = range_of_type(value->dtype());
     if (!value->producer() || known_.size() >= most_visited) return any;
     known_[value] = any;
