@@ -6,9 +6,11 @@ AFTER is an .onnx file, which runs in ONNX Runtime, or the .tflite file that onn
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/judge"))
@@ -18,10 +20,10 @@ COLOURS = ((255, 90, 80), (70, 220, 110), (90, 170, 255))
 ZOOM, CAPTION, GAP = 2, 36, 12
 LEAST_SCORE = 0.5
 
-Tensors = dict[str, np.ndarray]
+Tensors = dict[str, NDArray[Any]]
 
 
-def run(model: Path, picture: np.ndarray) -> tuple[Tensors, str]:
+def run(model: Path, picture: NDArray[Any]) -> tuple[Tensors, str]:
     if model.suffix == ".tflite":
         from ai_edge_litert.interpreter import Interpreter
 
@@ -32,7 +34,7 @@ def run(model: Path, picture: np.ndarray) -> tuple[Tensors, str]:
     return dict(zip(names, session.run(names, {"image": picture}), strict=True)), "ONNX Runtime"
 
 
-def panel(title: str, model: Path, picture: np.ndarray) -> Image.Image:
+def panel(title: str, model: Path, picture: NDArray[Any]) -> Image.Image:
     outputs, runtime = run(model, picture.astype(np.float32))
     count = outputs["num_detections"].item() if "num_detections" in outputs else len(outputs["scores"])
     shown = [row for row in range(count) if outputs["scores"][row] > LEAST_SCORE]

@@ -45,6 +45,8 @@ struct Limit {
   std::function<Replacement(Node& node, Rewriter& build, const Lowering& lowering)> lower;
   /// Whether --static, which runs first, deals with it.
   bool goes_with_static = false;
+  /// An opset that spells these operators with older ones.
+  std::optional<int64_t> gone_in_opset;
 };
 
 using Limits = std::vector<Limit>;

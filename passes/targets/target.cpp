@@ -8,6 +8,9 @@ namespace {
 
 using namespace targets;
 
+// The first with TopK's direction, GatherElements, CumSum, and Equal on floats.
+constexpr int64_t oldest_opset = 11;
+
 struct Target {
   std::string_view name;
   Limits (*limits)();
@@ -49,12 +52,25 @@ std::vector<Obstacle> find_obstacles(const Model& model, std::string_view target
   const std::vector<Node*> nodes = model.graph().all_nodes();
   std::vector<Obstacle> obstacles;
   for (const Limit& limit : limits_of(target)) {
-    Obstacle obstacle{.reason = limit.reason, .is_lowered = limit.lower || limit.goes_with_static};
+    Obstacle obstacle{.reason = limit.reason,
+                      .is_lowered = limit.lower || limit.goes_with_static || limit.gone_in_opset};
     std::ranges::copy_if(nodes, std::back_inserter(obstacle.nodes),
                          [&](const Node* node) { return breaks(*node, limit, lowering); });
     if (!obstacle.nodes.empty()) obstacles.push_back(std::move(obstacle));
   }
   return obstacles;
+}
+
+int64_t opset_for_target(const Model& model, std::string_view target) {
+  const Lowering lowering(model, std::string(target), {});
+  const std::vector<Node*> nodes = model.graph().all_nodes();
+  int64_t opset = model.opset();
+  for (const Limit& limit : limits_of(target)) {
+    if (std::ranges::none_of(nodes, [&](const Node* node) { return breaks(*node, limit, lowering); })) continue;
+    if (limit.lower) opset = std::max(opset, oldest_opset);
+    opset = std::min(opset, limit.gone_in_opset.value_or(opset));
+  }
+  return opset;
 }
 
 Rules lowering_rules(const Model& model, std::string_view target, const TargetOptions& options) {

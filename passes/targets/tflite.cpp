@@ -91,6 +91,16 @@ Limits tflite_limits() {
        "tf_converter swaps the last axes of a tensor of shape [n, k, k]",
        handles_square_tensor,
        by(avoid_square_tensor)},
+      {.name = "new_operator",
+       .operators = {Op::Swish, Op::RMSNormalization},
+       .reason = "onnx2tf's default back end has no Swish or RMSNormalization",
+       .gone_in_opset = 22},
+      {"unknown_operator",
+       {Op::BitCast, Op::ConcatFromSequence, Op::ImageDecoder, Op::Multinomial, Op::Optional, Op::OptionalGetElement,
+        Op::RegexFullMatch, Op::SequenceAt, Op::SequenceConstruct, Op::SequenceEmpty, Op::SequenceErase,
+        Op::SequenceInsert, Op::SequenceLength, Op::SequenceMap, Op::SplitToSequence, Op::StringConcat, Op::StringSplit,
+        Op::TfIdfVectorizer},
+       "onnx2tf's default back end has no builtin form of this operator"},
       {"loop", {Op::Loop, Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
   });
 }

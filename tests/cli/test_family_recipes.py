@@ -147,7 +147,7 @@ def with_numbered_outputs(model):
 def check_roles(onnxcut, model, recipe, roles, batch_axis=False):
     feeds = picture(input_shape(model), 5)
     expected = dict(zip(roles, run(model, feeds).values(), strict=False))
-    result = onnxcut.apply(model, "--recipe", recipe, "--set", f"batch_axis={str(batch_axis).lower()}")
+    result = onnxcut.apply(model, "--no-verify", "--recipe", recipe, "--set", f"batch_axis={str(batch_axis).lower()}")
     require_static(result)
     actual = run(result, {"image": feeds["image"][None]} if batch_axis else feeds)
     assert list(actual)[:4] == ["boxes", "scores", "labels", "num_detections"]

@@ -204,3 +204,15 @@ def test_what_has_no_cure_is_named(onnxcut):
     assert "has no cure for\n  TensorRT has no float64" in onnxcut("inspect", path, "--target", "tensorrt").stdout
     onnxcut.apply(path, "--target", "tensorrt")
     assert "Left as it is" in onnxcut.last.stdout
+
+
+def test_the_opset_changes_where_it_must(onnxcut):
+    old = parse("g (float[9] x) => (float[3] v, int64[3] i) { v, i = TopK<k=3>(x) }", 9)
+    result = onnxcut.apply(old, "--target", "openvino")
+    assert result.opset_import[0].version == 11
+    assert_same_results(old, result)
+    new = parse("g (float[9] x) => (float[9] y) { s = Sigmoid(x) y = Mul(x, s) }", 24)
+    assert op_types(onnxcut.apply(new)) == ["Swish"]
+    result = onnxcut.apply(new, "--target", "tflite")
+    assert "Swish" not in op_types(result)
+    assert_same_results(new, result)
