@@ -18,7 +18,7 @@ from scenes import CLASSES, scene  # noqa: E402
 
 COLOURS = ((255, 90, 80), (70, 220, 110), (90, 170, 255))
 ZOOM, CAPTION, GAP = 2, 36, 12
-LEAST_SCORE = 0.5
+LEAST_SCORE = 0.7
 
 Tensors = dict[str, NDArray[Any]]
 

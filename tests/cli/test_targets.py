@@ -1,9 +1,13 @@
 """What each target does to a model, judged in ONNX Runtime. tests/targets tries the real converters."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
 from detections import compare, require_static
+from PIL import Image
 from quirks import QUIRKS, assert_same, nms, roi_align, top_k
 from support import ROOT, assert_same_results, constant, op_counts, op_types, parse, run, shapes
 
@@ -216,3 +220,13 @@ def test_the_opset_changes_where_it_must(onnxcut):
     result = onnxcut.apply(new, "--target", "tflite")
     assert "Swish" not in op_types(result)
     assert_same_results(new, result)
+
+
+def test_the_example_draws_the_same_on_both_sides(onnxcut):
+    source, png = ROOT / "examples/d2_mask_rcnn.onnx", onnxcut.folder / "both.png"
+    onnxcut.apply(source, "--target", "tflite")
+    script = ROOT / "examples/draw_detections.py"
+    subprocess.run([sys.executable, script, source, onnxcut.folder / "result.onnx", png], check=True)
+    pixels = np.asarray(Image.open(png).convert("RGB"))[:512]
+    assert (pixels[:, :640] == pixels[:, -640:]).mean() > 0.999
+    assert (pixels.min(2) > 200)[:, :640].any()  # the labels
