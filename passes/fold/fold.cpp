@@ -93,10 +93,12 @@ Replacement inline_constant_if(Node& node, Rewriter& build) {
 }  // namespace
 
 Values hoist(Graph& branch, Rewriter& build) {
+  Values results = branch.outputs();
   for (Value* initializer : branch.initializers()) {
     if (initializer->constant()) {
       Value* constant = build.constant(*initializer->constant());
       build.replace(initializer, constant);
+      std::ranges::replace(results, initializer, constant);
     } else {
       build.graph().adopt(initializer);
     }
@@ -105,7 +107,7 @@ Values hoist(Graph& branch, Rewriter& build) {
     build.graph().adopt(*node);
     build.touch(*node);
   }
-  return branch.outputs();
+  return results;
 }
 
 Rules folding_rules() {

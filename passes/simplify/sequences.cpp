@@ -60,7 +60,7 @@ Replacement resolve_sequence(Node& reader, Rewriter& build) {
 
 // The length of each part of a SplitToSequence.
 std::optional<Ints> part_sizes_of(const Node& split, int64_t axis) {
-  const auto given = split.input(1) ? known_ints(split.input(1)) : Ints{1};
+  auto given = split.input(1) ? known_ints(split.input(1)) : Ints{1};
   if (!given || given->empty() || std::ranges::min(*given) < 0) return std::nullopt;
   if (split.input(1) && split.input(1)->rank() != 0) return given;
   const auto total = split.input(0)->shape() ? (*split.input(0)->shape())[axis].constant() : std::nullopt;
