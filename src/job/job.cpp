@@ -42,6 +42,9 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
     Stretch& stretch = stretches.emplace_back(Stretch{.before = &snapshots.back(), .rewrites = run.rewrites.total});
     if (first < plan.size()) infer_shapes(snapshots.emplace_back(model.clone()));
     stretch.after = first < plan.size() ? &snapshots.back() : &model;
+    for (size_t i = options.first; i < options.last; ++i) {
+      stretch.limits_detections = stretch.limits_detections || plan[i].arguments.has("max_detections");
+    }
     stretch.replay = [&plan, &catalog, options](Model& copy, size_t limit) {
       RunOptions limited = options;
       limited.rewrite.limit = limit;

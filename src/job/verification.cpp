@@ -79,7 +79,7 @@ class Verifier {
   Verifier(const Job& job, bool labels_lines) : job_(job), labels_lines_(labels_lines) {}
 
   void check_same(const Stretch& stretch, const Model& reference) {
-    CompareOptions options{.rewritten = true};
+    CompareOptions options{.rewritten = true, .cut_short = stretch.limits_detections};
     const Comparison comparison = with_data(options, [&] { return compare(reference, *stretch.after, options); });
     if (comparison.verdict == Verdict::Different) refuse(comparison, culprit_of(stretch, reference, options));
     say(stretch, conclusion_of(comparison));

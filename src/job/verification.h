@@ -11,6 +11,7 @@ struct Stretch {
   const Model* before = nullptr;         ///< Inferred, like `after`.
   const Model* after = nullptr;
   size_t rewrites = 0;
+  bool limits_detections = false;  ///< A step was given "max_detections".
   /// Runs the steps again on `model`, a clone of `before`, stopping the rules after `limit` rewrites.
   std::function<RewriteReport(Model& model, size_t limit)> replay;
 };

@@ -107,15 +107,11 @@ class PlainJudge {
   Findings& findings_;
 };
 
-const NamedTensor* overflow_among(const NamedTensors& outputs) {
-  const auto found = std::ranges::find_if(outputs, [](const NamedTensor& output) {
-    return names_an_overflow(output.name) && output.tensor.dtype() == DType::Bool;
+bool has_overflowed(const NamedTensors& outputs) {
+  return std::ranges::any_of(outputs, [](const NamedTensor& output) {
+    return names_an_overflow(output.name) && output.tensor.dtype() == DType::Bool &&
+           std::ranges::count(output.tensor.ints(), 0) < output.tensor.size();
   });
-  return found == outputs.end() ? nullptr : &*found;
-}
-
-bool is_raised(const NamedTensor* flag) {
-  return flag && std::ranges::count(flag->tensor.ints(), 0) < flag->tensor.size();
 }
 
 /// One tensor of the same length in both models, such as speech whose duration the model predicts, has no rows to pair.
@@ -133,14 +129,14 @@ bool is_near(double a, double b) {
 
 Findings judge(const NamedTensors& expected, const NamedTensors& actual, const Standards& standards) {
   Findings findings;
-  const NamedTensor *expected_overflow = overflow_among(expected), *actual_overflow = overflow_among(actual);
+
   const std::vector<Table> tables = tables_of(expected, actual, standards.traits);
-  if (!tables.empty() && (is_raised(expected_overflow) || is_raised(actual_overflow))) {
+  if (!tables.empty() && (has_overflowed(expected) || has_overflowed(actual))) {
     findings.has_rows = findings.overflowed = true;
     findings.has_detections = tables[0].columns[0].traits.is_set;
     return findings;
   }
-  const bool is_cut_short = actual_overflow && !expected_overflow;
+
   std::set<std::string> tabulated;
   for (const Table& table : tables) {
     if (is_a_signal(table)) {
@@ -149,7 +145,7 @@ Findings judge(const NamedTensors& expected, const NamedTensors& actual, const S
       continue;
     }
     for (const Table::Column& column : table.columns) tabulated.insert(column.name);
-    match_rows(table, standards, is_cut_short, findings);
+    match_rows(table, standards, findings);
   }
   for (const NamedTensor& output : expected) {
     const Tensor* got = find_tensor(actual, output.name);
@@ -158,7 +154,7 @@ Findings judge(const NamedTensors& expected, const NamedTensors& actual, const S
       findings.changes.push_back(
           {Kind::Type, false, output.name, to_string(output.tensor.dtype()), to_string(got->dtype())});
     }
-    if (tabulated.contains(output.name) || (is_cut_short && names_a_count(output.name))) continue;
+    if (tabulated.contains(output.name) || (standards.cut_short && names_a_count(output.name))) continue;
     PlainJudge(output, standards, findings).judge(*got);
   }
   return findings;

@@ -36,8 +36,8 @@ struct Findings {
 struct Standards {
   Traits traits;
   Tolerances tolerances;
-  bool rewritten = false;  ///< See `CompareOptions`.
-  bool saved = false;      ///< The actual outputs come from another runtime, which may break ties otherwise.
+  bool rewritten = false, cut_short = false;  ///< See `CompareOptions`.
+  bool saved = false;  ///< The actual outputs come from another runtime, which may break ties otherwise.
 };
 
 /// Compares the outputs that both have, by name.

@@ -300,11 +300,14 @@ class Matcher {
 
 }  // namespace
 
-void match_rows(Table table, const Standards& standards, bool is_cut_short, Findings& findings) {
+void match_rows(Table table, const Standards& standards, Findings& findings) {
   const bool is_inner = table.columns[0].traits.rows == Rows::Inner;
-  for (size_t picture = 0; picture < table.expected.counts.size() && is_cut_short; ++picture) {
+  for (size_t picture = 0; picture < table.expected.counts.size() && standards.cut_short && !is_inner; ++picture) {
     size_t& count = table.expected.counts[picture];
-    if (table.actual.counts[picture] == table.actual.capacity) count = std::min(count, table.actual.capacity);
+    if (table.actual.counts[picture] != table.actual.capacity || count <= table.actual.capacity) continue;
+    count = table.actual.capacity;
+    findings.notes.push_back(
+        cat("only the first ", count, " detections of longer lists were compared, as no more were asked for"));
   }
   findings.has_rows = findings.has_rows || !is_inner;
   findings.has_detections = findings.has_detections || table.columns[0].traits.is_set;

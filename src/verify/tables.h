@@ -28,7 +28,7 @@ struct Table {
 /// An output whose rows are of another shape in each model is in no table.
 std::vector<Table> tables_of(const NamedTensors& expected, const NamedTensors& actual, const Traits& traits);
 
-/// Pairs the rows of a table, and adds what it finds. With `is_cut_short`, the other model was asked for fewer rows.
-void match_rows(Table table, const Standards& standards, bool is_cut_short, Findings& findings);
+/// Pairs the rows of a table, and adds what it finds.
+void match_rows(Table table, const Standards& standards, Findings& findings);
 
 }  // namespace onnxcut::verify

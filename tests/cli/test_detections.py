@@ -76,8 +76,8 @@ def test_rows_that_are_no_detections_keep_their_order(onnxcut):
 
 
 DETECTORS = {
-    "d2_mask_rcnn": ROOT / "examples/d2_mask_rcnn.onnx",
-    "tv_retinanet": ROOT / "tests/models/tv_retinanet.onnx",
+    "two stages": (ROOT / "examples/d2_mask_rcnn.onnx", ["max_detections=99", "max_proposals=999"]),
+    "one stage": (ROOT / "tests/models/tv_retinanet.onnx", ["max_detections=299"]),
 }
 
 
@@ -97,49 +97,46 @@ def shift_iou(model, which, change):
     nms.input[3] = "planted"
 
 
-def lose_last_slot(model):
-    """The last row is never filled, and the count says so."""
-    capacity = next(out for out in model.graph.output if out.name == "scores").type.tensor_type.shape.dim[0].dim_value
-    for output in model.graph.output:
-        dims, name = [dim.dim_value for dim in output.type.tensor_type.shape.dim], output.name
-        if name == "num_detections":
-            steps = [("Cast", [], {"to": 1}), ("Min", [np.float32(capacity - 1)], {}), ("Cast", [], {"to": 6})]
-        elif dims[0] == capacity:
-            steps = [("Gather", [np.arange(capacity - 1)], {})]
-            output.type.tensor_type.shape.dim[0].dim_value = capacity - 1
-        else:
-            continue
-        for node in model.graph.node:
-            node.input[:] = [f"{name}.0" if value == name else value for value in node.input]
-            node.output[:] = [f"{name}.0" if value == name else value for value in node.output]
-        for i, (op_type, constants, attributes) in enumerate(steps):
-            model.graph.initializer.extend(numpy_helper.from_array(np.asarray(c), f"{name}.c{i}") for c in constants)
-            inputs = [f"{name}.{i}"] + [f"{name}.c{i}"] * len(constants)
-            result = name if i == len(steps) - 1 else f"{name}.{i + 1}"
-            model.graph.node.append(helper.make_node(op_type, inputs, [result], **attributes))
-
-
 FAULTS = {
     "IoU up": lambda model: shift_iou(model, -1, 0.02),
     "IoU down": lambda model: shift_iou(model, -1, -0.02),
     "first IoU up": lambda model: shift_iou(model, 0, 0.02),
     "swapped coordinates": lambda model: after_output(model, "boxes", "Gather", [1, 0, 3, 2], axis=1),
     "label off by one": lambda model: after_output(model, "labels", "Add", np.int64(1)),
-    "capacity one too small": lose_last_slot,
 }
+
+
+def one_too_small(onnxcut, path, capacity):
+    """Without the output that would own up to it."""
+    model = onnxcut.apply(path, "--static", "--no-verify", "--set", capacity)
+    model.graph.output.remove(next(output for output in model.graph.output if output.name == "overflow"))
+    return model
 
 
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_right_static_detector_passes_and_planted_faults_do_not(onnxcut, name):
-    check = onnxcut(DETECTORS[name], "--static", "-o", "static.onnx", "--json").json["verification"]
+    path, capacities = DETECTORS[name]
+    check = onnxcut(path, "--static", "-o", "static.onnx", "--json").json["verification"]
     seen = check["details"][0]["comparison"]["detections"]
     assert check["verified"] and f"{seen['compared']} detections" in check["lines"][0]
     assert min(seen["runs_with_none"], seen["runs_with_some"], seen["runs_at_limit"]) > 0
+    faulty = {capacity: one_too_small(onnxcut, path, capacity) for capacity in capacities}
     for fault, plant in FAULTS.items():
-        model = onnx.load(onnxcut.folder / "static.onnx")
-        plant(model)
-        report = onnxcut("compare", DETECTORS[name], onnxcut.save(model), "--json", status=None).json
+        plant(faulty.setdefault(fault, onnx.load(onnxcut.folder / "static.onnx")))
+    for fault, model in faulty.items():
+        report = onnxcut("compare", path, onnxcut.save(model), "--json", status=None).json
         assert report["verdict"] == "different" and "does not" not in report["conclusion"], fault
+        culprits = [output["name"] for output in report["outputs"] if output["verdict"] == "different"]
+        assert culprits == {"swapped coordinates": ["boxes"], "label off by one": ["labels"]}.get(fault, culprits)
+
+
+def test_a_smaller_capacity_that_was_asked_for_is_no_fault(onnxcut):
+    onnxcut.apply(selector(), "--static", "--set", "max_detections=2", "--json")
+    check = onnxcut.last.json["verification"]
+    assert check["verified"] and "only the first 2" in check["lines"][1]
+    onnxcut.apply(selector(), "--static", "--set", "max_candidates=3", "--json")
+    check = onnxcut.last.json["verification"]
+    assert check["verified"] and check["details"][0]["comparison"]["detections"]["runs_overflowed"] > 0
 
 
 def test_a_fault_before_the_heads_is_found_even_without_detections(onnxcut):

@@ -20,6 +20,8 @@ struct CompareOptions {
   uint64_t seed = 0;
   /// The second model is our own rewrite of the first: it must keep the order of detections and pad with zeros.
   bool rewritten = false;
+  /// It was asked for fewer detections, so that a list which fills it is compared only that far.
+  bool cut_short = false;
   /// Whether to search for the first node that differs.
   bool locate = true;
 };
