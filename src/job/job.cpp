@@ -22,6 +22,12 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 
 Effect effect_of(const PlannedStep& planned) { return planned.step->effect; }
 
+bool sets_capacity(const PlannedStep& planned) {
+  const Arguments& given = planned.arguments;
+  return planned.step->name == "target" || given.has("max_detections") || given.has("max_proposals") ||
+         given.has("max_candidates");
+}
+
 size_t end_of_stretch(const Plan& plan, size_t first) {
   const auto changes_results = [&plan](size_t index) { return effect_of(plan[index]) == Effect::ChangesResults; };
   size_t last = first + 1;
@@ -42,9 +48,8 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
     Stretch& stretch = stretches.emplace_back(Stretch{.before = &snapshots.back(), .rewrites = run.rewrites.total});
     if (first < plan.size()) infer_shapes(snapshots.emplace_back(model.clone()));
     stretch.after = first < plan.size() ? &snapshots.back() : &model;
-    for (size_t i = options.first; i < options.last; ++i) {
-      stretch.limits_detections = stretch.limits_detections || plan[i].arguments.has("max_detections");
-    }
+    stretch.sets_capacity =
+        std::ranges::any_of(std::span(plan).subspan(options.first, options.last - options.first), sets_capacity);
     stretch.replay = [&plan, &catalog, options](Model& copy, size_t limit) {
       RunOptions limited = options;
       limited.rewrite.limit = limit;

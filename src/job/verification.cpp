@@ -79,7 +79,10 @@ class Verifier {
   Verifier(const Job& job, bool labels_lines) : job_(job), labels_lines_(labels_lines) {}
 
   void check_same(const Stretch& stretch, const Model& reference) {
-    CompareOptions options{.rewritten = true, .cut_short = stretch.limits_detections};
+    const auto is_overflow = [](const Port& port) { return port.name.starts_with("overflow"); };
+    CompareOptions options{
+        .rewritten = true,
+        .cut_short = stretch.sets_capacity && std::ranges::any_of(stretch.after->graph().ports(), is_overflow)};
     const Comparison comparison = with_data(options, [&] { return compare(reference, *stretch.after, options); });
     if (comparison.verdict == Verdict::Different) refuse(comparison, culprit_of(stretch, reference, options));
     say(stretch, conclusion_of(comparison));

@@ -11,7 +11,7 @@ struct Stretch {
   const Model* before = nullptr;         ///< Inferred, like `after`.
   const Model* after = nullptr;
   size_t rewrites = 0;
-  bool limits_detections = false;  ///< A step was given "max_detections".
+  bool sets_capacity = false;  ///< The user or a target may have asked for less room than the graph needs.
   /// Runs the steps again on `model`, a clone of `before`, stopping the rules after `limit` rewrites.
   std::function<RewriteReport(Model& model, size_t limit)> replay;
 };

@@ -61,9 +61,8 @@ class Comparer {
     if (given.empty()) generate_round(0);
     const bool has_rows = std::ranges::any_of(
         standards_.traits, [](const auto& entry) { return entry.second.rows != OutputTraits::Rows::None; });
-    const auto& seen = tally_.comparison.detections;
-    const bool driven =
-        has_rows && (given.empty() || options_.rewritten || !seen || seen->compared == 0) && run_driven();
+
+    const bool driven = has_rows && run_driven();
     const bool is_costly = cost_of(other_) > costly;
     const size_t rounds = has_free_sizes(slots_) ? (is_costly || driven ? 2 : 3) : is_costly || driven ? 1 : 3;
     for (size_t round = 1; round < rounds && given.empty(); ++round) generate_round(round);

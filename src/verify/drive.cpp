@@ -15,7 +15,7 @@ namespace {
 using Twin = std::pair<Value*, Value*>;
 
 /// The operations, as `cost_of` counts them, that each model may spend on driven runs.
-constexpr double budget = 6e9;
+constexpr double budget = 8e9;
 constexpr size_t least_runs = 4, most_runs = 16;
 /// Scores a thousand ranks deep are about 1e-3 apart, and should mostly keep their order.
 constexpr double nudge = 1e-4;

@@ -74,7 +74,7 @@ class HeadFinder {
 
   bool is_head(const Value& value) const {
     // A small input is a setting, such as a threshold or the picture's size.
-    constexpr int64_t least_input = 8;
+    constexpr int64_t least_input = 5;
     if (!is_float(value.dtype()) || !data_.contains(&value)) return false;
     if (value.is_input()) return !value.sizes() || element_count(*value.sizes()) >= least_input;
     return is_learned(*value.producer());

@@ -210,16 +210,22 @@ class Matcher {
     });
   }
 
+  /// Rows that share a field go by how many others they do not share, of which a label counts least.
+  double unlikeness(RowPair rows) const {
+    if (!shares_a_field(rows)) return static_cast<double>(fields_.size()) + distance(rows);
+    double total = 0;
+    for (const Field& field : fields_) total += field.agrees(rows) ? 0 : field.gauge.expected.is_exact() ? 0.5 : 1;
+    return total;
+  }
+
   /// Pairs rows that have no twin with the most similar ones, to tell which outputs are at fault.
   size_t measure_similar() {
     std::vector<size_t> free = extra_;
     free.resize(std::min(free.size(), most_strays));
     size_t similar = 0;
     for (size_t i = 0; i < std::min(missing_.size(), most_strays) && !free.empty(); ++i) {
-      const auto unlikeness = [&](size_t other) {
-        return distance({missing_[i], other}) + (shares_a_field({missing_[i], other}) ? 0 : 1);
-      };
-      const auto nearest = std::ranges::min_element(free, {}, unlikeness);
+      const auto nearest =
+          std::ranges::min_element(free, {}, [&](size_t other) { return unlikeness({missing_[i], other}); });
       const RowPair rows{missing_[i], *nearest};
 
       if (distance(rows) > 0.1 && !shares_a_field(rows)) continue;

@@ -190,8 +190,8 @@ Aim Steering::next() {
     return {-30, false};
   }
   goal_ = turn == 1 || (turn > 2 && (saw_few_ ? turn % 4 == 1 : turn % 3 != 1)) ? Goal::Few : Goal::Many;
-  const bool is_second_crowd = goal_ == Goal::Many && crowds_ % 3 == 1;
-  const double swell = !has_second_stage_ ? 0 : saw_overflow_ ? 2.5 : is_second_crowd ? 1.5 : 0;
+  const bool leaves_room = goal_ == Goal::Many ? crowds_ % 3 == 2 : turn == 1;
+  const double swell = !has_second_stage_ ? 0 : saw_overflow_ ? 2.5 : leaves_room ? 1.5 : 0;
   if (goal_ == Goal::Few) return {few_, turn % 8 != 1, swell};
   // Scattered candidates fill the list; clustered ones put the IoU threshold to the test.
   return {many_, crowds_++ % (saw_full_ ? 3 : 2) != 0, swell};

@@ -97,14 +97,15 @@ def test_the_cut_goes_before_the_slices_for_each_class(onnxcut):
     assert onnxcut("inspect", onnxcut.save(model), "--json").json["cut"]["command"].endswith("--outputs scores")
 
 
-UNIQUE = "g (float[n,6] x) => (float[m] y) { a = Floor(x) y = Unique(a) }"
+CUSTOM_TAIL = """<ir_version: 8, opset_import: ["" : 17, "acme" : 1]>
+    g (float[n,6] x) => (int64[m] y) { a = Floor(x) b = NonZero(a) y = acme.Op(b) }"""
 
 
 @pytest.mark.parametrize(
     ("model", "steps"),
     [
         (ROOT / "tests/models/tv_fcos.onnx", ["set_shape", "include", "simplify"]),
-        (UNIQUE, ["set_shape", "cut", "simplify"]),
+        (CUSTOM_TAIL, ["set_shape", "cut", "simplify"]),
         ("g (float[2] x) => (float[2] y) { y = Relu(x) }", ["simplify"]),
     ],
     ids=["detector", "only a cut helps", "static"],
