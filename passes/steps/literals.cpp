@@ -87,7 +87,7 @@ AttributeValue attribute_from(const Datum& written, const AttributeValue* like) 
     return tensor.rank() == 0 && old->dtype() != DType::Undefined && old->size() == 1 ? tensor.reshaped(old->shape())
                                                                                       : tensor;
   }
-  const auto is = [like]<class One, class Many>(One, Many) {
+  const auto is = [like]<class One, class Many>(const One&, const Many&) {
     return like && (std::holds_alternative<One>(*like) || std::holds_alternative<Many>(*like));
   };
   DType dtype = DType::Undefined;

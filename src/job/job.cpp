@@ -126,9 +126,9 @@ JobReport run_job(const std::string& input, const std::optional<std::string>& ou
 }
 
 std::string default_output_path(const std::string& input, std::string_view part) {
-  constexpr std::string_view ending = ".onnx";
+  const std::string ending = ".onnx";
   const size_t stem = input.size() - std::min(input.size(), ending.size());
-  return cat(strcasecmp(input.c_str() + stem, ending.data()) == 0 ? input.substr(0, stem) : input, '.', part, ending);
+  return cat(strcasecmp(input.c_str() + stem, ending.c_str()) == 0 ? input.substr(0, stem) : input, '.', part, ending);
 }
 
 }  // namespace onnxcut

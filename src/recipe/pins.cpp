@@ -1,5 +1,7 @@
 #include "recipe/pins.h"
 
+#include <algorithm>
+
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/recipe/select.h"
 #include "recipe/validate.h"
@@ -134,12 +136,13 @@ void Pins::release() {
   for (size_t i = 0; i < output_count_; ++i) graph.add_output(outputs[i], ports[i]);
   for (Value* value : vouched_) value->vouched = false;
   // Readers come first, so that a shield still sees whether its source is another pin.
-  const std::vector<Node*> nodes = graph.all_nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if ((*node)->op() != Op::Other) continue;
-    const OperatorId id = (*node)->operator_id();
-    if (id.domain == node_domain) (*node)->set_op(parse_op(id.type));
-    if (id.domain == tensor_domain) release_tensor(**node);
+  std::vector<Node*> nodes = graph.all_nodes();
+  std::ranges::reverse(nodes);
+  for (Node* node : nodes) {
+    if (node->op() != Op::Other) continue;
+    const OperatorId id = node->operator_id();
+    if (id.domain == node_domain) node->set_op(parse_op(id.type));
+    if (id.domain == tensor_domain) release_tensor(*node);
   }
   infer_shapes(model_);
 }

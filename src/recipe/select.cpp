@@ -203,7 +203,7 @@ Nodes Selection::filter_nodes(const Datum& conditions) const {
 }
 
 std::string Selection::explain_miss(const Datum& selector, Selects what) const {
-  const std::string miss = cat(what == Selects::Tensors ? "no tensor" : "no node", " matches ", spell(selector));
+  std::string miss = cat(what == Selects::Tensors ? "no tensor" : "no node", " matches ", spell(selector));
   if (const auto type = wanted_op(selector); type && of_type(nodes_, *type).empty()) {
     std::set<std::string> types;
     for (const Node* node : nodes_) types.emplace(node->op_type());
