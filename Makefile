@@ -57,7 +57,8 @@ lint: build
 	$(ACTIVATE) clang-format --dry-run --Werror $(CXX_FILES)
 	$(ACTIVATE) ruff format --check --quiet && $(ACTIVATE) ruff check --quiet
 	$(ACTIVATE) scripts/mypy.sh
-	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) $$(git ls-files '*.cpp')
+	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) -extra-arg=-idirafter"$(CURDIR)/.env/include" \
+	  $$(git ls-files '*.cpp')
 
 format: python
 	PYTHONPATH=$(SITE) $(PYTHON) scripts/python_stub.py python/onnxcut/_core.pyi
