@@ -21,7 +21,8 @@ class Wiring {
       if (padder_.is_lowered(graph_.outputs()[i])) wire(i);
     }
     for (const Count& count : counts_) {
-      Value* total = padder_.reduce(Op::ReduceSum, padder_.cast(count.axis.rows->mask, DType::Int32), {0}, true);
+      Value* total =
+          padder_.reduce(Op::ReduceSum, padder_.cast(padder_.rows.mask(count.axis), DType::Int32), {0}, true);
       const std::string name = add(counts_.size() == 1 ? "num_detections" : count.users[0].name + "_count", total);
       for (StaticReport::PaddedOutput user : count.users) {
         user.count = name;
@@ -44,7 +45,8 @@ class Wiring {
     for (int64_t axis = 0; axis < x.rank(); ++axis) {
       if (!x.axes[axis].rows) continue;
       const int64_t most = padder_.options.max_detections.value_or(unbounded);
-      if (most < x.axes[axis].size && padder_.dropped_detections.empty()) is_cut_short_ = true;
+      if (most < x.axes[axis].size) is_cut_short_ = true;
+      has_joined_rows_ |= was_joined_after_the_cut(x.axes[axis]);
       x = padder_.packed(x, axis, most);
       const Axis& rows = x.axes[axis];
       auto count = std::ranges::find(counts_, rows.count(), [](const Count& other) { return other.axis.count(); });
@@ -58,6 +60,13 @@ class Wiring {
     graph_.set_output(index, value);
   }
 
+  bool was_joined_after_the_cut(const Axis& axis) const {
+    const Rows* rows = axis.rows;
+    const auto is_cut = [&] { return std::ranges::count(padder_.cuts, rows, &Padder::Cut::rows) > 0; };
+    while (rows && rows->parts.empty() && !is_cut()) rows = rows->source;
+    return rows && !rows->parts.empty();
+  }
+
   Value* either(const Values& flags) {
     Value* any = nullptr;
     for (Value* flag : flags) any = any ? padder_.op(Op::Or, {any, flag}) : flag;
@@ -66,12 +75,16 @@ class Wiring {
 
   Value* overflow_flag() {
     Values flags = padder_.overflows;
-    if (Value* dropped = either(padder_.dropped_detections)) {
+    Values dropped;
+    for (const Padder::Cut& cut : padder_.cuts) (cut.shows_in_first_rows ? flags : dropped).push_back(cut.has_dropped);
+    if (!dropped.empty()) {
       Values have_room;
       for (const auto& [axis, users] : counts_) {
-        have_room.push_back(padder_.op(Op::Not, {padder_.gather(axis.rows->mask, padder_.scalar_int(axis.size - 1))}));
+        Value* last = padder_.gather(padder_.rows.mask(axis), padder_.scalar_int(axis.size - 1));
+        have_room.push_back(padder_.op(Op::Not, {last}));
       }
-      flags.push_back(have_room.empty() ? dropped : padder_.op(Op::And, {dropped, either(have_room)}));
+      const bool always_matters = have_room.empty() || has_joined_rows_;
+      flags.push_back(always_matters ? either(dropped) : padder_.op(Op::And, {either(dropped), either(have_room)}));
     }
     // Outputs that are merely cut short are full whenever they have lost a row.
     if (flags.empty() && is_cut_short_) return padder_.scalar(DType::Bool, 0);
@@ -92,6 +105,7 @@ class Wiring {
   std::set<std::string> taken_;
   std::vector<Count> counts_;
   bool is_cut_short_ = false;
+  bool has_joined_rows_ = false;  // Then a later part may take the place of rows that were dropped.
   StaticReport report_;
 };
 

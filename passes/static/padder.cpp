@@ -112,6 +112,14 @@ Value* Padder::operand(const Node& node, size_t index) {
 void Padder::bind(Value* original, Padded result) {
   if (result.value && result.value->sizes() != result.sizes())
     throw Unsupported("the shape of its result cannot be derived");
+  // Rows that were filled up to a fixed number, as by Concat with 100 - n zeros, are rows no longer.
+  for (int64_t axis = 0; axis < result.rank(); ++axis) {
+    const auto count = result.axes[axis].count().constant();
+    if (count && result.axes[axis].rows) {
+      const auto [layout, sources] = rows.packing(result.axes[axis], *count);
+      result = taken(result, axis, sources, layout);
+    }
+  }
   if (result.value && result.value->name.empty() && result.value->producer()) {
     result.value->name = original->name;
     Node* producer = result.value->producer();
@@ -126,6 +134,15 @@ void Padder::bind(Value* original, Padded result) {
     if (size.symbol() && !rows.find(size)) counts_.emplace(size, result.axes[axis].count());
   }
   padded_[original] = std::move(result);
+}
+
+void Padder::needs_all_rows(const Node& node, const Axis& axis) {
+  for (Cut& cut : cuts) cut.shows_in_first_rows |= axis.rows && cut.later_nodes.contains(&node);
+}
+
+Value* Padder::neutralized(const Node& node, const Padded& x, const Ints& axes, double neutral) {
+  for (const int64_t axis : axes) needs_all_rows(node, x.axes[axis]);
+  return filled_along(x, axes, neutral);
 }
 
 Dim Padder::resolve(const Dim& size) const {
@@ -151,9 +168,8 @@ Axis Padder::counted_axis(const Dim& size, int64_t bound, const std::function<Va
 Axis Padder::axis_for(const Dim& size, Value* sizes, int64_t index) {
   if (const auto known = rows.find(resolve(size))) return *known;
   Value* list = padded(sizes).value;
-  const double bound = std::min<double>(range_of(list).high, 2 * largest_capacity);
-  return counted_axis(size, static_cast<int64_t>(bound),
-                      [&] { return gather(cast(reshape(list, {-1}), DType::Int64), scalar_int(index)); });
+  return counted_axis(size, bound_of(range_of(list).high),
+                      [&] { return element_of(*this, reshape(list, {-1}), index); });
 }
 
 }  // namespace onnxcut

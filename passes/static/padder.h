@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "onnxcut/passes/static.h"
 #include "static/padded.h"
@@ -15,8 +16,16 @@ class Padder : public Layouts {
   const StaticOptions& options;
   /// bool scalars: a capacity that the user asked for has changed the result.
   Values overflows;
-  /// bool scalars: detections past `max_detections` were dropped, which matters only where fewer are left in the end.
-  Values dropped_detections;
+
+  /// Where `max_detections` ends a list. Unless a later node looks at all rows, that matters only where fewer are left
+  /// in the end.
+  struct Cut {
+    const Rows* rows;
+    Value* has_dropped;  ///< bool scalar
+    std::unordered_set<const Node*> later_nodes;
+    bool shows_in_first_rows = false;
+  };
+  std::vector<Cut> cuts;
 
   /// Throws NodeFailure.
   void lower(const Graph& graph);
@@ -33,6 +42,11 @@ class Padder : public Layouts {
   Value* operand(const Node& node, size_t index);
   bool is_lowered(const Value* original) const { return padded_.contains(original); }
   void bind(Value* original, Padded result);
+
+  /// Records that even the first rows of the node's result depend on all rows of this axis.
+  void needs_all_rows(const Node& node, const Axis& axis);
+  /// For a node that combines the rows along these axes: `x` with its neutral element in their padding.
+  Value* neutralized(const Node& node, const Padded& x, const Ints& axes, double neutral);
 
   /// A size of the original, in terms of the counts of our Rows.
   Dim resolve(const Dim& size) const;

@@ -26,7 +26,7 @@ Attributes sampling_of(const Node& sampler) {
   return attributes;
 }
 
-std::optional<Level> level_of(const Node& select) {
+std::optional<Level> level_of(const Node& select, int64_t opset) {
   const Node* sampler = select.input(1)->producer_if(Op::RoiAlign);
   if (!sampler || !sampler->output()->has_one_reader() || sampler->get_string("mode", "avg") != "avg")
     return std::nullopt;
@@ -39,17 +39,17 @@ std::optional<Level> level_of(const Node& select) {
                                  guard->input(0)->sizes() == Ints{result->front(), 1};
   if (guards_the_others && guard->input(1)->sizes() == level.boxes->sizes()) level.boxes = guard->input(1);
   // A sample more than one pixel before the picture counts as zero, which a level that was moved cannot show.
-  const double shift = sampler->get_string("coordinate_transformation_mode", "") == "output_half_pixel" ||
-                               !sampler->attribute("coordinate_transformation_mode")
-                           ? 0
-                           : 0.5;
-  return level.scale() > 0 && range_of(level.boxes).low * level.scale() - shift >= -1 ? std::optional(level)
-                                                                                      : std::nullopt;
+  const std::string mode =
+      sampler->get_string("coordinate_transformation_mode", opset < 16 ? "output_half_pixel" : "half_pixel");
+  const double first_sample = range_of(level.boxes).low * level.scale() - (mode == "half_pixel" ? 0.5 : 0);
+  // In float16, a box that was moved would lose the fractions of its pixels.
+  const bool can_move = level.scale() > 0 && first_sample >= -1 && level.boxes->dtype() != DType::Float16;
+  return can_move ? std::optional(level) : std::nullopt;
 }
 
 bool are_alike(const Level& a, const Level& b) {
   const auto same = [](const Attribute& x, const Attribute& y) { return x.name == y.name && x.value == y.value; };
-  return a.picture[0] == b.picture[0] && a.picture[1] == b.picture[1] &&
+  return a.picture[0] == b.picture[0] && a.picture[1] == b.picture[1] && a.chosen->sizes() == b.chosen->sizes() &&
          std::ranges::equal(sampling_of(*a.sampler), sampling_of(*b.sampler), same);
 }
 
@@ -83,14 +83,14 @@ Value* sample_stack(Builder& build, const std::vector<Level>& levels) {
 }
 
 Replacement merge(Node& last, Rewriter& build) {
-  const auto goes_on = [](const Use& use) {
-    return use.node->op() == Op::Where && use.index == 2 && level_of(*use.node);
+  const auto goes_on = [&build](const Use& use) {
+    return use.node->op() == Op::Where && use.index == 2 && level_of(*use.node, build.opset());
   };
   if (std::ranges::any_of(last.output()->uses(), goes_on)) return no_match;
   std::vector<Level> levels;
   const Value* rest = last.output();
   while (const Node* select = rest->producer_if(Op::Where)) {
-    const auto level = level_of(*select);
+    const auto level = level_of(*select, build.opset());
     if (!level || (!levels.empty() && (!are_alike(*level, levels[0]) || !rest->has_one_reader()))) return no_match;
     levels.insert(levels.begin(), *level);
     rest = select->input(2);

@@ -46,6 +46,15 @@ Axis RowTable::fresh(Value* mask, bool is_packed, const Rows* source) {
   return add({capacity, mask, Dim(Symbol{Origin::Data, {}, {0, capacity}}), is_packed || capacity == 1, source});
 }
 
+Axis RowTable::filtered(const Axis& axis, const Value* condition, const Axis& condition_axis,
+                        const std::function<Value*()>& make_mask) {
+  const Axes axes = {axis, condition_axis};
+  for (const Filter& filter : filters_) {
+    if (filter.condition == condition && filter.axes == axes) return filter.result;
+  }
+  return filters_.emplace_back(condition, axes, fresh(make_mask(), false, axis.rows)).result;
+}
+
 Axis RowTable::packed(const Dim& count, int64_t capacity, const Rows* source,
                       const std::function<Value*()>& make_mask) {
   if (const auto number = count.constant()) return {*number};

@@ -45,6 +45,9 @@ class RowTable {
 
   /// Rows of a count that nothing else has.
   Axis fresh(Value* mask, bool is_packed, const Rows* source);
+  /// The rows of `axis` that a condition lets through. `make_mask` is asked only the first time.
+  Axis filtered(const Axis& axis, const Value* condition, const Axis& condition_axis,
+                const std::function<Value*()>& make_mask);
   /// Packed rows of this count. `make_mask` is asked for one of `capacity` slots only where there are none yet.
   Axis packed(const Dim& count, int64_t capacity, const Rows* source, const std::function<Value*()>& make_mask);
   /// The first `most` slots of a packed axis.
@@ -65,11 +68,18 @@ class RowTable {
   Value* positions(const Axis& axis);
 
  private:
+  struct Filter {
+    const Value* condition;
+    Axes axes;
+    Axis result;
+  };
+
   Axis add(Rows rows);
   std::optional<Axis> find_made(Axes Rows::* recipe, const Axes& axes) const;
 
   Builder& build_;
   std::deque<Rows> all_;
+  std::vector<Filter> filters_;
   std::map<Dim, const Rows*, Dim::Less> latest_, packed_;
 };
 

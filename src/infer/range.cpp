@@ -163,6 +163,7 @@ class Analysis {
       case Op::Floor:
       case Op::Round: return {std::floor(range(node.input(0)).low), std::ceil(range(node.input(0)).high)};
       case Op::Clip: return clipped(node);
+      case Op::CumSum:
       case Op::ReduceSum: return summed(node, value.dtype());
       case Op::Max:
       case Op::Min: return extreme(node);

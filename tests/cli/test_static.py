@@ -203,13 +203,17 @@ def test_unique(onnxcut):
     ("tail", "node", "reason"),
     [
         ("n = Cast<to=7>(top)  y = ConstantOfShape(n)", "ConstantOfShape", "nothing in the graph bounds"),
-        ("m = Cast<to=9>(a)  k = Compress<axis=0>(a, m)  y = Einsum<equation='i->i'>(k)", "Einsum", "only padding"),
+        (
+            "m = Cast<to=9>(a)  k = Compress<axis=0>(a, m)  y = LpNormalization<axis=0>(k)",
+            "LpNormalization",
+            "combines rows",
+        ),
         ("y = com.example.Mystery(a)", "Mystery", "not a standard operator"),
     ],
 )
 def test_a_refusal_names_the_node_the_reason_and_a_command_that_works(onnxcut, tail, node, reason):
     text = f"""<ir_version: 8, opset_import: ["" : 17, "com.example" : 1]>
-    g (float[N] x) => (float[?] y) {{ a = Tanh(x)  top = ReduceSum(a)  {tail.replace("'", '"')} }}"""
+    g (float[N] x) => (float[?] y) {{ a = Tanh(x)  top = ReduceSum(a)  {tail} }}"""
     message = onnxcut.refuses(onnxcut.save(text, "my model.onnx"), "--static", "--input-shape", "x:4", status=1)
     assert node in message and reason in message
     onnxcut(*suggested_command(message))

@@ -146,6 +146,44 @@ class Chain:
         flat = self.op("Reshape", self.pick(table[1], self.op("Transpose", table[1])), [-1])
         return [table[0], self.op("Reshape", self.op("Neg", flat), [-1, 3]), table[2]]
 
+    def step_nms(self, table):
+        key, box, tag = table
+        corners = self.op("Concat", box, self.op("Gather", box, [0], axis=1), axis=1)
+        scores = self.pick(self.with_axes("Unsqueeze", key, [0]), self.op("Transpose", box))
+        boxes, scores = (self.with_axes("Unsqueeze", x, [0]) for x in (corners, self.op("Max", scores, -9.0)))
+        found = self.op("NonMaxSuppression", boxes, scores, [self.pick(1, 2, LAST)], [0.3], *self.pick([], [[-1.0]]))
+        rows = self.op("Gather", found, 2, axis=1)
+        return [*self.take([key, box], rows), self.pick(rows, self.op("Gather", tag, rows))]
+
+    def step_fill_up(self, table):
+        table = [self.op("Slice", column, [0], [4], [0]) for column in table]
+        missing = self.op("Sub", [4], self.count(table))
+        rows = self.op("ConstantOfShape", missing, value=numpy_helper.from_array(np.int64([1])))
+        other = self.take([[0.5, 1.5], [[0.0] * 3, [1.0, 2.0, -1.0]], [8, 9]], rows)
+        first, second = self.pick((table, other), (other, table))
+        return [self.op("Concat", a, b, axis=0) for a, b in zip(first, second, strict=True)]
+
+    def step_repeat(self, table):
+        rows = self.places(self.condition(table))
+        rows = self.pick(rows, self.op("Cast", rows, to=TensorProto.INT32))
+        if self.pick(True, False):
+            return self.take(table, self.op("Tile", rows, [2]))
+        pairs = self.op("Expand", self.with_axes("Unsqueeze", rows, [1]), [1, 2])
+        return self.take(table, self.op("Reshape", pairs, [-1]))
+
+    def step_sort_columns(self, table):
+        key, box, tag = table
+        places = self.op("TopK", box, self.count(table), outputs=2, axis=0, largest=self.pick(0, 1))[1]
+        tag = self.pick(tag, self.op("Gather", places, 1, axis=1))
+        return [key, self.op("GatherElements", box, places, axis=0), tag]
+
+    def step_pairs(self, table):
+        key, _, tag = table
+        below = self.op("Less", self.with_axes("Unsqueeze", key, [1]), self.op("Slice", key, [0], [2]))
+        cells = self.op("Slice", self.op("NonZero", below), [0], [self.pick(5, 9)], [1])
+        rows, columns = (self.op("Gather", cells, i) for i in range(2))
+        return [*self.take(table[:2], rows), self.pick(columns, self.op("Gather", tag, columns))]
+
     def step_branch(self, table):
         few = self.op("Less", self.count(table), [self.pick(1, 3)])
         branches = {}

@@ -47,8 +47,7 @@ bool runs_every_turn(const Node& loop, const Graph& body) {
 
 Axis turns_of(Padder& padder, const Node& loop) {
   Value* limit = padder.operand(loop, 0);
-  return padder.counted_axis(size_at(*loop.input(0), 0), static_cast<int64_t>(std::min(range_of(limit).high, 1e15)),
-                             [limit] { return limit; });
+  return padder.counted_axis(size_at(*loop.input(0), 0), bound_of(range_of(limit).high), [limit] { return limit; });
 }
 
 // What the state started with, then the rows of all turns.

@@ -134,6 +134,7 @@ Values Turns::lower_stacked(const Node& node) {
 }
 
 void Turns::lower(Node& node) {
+  if (!is_deterministic(node)) throw Unsupported("it gives another result in each turn of its loop");
   const Values read = operands_of(node);
   if (std::ranges::none_of(read, [this](const Value* input) { return varies(input); })) {
     padder_.lower_speculatively(node);

@@ -9,8 +9,9 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-double neutral_of(Op op) {
-  switch (op) {
+double neutral_of(const Node& node) {
+  if (node.input(0)->dtype() == DType::Bool) return node.op() == Op::ReduceMin ? 1 : 0;
+  switch (node.op()) {
     case Op::ArgMax:
     case Op::ReduceLogSumExp:
     case Op::ReduceMax: return -infinity;
@@ -51,7 +52,11 @@ Lowered lower_elementwise(Padder& padder, const Node& node) {
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     inputs.push_back(i < arity ? padder.numbers(operands[i]) : padder.operand(node, i));
   }
-  if (node.is({Op::Div, Op::Mod})) inputs.at(1) = harmless_divisor(padder, inputs.at(1));
+  if (node.is({Op::Div, Op::Mod}) && is_integer(inputs.at(1)->dtype())) {
+    // Dividing the lowest integer by -1 stops the runtime too, and NaN is cast to just that.
+    if (range_of(inputs[1]).low < 0) inputs[0] = padder.filled_out({inputs[0], axes}, 0);
+    inputs[1] = harmless_divisor(padder, inputs[1]);
+  }
   return {{padder.copy(node, inputs).output(), axes}};
 }
 
@@ -69,10 +74,10 @@ Lowered lower_reduction(Padder& padder, const Node& node) {
     // Order does not matter to these, and there is less to fill afterwards.
     const bool are_last = !keeps_dims && !fixed.empty() && fixed.front() > counted.back();
     x = {padder.reduce(node.op(), padder.numbers(x), fixed, !are_last), reduced(x.axes, fixed, !are_last)};
-    Value* filled = padder.filled_along(x, counted, neutral_of(node.op()));
+    Value* filled = padder.neutralized(node, x, counted, neutral_of(node));
     return {{padder.reduce(node.op(), filled, are_last ? counted : axes, keeps_dims), result}};
   }
-  Value* filled = padder.filled_along(x, counted, neutral_of(node.op()));
+  Value* filled = padder.neutralized(node, x, counted, neutral_of(node));
   if (node.op() != Op::ReduceMean) return {{padder.reduce(node.op(), filled, axes, keeps_dims), result}};
   Value* count = padder.scalar_int(1);
   for (const int64_t axis : axes) count = padder.op(Op::Mul, {count, padder.rows.count(x.axes[axis])});
@@ -86,7 +91,7 @@ Lowered lower_arg_extreme(Padder& padder, const Node& node) {
   const int64_t axis = needed(normalize_axis(node.get_int("axis", 0), x.rank()), "its axis");
   // Once the padding comes last, it loses every tie.
   x = padder.packed(x, axis);
-  Value* place = padder.copy(node, {padder.filled_along(x, {axis}, neutral_of(node.op()))}).output();
+  Value* place = padder.copy(node, {padder.neutralized(node, x, {axis}, neutral_of(node))}).output();
   if (x.axes[axis].rows && node.get_int("select_last_index", 0) != 0) {
     place = padder.minimum(place, padder.with(Op::Sub, padder.rows.count(x.axes[axis]), 1));
   }
@@ -105,8 +110,9 @@ Lowered lower_along_axis(Padder& padder, const Node& node) {
     if (node.op() == Op::Hardmax) x = padder.packed(x, axis);
     axes.push_back(axis);
   }
-  return {{padder.copy(node, {padder.filled_along(x, axes, is_sum ? 0 : -infinity), padder.operand(node, 1)}).output(),
-           x.axes}};
+  return {
+      {padder.copy(node, {padder.neutralized(node, x, axes, is_sum ? 0 : -infinity), padder.operand(node, 1)}).output(),
+       x.axes}};
 }
 
 }  // namespace onnxcut

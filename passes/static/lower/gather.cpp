@@ -81,10 +81,15 @@ Value* slots_in(Padder& padder, Padded& data, int64_t axis, const Padded& indice
   return harmless_indices(padder, {positions, indices.axes}, target.size);
 }
 
-Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices) {
+Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices, int64_t batch_rank) {
   Value* flat = nullptr;
-  for (int64_t axis = 0; axis < indices.axes.back().size; ++axis) {
-    Value* slots = slots_in(padder, data, axis, coordinate_of(padder, indices, axis));
+  if (batch_rank > 0) {
+    Ints batch = sizes_of({data.axes.begin(), data.axes.begin() + batch_rank});
+    batch.resize(indices.rank() - 1, 1);
+    flat = padder.reshape(padder.range(element_count(batch)), batch);
+  }
+  for (int64_t axis = batch_rank; axis < batch_rank + indices.axes.back().size; ++axis) {
+    Value* slots = slots_in(padder, data, axis, coordinate_of(padder, indices, axis - batch_rank));
     Value* size = padder.scalar_int(data.axes[axis].size);
     slots = from_the_front(padder, slots, size);
     flat = flat ? padder.op(Op::Add, {padder.op(Op::Mul, {flat, size}), slots}) : slots;
@@ -109,12 +114,13 @@ Lowered lower_gather(Padder& padder, const Node& node) {
 
 Lowered lower_gather_nd(Padder& padder, const Node& node) {
   Padded data = padder.input(node, 0);
-  const Padded indices = padder.input(node, 1);
-  const int64_t depth = indices.axes.back().size;
-  if (node.get_int("batch_dims", 0) != 0)
-    throw Unsupported("batch_dims is not supported where a length depends on the data");
-  if (indices.axes.back().rows || depth < 1 || depth > data.rank())
+  Padded indices = padder.input(node, 1);
+  const int64_t batch_rank = node.get_int("batch_dims", 0);
+  const int64_t depth = batch_rank + indices.axes.back().size;
+  if (indices.axes.back().rows || batch_rank < 0 || batch_rank >= indices.rank() || depth == batch_rank ||
+      depth > data.rank())
     throw Unsupported("its indices do not fit its data");
+  for (int64_t axis = 0; axis < batch_rank; ++axis) padder.align({{&data, axis}, {&indices, axis}});
   const Slots all = Slots::into({data.axes.begin(), data.axes.begin() + depth}, nullptr);
   if (indices.slots && indices.rank() == 2 && indices.slots->coordinates == all.coordinates &&
       indices.slots->extent == all.extent) {
@@ -122,7 +128,7 @@ Lowered lower_gather_nd(Padder& padder, const Node& node) {
                                                                             : padder.range(indices.axes[0].size);
     return {padder.taken(flatten_front(padder, data, depth), 0, list, indices.axes[0])};
   }
-  Value* flat = flat_slots_in(padder, data, indices);
+  Value* flat = flat_slots_in(padder, data, indices, batch_rank);
   data = flatten_front(padder, data, depth);
   return {{padder.gather(padder.numbers(data), flat),
            spliced(data.axes, 0, {indices.axes.begin(), indices.axes.end() - 1})}};

@@ -17,6 +17,8 @@ int64_t batch_rank(const Node& node, const Padded& x) {
     case Op::RMSNormalization: return before_axis(-1);
     case Op::DequantizeLinear:
     case Op::QuantizeLinear: return node.input(1) && node.input(1)->rank() == 0 ? x.rank() : before_axis(1);
+    case Op::MatMulInteger: return node.input(1)->rank() == 2 ? x.rank() - 1 : 0;
+    case Op::QLinearMatMul: return node.input(3)->rank() == 2 ? x.rank() - 1 : 0;
     case Op::Trilu: return x.rank();
     case Op::BatchNormalization: return node.get_int("training_mode", 0) == 0 && node.outputs().size() == 1 ? 1 : 0;
     default: return node.output(1) ? 0 : 1;  // MaxPool's indices count through the batch.
@@ -34,21 +36,6 @@ Values operands_after(Padder& padder, const Node& node, Values first) {
   return first;
 }
 
-Lowered gemm(Padder& padder, const Node& node, Padded a, Padded b) {
-  const int64_t rows = node.get_int("transA", 0) != 0 ? 1 : 0;
-  const int64_t columns = node.get_int("transB", 0) != 0 ? 0 : 1;
-  padder.align({{&a, 1 - rows}, {&b, 1 - columns}});
-  Value* addend = nullptr;
-  if (node.input(2)) {
-    Padded c = padder.input(node, 2);
-    padder.align_broadcast({{&a, rows}, {&c, c.rank() - 2}});
-    padder.align_broadcast({{&b, columns}, {&c, c.rank() - 1}});
-    addend = padder.numbers(c);
-  }
-  const Values inputs = {padder.filled_along(a, {1 - rows}, 0), padder.filled_along(b, {1 - columns}, 0), addend};
-  return {{padder.copy(node, inputs).output(), {a.axes[rows], b.axes[columns]}}};
-}
-
 }  // namespace
 
 Lowered lower_layer(Padder& padder, const Node& node) {
@@ -63,20 +50,11 @@ Lowered lower_layer(Padder& padder, const Node& node) {
   return results;
 }
 
-Lowered lower_matrix_product(Padder& padder, const Node& node) {
-  Padded a = padder.input(node, 0);
-  Padded b = padder.input(node, 1);
-  if (node.op() == Op::Gemm) return gemm(padder, node, a, b);
-  const int64_t inner = std::max<int64_t>(b.rank() - 2, 0);
-  padder.align({{&a, a.rank() - 1}, {&b, inner}});
-  Axes axes;
-  for (int64_t back = std::max(a.rank(), b.rank()); back > 2; --back) {
-    axes.push_back(padder.align_broadcast({{&a, a.rank() - back}, {&b, b.rank() - back}}));
-  }
-  if (a.rank() > 1) axes.push_back(a.axes[a.rank() - 2]);
-  if (b.rank() > 1) axes.push_back(b.axes.back());
-  return {
-      {padder.op(Op::MatMul, {padder.filled_along(a, {a.rank() - 1}, 0), padder.filled_along(b, {inner}, 0)}), axes}};
+// The range that it quantizes always includes zero.
+Lowered lower_dynamic_quantization(Padder& padder, const Node& node) {
+  const Padded x = padder.input(node, 0);
+  const Node& copy = padder.node(node.op(), {padder.neutralized(node, x, iota(x.rank()), 0)}, {}, 3);
+  return {{copy.output(0), x.axes}, {copy.output(1)}, {copy.output(2)}};
 }
 
 Lowered lower_resize(Padder& padder, const Node& node) {
@@ -90,7 +68,10 @@ Lowered lower_resize(Padder& padder, const Node& node) {
       throw Unsupported("it resizes by an amount that depends on the data");
     axes.push_back(stays ? x.axes[axis] : Axis{*size.constant()});
   }
-  Values inputs = operands_after(padder, node, {padder.numbers(x)});
+  // Without a batch axis it interpolates between rows too, and even a weight of zero lets NaN through.
+  const bool reads_next_row = node.get_string("mode", "nearest") != "nearest" &&
+                              !(x.rank() >= 4 && is_static({x.axes.begin() + 1, x.axes.end()}));
+  Values inputs = operands_after(padder, node, {reads_next_row ? padder.filled_out(x, 0) : padder.numbers(x)});
   if (resize_operands_of(node).sizes) {
     Ints sizes;
     for (const int64_t axis : node.get_ints("axes", iota(x.rank())))
@@ -116,6 +97,8 @@ Lowered lower_sampler(Padder& padder, const Node& node) {
   const Axis rows = padder.align({{&places, 0}, {&batch, 0}});
   Value* pictures =
       picture.axes[0] == Axis{1} ? padder.filled(DType::Int64, {rows.size}, 0) : slots_in(padder, picture, 0, batch);
+  // Unlike Gather, it does not count from the end.
+  if (range_of(pictures).low < 0) pictures = padder.maximum(pictures, padder.scalar_int(0));
   return {with_leading(padder.copy(node, {picture.value, padder.filled_out(places, 0), pictures}).output(), {rows})};
 }
 

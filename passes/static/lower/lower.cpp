@@ -1,5 +1,7 @@
 #include "static/lower/lower.h"
 
+#include <cmath>
+
 namespace onnxcut {
 
 Lowering lowering_of(Op op) {
@@ -29,8 +31,10 @@ Lowering lowering_of(Op op) {
     case Op::LpNormalization:
     case Op::LpPool:
     case Op::LRN:
+    case Op::MatMulInteger:
     case Op::MaxPool:
     case Op::QLinearConv:
+    case Op::QLinearMatMul:
     case Op::QuantizeLinear:
     case Op::RMSNormalization:
     case Op::SpaceToDepth:
@@ -46,6 +50,8 @@ Lowering lowering_of(Op op) {
     case Op::Compress: return lower_compress;
     case Op::Concat: return lower_concat;
     case Op::ConstantOfShape: return lower_constant_of_shape;
+    case Op::DynamicQuantizeLinear: return lower_dynamic_quantization;
+    case Op::Einsum: return lower_einsum;
     case Op::Expand: return lower_expand;
     case Op::Gather: return lower_gather;
     case Op::GatherElements: return lower_gather_elements;
@@ -72,6 +78,12 @@ Lowering lowering_of(Op op) {
 Dim size_at(const Value& sizes, int64_t index) {
   if (const auto fixed = known_ints(&sizes)) return fixed->at(index);
   return sizes.facts.elements ? sizes.facts.elements->at(index) : Dim(Symbol());
+}
+
+int64_t bound_of(double high) { return high < 1e15 ? static_cast<int64_t>(std::ceil(high)) : unbounded; }
+
+Value* element_of(Builder& build, Value* list, int64_t index) {
+  return build.gather(build.cast(list, DType::Int64), build.scalar_int(index));
 }
 
 const Value* unreshaped(const Value* value) {

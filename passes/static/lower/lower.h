@@ -23,6 +23,10 @@ T needed(std::optional<T> answer, std::string_view what) {
 
 /// An element of a list of sizes, as far as inference knows it.
 Dim size_at(const Value& sizes, int64_t index);
+/// The least integer that is not below `high`, or `unbounded`.
+int64_t bound_of(double high);
+/// One element of a list, as an int64 scalar.
+Value* element_of(Builder& build, Value* list, int64_t index);
 /// The value before any reshaping.
 const Value* unreshaped(const Value* value);
 /// An index list that is in [-size, size) everywhere, padding included.
@@ -34,7 +38,8 @@ Value* slots_in(Padder& padder, Padded& data, int64_t axis, const Padded& indice
 /// The first `depth` axes as one.
 Padded flatten_front(Padder& padder, const Padded& x, int64_t depth);
 /// Turns indices whose last axis holds coordinates into slots of `data`'s first axes, flattened, with that axis gone.
-Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices);
+/// The first `batch_rank` axes of both have one layout, and need no coordinate.
+Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices, int64_t batch_rank = 0);
 /// Whether each row of a ScatterND's indices names that same row, as in x[:, 0::2] = ..., so that padding stays
 /// padding.
 bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices);
@@ -48,9 +53,12 @@ Lowered lower_arg_extreme(Padder& padder, const Node& node);
 Lowered lower_along_axis(Padder& padder, const Node& node);
 // layers.cpp
 Lowered lower_layer(Padder& padder, const Node& node);
-Lowered lower_matrix_product(Padder& padder, const Node& node);
+Lowered lower_dynamic_quantization(Padder& padder, const Node& node);
 Lowered lower_resize(Padder& padder, const Node& node);
 Lowered lower_sampler(Padder& padder, const Node& node);
+// products.cpp
+Lowered lower_matrix_product(Padder& padder, const Node& node);
+Lowered lower_einsum(Padder& padder, const Node& node);
 // reshape.cpp
 Lowered lower_reshape(Padder& padder, const Node& node);
 Lowered lower_transpose(Padder& padder, const Node& node);

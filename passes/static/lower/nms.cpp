@@ -9,14 +9,13 @@
 namespace onnxcut {
 namespace {
 
-// Whether its choices are proposals: another NMS comes after it.
-bool feeds_another(const Node& nms) {
+// What its choices reach, also out of a branch.
+std::unordered_set<const Node*> nodes_after(const Node& nms) {
   std::vector<const Node*> pending = {&nms};
   std::unordered_set<const Node*> seen;
   while (!pending.empty()) {
     const Node* node = pending.back();
     pending.pop_back();
-    if (node != &nms && node->op() == Op::NonMaxSuppression) return true;
     for (const Value* output : node->outputs()) {
       for (const Use& use : output ? output->uses() : std::vector<Use>{}) {
         const Node* reader = use.node->op() == Op::Return ? use.node->graph().owner() : use.node;
@@ -24,31 +23,45 @@ bool feeds_another(const Node& nms) {
       }
     }
   }
-  return false;
+  return seen;
 }
 
 Value* any_of(Builder& build, Value* flags) {
+  if (element_count(flags->sizes().value()) == 1) return build.reshape(flags, {});
   return build.with(Op::Greater,
                     build.reduce(Op::ReduceMax, build.cast(flags, DType::Float32), iota(flags->rank().value()), false),
                     0.5);
 }
 
-// Keeps the best `most` candidates of a single list, best first. Returns their slots, and whether any was dropped.
+// Turns slots [pictures, classes, k], each of its own list of `length`, into slots of all lists together.
+Value* across_lists(Builder& build, Value* slots, int64_t length) {
+  const Ints sizes = slots->sizes().value();
+  if (sizes[0] * sizes[1] == 1) return slots;
+  Value* starts = build.op(Op::Mul, {build.range(sizes[0] * sizes[1]), build.scalar_int(length)});
+  return build.op(Op::Add, {slots, build.reshape(starts, {sizes[0], sizes[1], 1})});
+}
+
+// Keeps the best `most` candidates of each list, best first. Each list then has its own boxes, and so becomes a
+// picture. Returns their slots as one list, and for each list whether any was dropped.
 std::pair<Value*, Value*> keep_best(Builder& build, NmsProblem& problem, int64_t most) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
+  const Ints sizes = problem.scores->sizes().value();
+  const int64_t lists = sizes[0] * sizes[1];
   Value* keys = build.with(Op::Max, problem.scores, std::numeric_limits<float>::lowest());
   Value* dropped = build.scalar(DType::Float32, -infinity);
   if (problem.valid) keys = build.where(problem.valid, keys, dropped);
   if (problem.score_threshold)
     keys = build.where(build.op(Op::Greater, {problem.scores, problem.score_threshold}), keys, dropped);
-  const Node& sort = build.top_k(keys, most + 1);
+  const Node& sort = build.top_k(build.reshape(keys, {lists, 1, sizes[2]}), most + 1);
   Value* valid = build.op(Op::Greater, {sort.output(0), dropped});
-  Value* slots = build.reshape(build.narrow(sort.output(1), 2, 0, most), {most});
-  problem.boxes = build.gather(problem.boxes, slots, 1);
+  Value* slots = build.narrow(sort.output(1), 2, 0, most);
+  Value* box_slots = across_lists(build, build.reshape(slots, {sizes[0], 1, sizes[1] * most}), sizes[2]);
+  problem.boxes =
+      build.gather(build.reshape(problem.boxes, {sizes[0] * sizes[2], 4}), build.reshape(box_slots, {lists, most}));
   problem.scores = build.narrow(sort.output(0), 2, 0, most);
   problem.valid = build.narrow(valid, 2, 0, most);
   problem.score_threshold = nullptr;
-  return {slots, build.reshape(build.narrow(valid, 2, most, most + 1), {})};
+  return {build.reshape(slots, {lists * most}), build.narrow(valid, 2, most, most + 1)};
 }
 
 NmsProblem problem_of(Padder& padder, const Node& node, const Padded& boxes, const Padded& scores) {
@@ -78,11 +91,13 @@ Lowered lower_nms(Padder& padder, const Node& node) {
   const int64_t lists = scores.axes[0].size * scores.axes[1].size;
   Value* limit = padder.operand(node, 2);
   const auto fixed_limit = limit ? known_ints(limit) : Ints{0};
-  const auto most = fixed_limit ? fixed_limit->at(0) : static_cast<int64_t>(std::min(range_of(limit).high, 1e15));
+  if (fixed_limit && fixed_limit->size() != 1) throw Unsupported("its limit is not one number");
+  const int64_t most = fixed_limit ? fixed_limit->front() : bound_of(range_of(limit).high);
   const int64_t proven = std::min({most, candidates.size, rows_needed(node.output(), 0)});
   if (proven <= 0 || lists == 0) return {Padder::whole(padder.filled(DType::Int64, {0, 3}, 0))};
 
-  const bool gives_proposals = feeds_another(node);
+  const auto later_nodes = nodes_after(node);
+  const bool gives_proposals = std::ranges::count(later_nodes, Op::NonMaxSuppression, &Node::op) > 0;
   const int64_t asked =
       (gives_proposals ? padder.options.max_proposals : padder.options.max_detections).value_or(proven);
   const int64_t most_candidates = padder.options.max_candidates.value_or(candidates.size);
@@ -90,8 +105,6 @@ Lowered lower_nms(Padder& padder, const Node& node) {
   NmsProblem problem = problem_of(padder, node, boxes, scores);
   // One row more shows whether the smaller capacity has cost any.
   problem.capacity = capacity + (asked < proven ? 1 : 0);
-  if (most_candidates < candidates.size && lists > 1)
-    throw Unsupported("max_candidates needs one picture and one class in each NMS");
   const auto [best, lost_candidates] =
       most_candidates < candidates.size ? keep_best(padder, problem, most_candidates) : std::pair<Value*, Value*>();
 
@@ -100,24 +113,21 @@ Lowered lower_nms(Padder& padder, const Node& node) {
   Value* valid = selection.valid;
   if (!fixed_limit) valid = padder.op(Op::And, {valid, padder.op(Op::Less, {padder.range(problem.capacity), limit})});
   if (best) {
-    indices = padder.gather(best, indices);
-    Value* is_full =
-        capacity == std::min(proven, asked) ? any_of(padder, padder.narrow(valid, 2, capacity - 1, capacity)) : nullptr;
-    padder.overflows.push_back(is_full ? padder.op(Op::And, {lost_candidates, padder.op(Op::Not, {is_full})})
-                                       : lost_candidates);
+    indices = padder.gather(best, across_lists(padder, indices, most_candidates));
+    Value* lost = lost_candidates;
+    if (capacity == std::min(proven, asked)) {
+      lost = padder.op(Op::And, {lost, padder.op(Op::Not, {padder.narrow(valid, 2, capacity - 1, capacity)})});
+    }
+    padder.overflows.push_back(any_of(padder, lost));
   }
+  indices = across_lists(padder, padder.narrow(indices, 2, 0, capacity), candidates.size);
+  const Axis chosen = padder.rows.fresh(padder.reshape(padder.narrow(valid, 2, 0, capacity), {lists * capacity}),
+                                        lists == 1, candidates.rows);
   if (asked < proven) {
     Value* lost = any_of(padder, padder.narrow(valid, 2, capacity, capacity + 1));
     // Rows of several lists are not in order of score, so the first ones are not simply kept.
-    (gives_proposals || lists > 1 ? padder.overflows : padder.dropped_detections).push_back(lost);
+    padder.cuts.push_back({chosen.rows, lost, later_nodes, gives_proposals || lists > 1});
   }
-  indices = padder.narrow(indices, 2, 0, capacity);
-  if (lists > 1) {
-    Value* starts = padder.op(Op::Mul, {padder.range(lists), padder.scalar_int(candidates.size)});
-    indices = padder.op(Op::Add, {indices, padder.reshape(starts, {scores.axes[0].size, scores.axes[1].size, 1})});
-  }
-  const Axis chosen = padder.rows.fresh(padder.reshape(padder.narrow(valid, 2, 0, capacity), {lists * capacity}),
-                                        lists == 1, candidates.rows);
   return {{nullptr, {chosen, {3}}, Slots::into(scores.axes, padder.reshape(indices, {chosen.size}))}};
 }
 

@@ -68,11 +68,7 @@ Padded computed_piece(Padder& padder, Padded x, int64_t axis, Value* start, Valu
   if (result.size == 0 || (!start && step == 1)) return padder.resized(x, axis, result);
   Value* places = padder.op(Op::Mul, {padder.range(result.size), padder.scalar_int(result.size > 1 ? step : 1)});
   if (start) places = padder.op(Op::Add, {places, start});
-  return padder.taken(x, axis, padder.filled_out({places, {result}}, 0), result);
-}
-
-Value* element_of(Padder& padder, Value* list, int64_t index) {
-  return padder.gather(padder.cast(list, DType::Int64), padder.scalar_int(index));
+  return padder.taken(x, axis, harmless_indices(padder, {places, {result}}, slots), result);
 }
 
 // Reads the bounds as Slice does, at run time.
@@ -90,6 +86,7 @@ Padded slice_at_run_time(Padder& padder, const Node& node, const Padded& x, cons
     return padder.minimum(padder.maximum(given, padder.scalar_int(least)), last);
   };
   Value* start = step > 0 && operands.starts && (*operands.starts)[index] == 0 ? nullptr : bound(1, 0);
+  if (start) padder.needs_all_rows(node, x.axes[axis]);
   Value* count = bound(2, step > 0 ? 0 : -1);
   if (start) count = step > 0 ? padder.op(Op::Sub, {count, start}) : padder.op(Op::Sub, {start, count});
   if (std::abs(step) > 1) {
@@ -101,12 +98,15 @@ Padded slice_at_run_time(Padder& padder, const Node& node, const Padded& x, cons
 
 Padded pad_rows(Padder& padder, const Node& node, Padded x, int64_t axis, const Padding& padding) {
   const auto before = padder.resolve(padding.before[axis]).constant();
-  if (padding.mode != "constant" || !padding.fill || !before || *before < 0 || node.input(3)) {
+  if (padding.mode != "constant" || !padding.fill || !before || *before < 0) {
     throw Unsupported("it pads an axis whose length depends on the data, and not with a constant at its end");
   }
   x = padder.packed(x, axis);
   const Axis result = padder.counted_axis(node.output()->shape()->at(axis), unbounded, [&] {
-    Value* after = element_of(padder, padder.operand(node, 1), axis + x.rank());
+    const Ints axes = node.input(3) ? known_ints(node.input(3)).value() : iota(x.rank());
+    const auto is_this = [&](int64_t given) { return normalize_axis(given, x.rank()) == axis; };
+    const int64_t place = std::ranges::find_if(axes, is_this) - axes.begin();
+    Value* after = element_of(padder, padder.operand(node, 1), std::ssize(axes) + place);
     return padder.op(Op::Add,
                      {padder.op(Op::Add, {padder.rows.count(x.axes[axis]), padder.scalar_int(*before)}), after});
   });

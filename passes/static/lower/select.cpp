@@ -28,24 +28,25 @@ Lowered lower_non_zero(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
   if (x.rank() == 0) throw Unsupported("runtimes disagree on NonZero of a scalar");
   const Padded list = flatten_front(padder, {padder.cast(padder.numbers(x), DType::Bool), x.axes}, x.rank());
-  const Axis found = padder.rows.fresh(padder.filled_out(list, 0), false, list.axes[0].rows);
+  const Axis found = padder.rows.filtered(list.axes[0], unreshaped(list.value), list.axes[0],
+                                          [&] { return padder.filled_out(list, 0); });
   if (!found.rows) return {Padder::whole(padder.filled(DType::Int64, {x.rank(), 0}, 0))};
   return {{nullptr, {{x.rank()}, found}, Slots::into(x.axes, nullptr)}};
 }
 
 Lowered lower_compress(Padder& padder, const Node& node) {
   Padded x = padder.input(node, 0);
-  Padded condition = padder.input(node, 1);
+  const Padded condition = padder.input(node, 1);
   if (!node.attribute("axis")) x = flatten_front(padder, x, x.rank());
   const int64_t axis = needed(normalize_axis(node.get_int("axis", 0), x.rank()), "its axis");
-  Value* mask = padder.filled_out(condition, 0);
-  if (condition.axes.at(0) != x.axes[axis]) {
-    // Either may be the shorter, and what lies past it is dropped.
-    x = padder.packed(x, axis, condition.axes[0].size);
-    condition = padder.packed(condition, 0, x.axes[axis].size);
-    mask = padder.filled_out({padder.filled_out(condition, 0), {x.axes[axis]}}, 0);
-  }
-  return {padder.taken(x, axis, nullptr, padder.rows.fresh(mask, false, x.axes[axis].rows))};
+  // Either may be the shorter, and what lies past it is dropped.
+  const bool lines_up = condition.axes.at(0) == x.axes[axis];
+  if (!lines_up) x = padder.packed(x, axis, condition.axes[0].size);
+  const Axis kept = padder.rows.filtered(x.axes[axis], unreshaped(condition.value), condition.axes[0], [&] {
+    if (lines_up) return padder.filled_out(condition, 0);
+    return padder.filled_out({padder.filled_out(padder.packed(condition, 0, x.axes[axis].size), 0), {x.axes[axis]}}, 0);
+  });
+  return {padder.taken(x, axis, nullptr, kept)};
 }
 
 Lowered lower_top_k(Padder& padder, const Node& node) {
@@ -64,7 +65,8 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   const bool is_finite = is_float(node.input(0)->dtype()) && (largest ? keys.low > -infinity : keys.high < infinity);
   if (!is_list || !(passed_threshold || is_finite)) x = padder.packed(x, axis);
   const Axis source = x.axes[axis];
-  const Node& sort = padder.top_k(padder.filled_along(x, {axis}, largest ? -infinity : infinity), k, axis, largest);
+  const Node& sort =
+      padder.top_k(padder.neutralized(node, x, {axis}, largest ? -infinity : infinity), k, axis, largest);
 
   const Dim count = min(asked, k);
   Axes axes = x.axes;
@@ -94,7 +96,11 @@ Lowered lower_unique(Padder& padder, const Node& node) {
   }
   x = padder.packed(flatten_front(padder, x, x.rank()), 0);
   const Axis all = x.axes[0];
-  const Node& sort = padder.top_k(padder.filled_out(x, infinity), all.size, 0, false);
+  if (all.size == 0) {
+    const Padded none = Padder::whole(padder.ints({}));
+    return {x, none, none, none};
+  }
+  const Node& sort = padder.top_k(padder.neutralized(node, x, {0}, infinity), all.size, 0, false);
   Value* sorted = sort.output(0);
   Value* repeats =
       padder.op(Op::Equal, {padder.narrow(sorted, 0, 1, all.size), padder.narrow(sorted, 0, 0, all.size - 1)});

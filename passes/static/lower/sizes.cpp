@@ -5,12 +5,6 @@
 #include "static/lower/lower.h"
 
 namespace onnxcut {
-namespace {
-
-// Sizes that no shape gave are numbers from the data; intervals of values may still bound them.
-int64_t bound_of(double high) { return high < 1e15 ? static_cast<int64_t>(std::ceil(high)) : unbounded; }
-
-}  // namespace
 
 Lowered lower_shape(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
@@ -40,10 +34,11 @@ Lowered lower_expand(Padder& padder, const Node& node) {
   Axes axes(rank - x.rank());
   axes.insert(axes.end(), x.axes.begin(), x.axes.end());
   for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t index = axis - (rank - given);
+    if (index < 0) continue;
     if (axes[axis] == Axis{1}) {
-      axes[axis] = padder.axis_for(shape[axis], node.input(1), axis - (rank - given));
+      axes[axis] = padder.axis_for(shape[axis], node.input(1), index);
     } else if (padder.resolve(shape[axis]) != axes[axis].count()) {
-      const int64_t index = axis - (rank - given);
       Padded wanted{nullptr, {padder.axis_for(size_at(*node.input(1), index), node.input(1), index)}};
       wanted.value = padder.rows.mask(wanted.axes[0]);
       axes[axis] = padder.align_broadcast({{&x, axis - (rank - x.rank())}, {&wanted, 0}});

@@ -1,0 +1,265 @@
+"""One small graph for each corner of an operator's static form, against ONNX Runtime on the original."""
+
+import numpy as np
+import pytest
+from detections import require_static
+from harness import Failure, Runner
+from support import assert_same_results, op_counts, parse, run
+
+# s, b and p are a table of eight rows. ks, kb and kp are the n rows that the gate lets through.
+TABLE = """g (bool[8] gate, float[8] s, float[8,4] b, float[8,3] p, float[1] cut, int64[1] limit) => ({outputs})
+  <float zero = {{0}}, float[1] iou = {{0.3}}, int64 i0 = {{0}}, int64 i1 = {{1}}, int64 i2 = {{2}}, int64[1] l0 = {{0}},
+   int64[1] l1 = {{1}}, int64[1] l2 = {{2}}, int64[1] l3 = {{3}}, int64[1] minus = {{-1}}, int64[1] end = {{99}}> {{
+  ks = Compress<axis=0>(s, gate)  kb = Compress<axis=0>(b, gate)  kp = Compress<axis=0>(p, gate)  n = Shape(ks)
+  {body}
+}}"""
+ONE_LIST = """boxes = Unsqueeze(kb, l0)  row = Unsqueeze(ks, l0)  scores = Unsqueeze(row, l0)
+  found = NonMaxSuppression(boxes, scores, end, iou)  kept = Gather<axis=1>(found, i2)  best = Gather(kp, kept)
+  first = Gather<axis=1>(best, i0)"""
+SIX_LISTS = """one = Unsqueeze(kb, l0)  other = Abs(one)  boxes = Concat<axis=0>(one, other)  t = Transpose(kp)
+  up = Unsqueeze(t, l0)  down = Neg(up)  scores = Concat<axis=0>(up, down)"""
+
+CASES = {
+    "any_and_all_of_booleans": (
+        20,
+        "bool[3] y, bool[3] z",
+        "m = Greater(kp, zero)  y = ReduceMax<keepdims=0>(m, l0)  z = ReduceMin<keepdims=0>(m, l0)",
+    ),
+    "lowest_integer_by_minus_one": (17, "int64[?] y", "i = Cast<to=7>(ks)  y = Div(i, minus)"),
+    "expand_to_fewer_sizes": (
+        17,
+        "float[?,3] y",
+        "m = Greater(s, zero)  o = Compress<axis=0>(s, m)  a = Add(ks, o)  c = Unsqueeze(a, l1)  y = Expand(c, l3)",
+    ),
+    "resize_along_rows": (
+        17,
+        "float[?,6] y",
+        'f = Constant<value=float[2] {1, 2}>()  y = Resize<mode="linear">(kp, "", f)',
+    ),
+    "padding_names_no_picture": (
+        17,
+        "float[?,1,1,1] y",
+        """h = Constant<value=float[2,1,2,2] {1, 2, 3, 4, 5, 6, 7, 8}>()  w = Where(gate, l1, minus)
+        i = Compress<axis=0>(w, gate)  y = RoiAlign<sampling_ratio=1>(h, kb, i)""",
+    ),
+    "split_past_the_end_in_a_branch_not_taken": (
+        17,
+        "float[?] y",
+        """fits = Less(limit, l2)  far = Mul(limit, l3)  rest = Sub(n, far)  most = Abs(rest)
+        sizes = Concat<axis=0>(far, most)
+        y = If<then_branch = t () => (float[?] v) { u, v = Split(ks, sizes) },
+               else_branch = e () => (float[?] w) { w = Neg(ks) }>(fits)""",
+    ),
+    "pad_with_axes": (
+        18,
+        "float[8,4] y",
+        'e = Constant<value=int64[1] {8}>()  r = Sub(e, n)  a = Concat<axis=0>(l0, r)  y = Pad(kb, a, "", l0)',
+    ),
+    "pad_with_axes_by_a_constant": (18, "float[?,4] y", 'a = Concat<axis=0>(l1, l2)  y = Pad(kb, a, "", l0)'),
+    "einsum": (
+        17,
+        "float[4,3] y, float[?,?] z, float[?] w",
+        """y = Einsum<equation="nc,nk->ck">(kb, kp)  few = Slice(kb, l0, l2, l0)  z = Einsum<equation="nc, kc">(kb, few)
+        w = Einsum<equation="...c,...c->...">(kp, kp)""",
+    ),
+    "gather_nd_in_each_row": (
+        17,
+        "float[?] y",
+        "i = ArgMax<axis=1>(kp)  y = GatherND<batch_dims=1>(kb, i)",
+    ),
+    "gather_nd_in_each_picture": (
+        17,
+        "float[2,?,4] y",
+        f"""{SIX_LISTS}  top = ReduceMax<axes=[1], keepdims=0>(scores)  k = Min(n, l3)  v, i = TopK(top, k)
+        j = Unsqueeze(i, l2)  y = GatherND<batch_dims=1>(boxes, j)""",
+    ),
+    "quantized_as_it_runs": (
+        17,
+        "int32[?,2] y, float scale",
+        """q, scale, o = DynamicQuantizeLinear(kp)  w = Constant<value=uint8[3,2] {1, 2, 3, 4, 5, 6}>()
+        y = MatMulInteger(q, w, o)""",
+    ),
+    "nms_with_limits_as_inputs": (
+        17,
+        "int64[?,3] y, float[?] z",
+        f"{SIX_LISTS}  y = NonMaxSuppression(boxes, scores, limit, iou, cut)  z = GatherND(scores, y)",
+    ),
+    "first_rows_of_several_lists": (
+        17,
+        "int64[?,3] y",
+        f"{SIX_LISTS}  all = NonMaxSuppression(boxes, scores, end, iou, cut)  y = Slice(all, l0, l3, l0)",
+    ),
+    "one_k_for_a_cut_and_a_whole_sort": (
+        17,
+        "float[?] y, float[?] z",
+        """k = Min(limit, n)  v, i = TopK(ks, k)  y = Slice(v, l0, l1, l0)  o = Neg(ks)  z, j = TopK(o, k)""",
+    ),
+    "narrow_types": (
+        17,
+        "float16[?] y, float[?,4] z, float[?,4] w",
+        """h = Cast<to=10>(ks)  y, i = TopK(h, n)  j = Cast<to=6>(i)  z = Gather(kb, j)  c = Unsqueeze(j, l1)
+        e = Shape(kb)  places = Expand(c, e)  w = ScatterElements(kb, places, kb)""",
+    ),
+    "sort_each_column": (17, "float[?,3] y, int64[?,3] z", "y, z = TopK<axis=0, largest=0>(kp, n)"),
+    "one_slot": (
+        17,
+        "float[?] y, int64[1,?] z",
+        "a = Slice(ks, l0, l1, l0)  m = Greater(a, zero)  c = Compress(a, m)  z = NonZero(c)  y = Unique(c)",
+    ),
+    "no_slot": (
+        17,
+        "float[?] y, float[?] z",
+        "a = Slice(ks, l0, l0, l0)  m = Greater(a, zero)  c = Compress(a, m)  y = Unique(c)  z = Concat<axis=0>(c, ks)",
+    ),
+    "filled_up_to_a_fixed_number": (
+        17,
+        "float[8] y, float[8] z",
+        """all = Shape(s)  rest = Sub(all, n)  zeros = ConstantOfShape(rest)  y = Concat<axis=0>(ks, zeros)
+        z = Concat<axis=0>(zeros, ks)""",
+    ),
+    "repeated_by_counts": (
+        17,
+        "int64[?] y",
+        """m = Greater(p, zero)  i = Cast<to=7>(m)  each = ReduceSum<keepdims=0>(i, l1)  ends = CumSum(each, i0)
+        last = Constant<value=int64 {7}>()  total = Gather(ends, last)  y = Range(i0, total, i1)""",
+    ),
+    "masks_of_other_lengths": (
+        17,
+        "float[?] y, float[?] z",
+        """m = Greater(ks, zero)  all = Greater(s, zero)  y = Compress(s, m)  z = Compress(ks, all)""",
+    ),
+    "a_state_that_the_loop_only_reads": (
+        17,
+        "float[?,3] y",
+        """turns = Squeeze(n)  go = Constant<value=bool {1}>()
+        same, y = Loop<body = l (int64 i, bool c, float[1] f) => (bool d, float[1] h, float[3] r) {
+          d = Identity(c)  h = Identity(f)  e = Gather(kp, i)  r = Mul(e, f) }>(turns, go, cut)""",
+    ),
+}
+
+
+def table_model(opset, outputs, body):
+    return parse(TABLE.format(outputs=outputs, body=body), opset)
+
+
+def tables():
+    """Small whole numbers, which tie. Rows that the gate stops hold NaN."""
+    rng = np.random.default_rng(0)
+    for count in (0, 1, 2, 3, 5, 8) * 4:
+        gate = rng.permutation(8) < count
+        s, b, p = (rng.integers(-3, 4, shape).astype("f") for shape in (8, (8, 4), (8, 3)))
+        s[~gate] = b[~gate] = p[~gate] = np.nan
+        yield {
+            "gate": gate,
+            "s": s,
+            "b": b,
+            "p": p,
+            "cut": rng.integers(-2, 2, 1).astype("f"),
+            "limit": rng.integers(0, 5, 1),
+        }
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_static_form(onnxcut, name):
+    original = table_model(*CASES[name])
+    result = onnxcut.apply(original, "--static", "--no-verify")
+    require_static(result)
+    run_original, run_result, compared = Runner(original), Runner(result), 0
+    for feeds in tables():
+        actual = run_result(feeds)
+        if name == "einsum" and not feeds["gate"].any():  # ONNX Runtime crashes on the original.
+            continue
+        try:
+            expected = run_original(feeds)
+        except Failure:
+            continue
+        compared += 1
+        counts = {int(value[0]) for output, value in actual.items() if output not in expected}
+        for output, rows in expected.items():
+            padded = np.zeros_like(actual[output])
+            padded[tuple(map(slice, rows.shape))] = rows
+            np.testing.assert_array_equal(actual[output], padded, output)
+            assert all(real in (size, *counts) for real, size in zip(rows.shape, padded.shape, strict=True))
+    assert compared >= 4
+
+
+def test_one_mask_gives_one_count(onnxcut):
+    body = "places = NonZero(gate)  m = Greater(ks, zero)  y = Compress<axis=0>(kb, m)  z = Compress<axis=0>(kp, m)"
+    result = onnxcut.apply(table_model(17, "float[?,4] y, float[?,3] z", body), "--static", "--no-verify")
+    assert [output.name for output in result.graph.output] == ["y", "z", "num_detections"]
+    assert op_counts(result)["TopK"] == 1
+    result = onnxcut.apply(table_model(17, "float[?] ks, int64[1,?] places", body), "--static", "--no-verify")
+    assert [output.name for output in result.graph.output] == ["ks", "places", "num_detections"]
+
+
+def test_a_limit_that_is_always_reached(onnxcut):
+    original = table_model(17, "float[?] y", "y = Concat<axis=0>(cut, cut, cut, ks)")
+    result = onnxcut.apply(original, "--static", "--no-verify", "--set", "max_detections=2")
+    feeds = next(tables())
+    outputs = {name: value.tolist() for name, value in run(result, feeds).items()}
+    assert outputs == {"y": [feeds["cut"][0]] * 2, "num_detections": [2], "overflow": [False]}
+
+
+@pytest.mark.parametrize(
+    ("setting", "output", "body"),
+    [
+        ("max_detections=2", "float[?] y", f"{ONE_LIST}  m = Greater(first, zero)  y = Compress(first, m)"),
+        ("max_detections=2", "float[?] y", f"{ONE_LIST}  k = Shape(first)  y, i = TopK(first, k)"),
+        ("max_detections=2", "float[?] y", f"{ONE_LIST}  top = ReduceMax(first)  y = Sub(first, top)"),
+        ("max_detections=2", "float[?] y", f"{ONE_LIST}  y = Slice(first, minus, l0, l0, minus)"),
+        (
+            "max_detections=2",
+            "float[?] y",
+            f"{ONE_LIST}  m = Greater(first, zero)  c = Compress(first, m)  y = Concat<axis=0>(c, ks)",
+        ),
+        ("max_candidates=3", "int64[?,3] y", f"{SIX_LISTS}  y = NonMaxSuppression(boxes, scores, l3, zero, cut)"),
+        ("max_candidates=3", "int64[?,3] y", f"{SIX_LISTS}  y = NonMaxSuppression(boxes, scores, limit, iou)"),
+    ],
+    ids=["filter", "sort", "reduce", "reverse", "concat", "lists", "lists_with_a_limit"],
+)
+def test_without_overflow_the_rows_are_the_first_of_the_original(onnxcut, setting, output, body):
+    original = table_model(17, output, body)
+    result = onnxcut.apply(original, "--static", "--no-verify", "--set", setting)
+    require_static(result)
+    run_original, run_result, overflows = Runner(original), Runner(result), set()
+    for feeds in tables():
+        if not feeds["gate"].any():
+            continue
+        actual = run_result(feeds)
+        overflows.add(overflow := bool(actual["overflow"][0]))
+        first = run_original(feeds)["y"][: len(actual["y"])]
+        assert overflow or actual["y"][: actual["num_detections"][0]].tolist() == first.tolist()
+    assert overflows == {False, True}
+
+
+@pytest.mark.parametrize("sampling", ["sampling_ratio=0", "sampling_ratio=2"])
+@pytest.mark.parametrize(
+    ("mode", "lowest", "samplers"),
+    [("half_pixel", -1, 1), ("output_half_pixel", -2, 1), (None, -2, 2), ("output_half_pixel", -9, 2)],
+)
+def test_pyramid_levels_merge_only_where_the_border_allows(onnxcut, sampling, mode, lowest, samplers):
+    """Two pictures, and boxes that are flipped, empty or past the border."""
+    sampling += f', coordinate_transformation_mode="{mode}"' if mode else ""
+    levels = "".join(
+        f"""n{x} = NonZero({chosen})  i{x} = Squeeze(n{x}, first)  b{x} = Gather(clipped, i{x})  p{x} = Gather(picture, i{x})
+        r{x} = RoiAlign<output_height=2, output_width=2, spatial_scale={scale}, {sampling}>({x}, b{x}, p{x})
+        t{x} = Transpose(n{x})  {after} = ScatterND({before}, t{x}, r{x})\n"""
+        for x, chosen, scale, before, after in (
+            ("fine", "small", 0.5, "zeros", "half"),
+            ("coarse", "large", 0.25, "half", "y"),
+        )
+    )
+    original = parse(
+        f"""g (float[2,1,6,8] fine, float[2,1,3,4] coarse, float[64,4] boxes, int64[64] picture, bool[64] small,
+        bool[64] large) => (float[64,1,2,2] y) <int64[1] first = {{0}}, float low = {{{lowest}}}> {{
+          clipped = Max(boxes, low)  {levels} }}""",
+        zeros=np.zeros((64, 1, 2, 2), "f"),
+    )
+    result = onnxcut.apply(original, "--static", "--no-verify")
+    assert op_counts(result)["RoiAlign"] == samplers
+    rng = np.random.default_rng(0)
+    feeds = {"fine": rng.random((2, 1, 6, 8), "f"), "coarse": rng.random((2, 1, 3, 4), "f")}
+    feeds |= {"boxes": rng.integers(-9, 22, (64, 4)).astype("f"), "picture": rng.integers(0, 2, 64)}
+    if sampling.startswith("sampling_ratio=0"):  # ONNX Runtime fails on a flipped box there.
+        feeds["boxes"].sort()
+    assert_same_results(original, result, feeds | {"small": rng.random(64) < 0.7, "large": rng.random(64) < 0.5})
