@@ -72,7 +72,9 @@ Value* Layouts::filled_along(const Padded& x, const Ints& axes, double filler) {
     if (!x.axes[axis].rows) continue;
     Value* real = along(*this, x.axes[axis].rows->mask, axis, x.rank());
     const bool is_cleared = value->dtype() == DType::Bool && filler == 0;
-    value = is_cleared ? op(Op::And, {value, real}) : where(real, value, scalar(value->dtype(), filler));
+    Value* other =
+        value->dtype() == DType::String ? constant(Tensor::from_strings({}, {""})) : scalar(value->dtype(), filler);
+    value = is_cleared ? op(Op::And, {value, real}) : where(real, value, other);
   }
   return value;
 }

@@ -77,7 +77,9 @@ void Padder::lower(Node& node) {
   if (is_affected && node.subgraphs().empty()) infer_node(model(), node);
   const bool is_sound = !obstacle_in(node);
   if (is_sound && !is_affected) return;
-  const bool stays = is_sound && !reads_rows(*this, node) && !(is_speculating() && may_fail_at_run_time(node));
+  // An NMS is sound only together with its Reshape, which comes later.
+  const bool stays = is_sound && node.op() != Op::NonMaxSuppression && !reads_rows(*this, node) &&
+                     !(is_speculating() && may_fail_at_run_time(node));
   const Lowering lowering = stays ? lower_unchanged : lowering_of(node.op());
   if (!lowering) {
     throw Unsupported(is_sound || reads_rows(*this, node) ? "it is not known how it treats rows that are only padding"

@@ -1,5 +1,6 @@
 // Follows the contents of small integer tensors, which is how models compute shapes.
 #include <algorithm>
+#include <cmath>
 
 #include "infer/inference.h"
 #include "onnxcut/tensor/movement.h"
@@ -68,6 +69,27 @@ Maybe element_for(const Inference& in, const Elements& operands) {
   Maybe result = operands.size() > 1 || takes_any_number ? Maybe(a) : std::nullopt;
   for (size_t i = 1; result && i < operands.size(); ++i) result = combine(in.node, *result, operands[i]);
   return result;
+}
+
+// The one whole number that a float32 holds exactly. Before opset 12, Min and Max of sizes have to pass through floats.
+Maybe whole_number_in(const Value* value, int depth = 6) {
+  constexpr int64_t largest_exact = 1 << 24;
+  const auto sizes = value && value->dtype() == DType::Float32 ? value->sizes() : std::nullopt;
+  if (!sizes || element_count(*sizes) != 1 || depth == 0) return std::nullopt;
+  const Node* node = value->producer();
+  Maybe result;
+  if (value->constant()) {
+    const double number = value->constant()->doubles()[0];
+    if (std::abs(number) <= largest_exact && number == std::floor(number)) result = static_cast<int64_t>(number);
+  } else if (node && node->op() == Op::Cast && node->input(0)->facts.elements) {
+    result = node->input(0)->facts.elements->at(0);
+  } else if (node && node->is({Op::Add, Op::Max, Op::Min, Op::Sub}) && node->inputs().size() == 2) {
+    const Maybe a = whole_number_in(node->input(0), depth - 1);
+    const Maybe b = a ? whole_number_in(node->input(1), depth - 1) : std::nullopt;
+    if (b) result = combine(*node, *a, *b);
+  }
+  return result && result->bounds().low >= -largest_exact && result->bounds().high <= largest_exact ? result
+                                                                                                    : std::nullopt;
 }
 
 // Moves elements by moving their numbers, with the kernels that move constants.
@@ -146,6 +168,10 @@ std::optional<Elements> infer_elements(const Inference& in) {
   if (node.op() == Op::ConstantOfShape) {
     const Ints fill = node.find<Tensor>("value")->ints();
     return fill.size() == 1 ? std::optional(Elements(count, fill[0])) : std::nullopt;
+  }
+  const DType dtype = in.results[0].type.dtype;
+  if (node.op() == Op::Cast && (dtype == DType::Int32 || dtype == DType::Int64)) {
+    if (const Maybe number = whole_number_in(node.input(0))) return Elements{*number};
   }
   if (!are_followed(in, is_broadcasting(node.op()) || node.op() == Op::Concat ? node.inputs().size() : 1)) {
     return std::nullopt;

@@ -123,6 +123,22 @@ CASES = {
         """m = Greater(p, zero)  i = Cast<to=7>(m)  each = ReduceSum<keepdims=0>(i, l1)  ends = CumSum(each, i0)
         last = Constant<value=int64 {7}>()  total = Gather(ends, last)  y = Range(i0, total, i1)""",
     ),
+    "sizes_that_pass_through_floats": (
+        11,
+        "float[?,4] y, float[?] z",
+        """five = Constant<value=float[1] {5}>()  f = Cast<to=1>(n)  r = Sub(five, f)  m = Max(r, zero)
+        missing = Cast<to=7>(m)  a = Concat<axis=0>(l0, l0, missing, l0)  y = Pad(kb, a)
+        least = Min(f, five)  k = Cast<to=7>(least)  z = Expand(cut, k)""",
+    ),
+    "extremes_of_integers": (13, "int64[1] y, int64[1] z", "i = Cast<to=7>(ks)  y = ReduceMax(i)  z = ReduceMin(i)"),
+    "diagonal": (17, "float[?,?] y", "t = Transpose(kb)  m = MatMul(kb, t)  e = EyeLike(m)  y = Sub(m, e)"),
+    "an_nms_that_is_static_already": (
+        17,
+        "int64[1,3] y",
+        """sum = ReduceSum(ks)  ones = Constant<value=int64[3] {1, 1, 1}>()  score = Reshape(sum, ones)
+        box = Constant<value=float[1,1,4] {0, 0, 1, 1}>()  found = NonMaxSuppression(box, score, l1)
+        to = Concat<axis=0>(l1, l3)  y = Reshape(found, to)""",
+    ),
     "masks_of_other_lengths": (
         17,
         "float[?] y, float[?] z",
@@ -190,6 +206,12 @@ def test_one_mask_gives_one_count(onnxcut):
     assert op_counts(result)["TopK"] == 1
     result = onnxcut.apply(table_model(17, "float[?] ks, int64[1,?] places", body), "--static", "--no-verify")
     assert [output.name for output in result.graph.output] == ["ks", "places", "num_detections"]
+
+
+def test_strings_are_padded_with_empty_ones(onnxcut):
+    text = 'g (bool[3] m) => (string[?] y) <string[3] names = {"a", "b", "c"}> { y = Compress(names, m) }'
+    result = onnxcut.apply(text, "--static", "--no-verify")
+    assert run(result, {"m": np.bool_([0, 1, 1])})["y"].tolist() == ["b", "c", ""]
 
 
 def test_a_limit_that_is_always_reached(onnxcut):

@@ -30,6 +30,12 @@ Axes reduced(Axes axes, const Ints& gone, bool keeps_dims) {
   return axes;
 }
 
+Value* count_along(Padder& padder, const Padded& x, const Ints& axes) {
+  Value* count = padder.scalar_int(1);
+  for (const int64_t axis : axes) count = padder.op(Op::Mul, {count, padder.rows.count(x.axes[axis])});
+  return count;
+}
+
 }  // namespace
 
 Value* harmless_divisor(Padder& padder, Value* divisor) {
@@ -75,12 +81,15 @@ Lowered lower_reduction(Padder& padder, const Node& node) {
     const bool are_last = !keeps_dims && !fixed.empty() && fixed.front() > counted.back();
     x = {padder.reduce(node.op(), padder.numbers(x), fixed, !are_last), reduced(x.axes, fixed, !are_last)};
     Value* filled = padder.neutralized(node, x, counted, neutral_of(node));
-    return {{padder.reduce(node.op(), filled, are_last ? counted : axes, keeps_dims), result}};
+    Value* extreme = padder.reduce(node.op(), filled, are_last ? counted : axes, keeps_dims);
+    if (!is_integer(extreme->dtype())) return {{extreme, result}};
+    // ONNX Runtime gives 0 for the extreme of no integers.
+    Value* is_empty = padder.with(Op::Equal, count_along(padder, x, counted), 0);
+    return {{padder.where(is_empty, padder.scalar(extreme->dtype(), 0), extreme), result}};
   }
   Value* filled = padder.neutralized(node, x, counted, neutral_of(node));
   if (node.op() != Op::ReduceMean) return {{padder.reduce(node.op(), filled, axes, keeps_dims), result}};
-  Value* count = padder.scalar_int(1);
-  for (const int64_t axis : axes) count = padder.op(Op::Mul, {count, padder.rows.count(x.axes[axis])});
+  Value* count = count_along(padder, x, axes);
   // ONNX Runtime gives 0 for the mean of nothing.
   Value* divisor = padder.cast(padder.maximum(count, padder.scalar_int(1)), filled->dtype());
   return {{padder.op(Op::Div, {padder.reduce(Op::ReduceSum, filled, axes, keeps_dims), divisor}), result}};

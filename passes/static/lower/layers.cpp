@@ -19,6 +19,7 @@ int64_t batch_rank(const Node& node, const Padded& x) {
     case Op::QuantizeLinear: return node.input(1) && node.input(1)->rank() == 0 ? x.rank() : before_axis(1);
     case Op::MatMulInteger: return node.input(1)->rank() == 2 ? x.rank() - 1 : 0;
     case Op::QLinearMatMul: return node.input(3)->rank() == 2 ? x.rank() - 1 : 0;
+    case Op::EyeLike:
     case Op::Trilu: return x.rank();
     case Op::BatchNormalization: return node.get_int("training_mode", 0) == 0 && node.outputs().size() == 1 ? 1 : 0;
     default: return node.output(1) ? 0 : 1;  // MaxPool's indices count through the batch.
@@ -40,7 +41,7 @@ Values operands_after(Padder& padder, const Node& node, Values first) {
 
 Lowered lower_layer(Padder& padder, const Node& node) {
   Padded x = padder.input(node, 0);
-  if (node.op() == Op::Trilu) x = padder.packed(padder.packed(x, x.rank() - 1), x.rank() - 2);
+  if (node.is({Op::EyeLike, Op::Trilu})) x = padder.packed(padder.packed(x, x.rank() - 1), x.rank() - 2);
   const auto end_of_batch = x.axes.begin() + std::min(batch_rank(node, x), x.rank());
   if (!is_static({end_of_batch, x.axes.end()})) throw Unsupported("it combines rows whose number depends on the data");
   Lowered results;

@@ -22,6 +22,7 @@ Lowering lowering_of(Op op) {
     case Op::ConvTranspose:
     case Op::DepthToSpace:
     case Op::DequantizeLinear:
+    case Op::EyeLike:
     case Op::GlobalAveragePool:
     case Op::GlobalLpPool:
     case Op::GlobalMaxPool:
