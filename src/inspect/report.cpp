@@ -65,7 +65,7 @@ std::string cause_of(const DynamicDimension& dimension) {
 TextRows dimension_rows(const Inspection& inspection, bool detailed) {
   const auto is_alike = [](const DynamicDimension& a, const DynamicDimension& b) {
     return a.node && b.node && a.node->op_type == b.node->op_type && a.cause == b.cause && a.bound == b.bound &&
-           a.reaches == b.reaches;
+           (a.reaches == b.reaches || a.cause == Origin::Input);
   };
   TextRows rows;
   const std::vector<DynamicDimension>& all = inspection.dimensions;

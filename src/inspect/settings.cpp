@@ -28,14 +28,17 @@ bool feeds_a_filter(const Node& comparison) {
 }
 
 /// Tells a score from a box's side by how it was computed.
-Kind kind_of(const Value* value) {
-  constexpr size_t most_steps = 32;
+Kind kind_of(const Value* value, size_t most_steps = 32) {
   for (size_t step = 0; step < most_steps && value && value->producer(); ++step) {
     const Node& node = *value->producer();
-    if (node.is({Op::Sigmoid, Op::Softmax})) return Kind::ScoreThreshold;
+    if (node.is({Op::Sigmoid, Op::Softmax, Op::ReduceMax})) return Kind::ScoreThreshold;
+    if (node.op() == Op::Concat) {
+      // A packed head holds boxes beside scores.
+      const Kind first = kind_of(node.inputs().front(), most_steps / 2);
+      return first == kind_of(node.inputs().back(), most_steps / 2) ? first : Kind::Threshold;
+    }
     if (node.op() == Op::Sub) return Kind::SizeThreshold;
-    if (!moves_data(node) && !node.is({Op::Concat, Op::Add, Op::Div, Op::Mul, Op::Sqrt, Op::ReduceMax, Op::TopK}))
-      break;
+    if (!moves_data(node) && !node.is({Op::Add, Op::Div, Op::Mul, Op::Sqrt, Op::TopK})) break;
     value = node.input(0);
   }
   return Kind::Threshold;

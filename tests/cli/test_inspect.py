@@ -97,6 +97,14 @@ def test_the_cut_goes_before_the_slices_for_each_class(onnxcut):
     assert onnxcut("inspect", onnxcut.save(model), "--json").json["cut"]["command"].endswith("--outputs scores")
 
 
+def test_a_score_packed_beside_boxes_is_no_box_side(onnxcut):
+    text = """g (float[9,4] a, float[9,2] b) => (int64[1,n] y) {
+        boxes = Sub(a, least) scores = Sigmoid(b) packed = Concat<axis=1>(boxes, scores)
+        last = Gather<axis=1>(packed, five) mask = Greater(last, least) y = NonZero(mask) }"""
+    model = parse(text, least=np.float32(0.25), five=np.int64(5))
+    assert onnxcut("inspect", onnxcut.save(model), "--json").json["settings"][0]["meaning"] == "value > 0.25"
+
+
 CUSTOM_TAIL = """<ir_version: 8, opset_import: ["" : 17, "acme" : 1]>
     g (float[n,6] x) => (int64[m] y) { a = Floor(x) b = NonZero(a) y = acme.Op(b) }"""
 
