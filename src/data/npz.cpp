@@ -23,7 +23,12 @@ class Archive {
   }
 
   std::string unpack(mz_uint index) {
-    std::string bytes(entry(index).m_uncomp_size, '\0');
+    constexpr size_t best_deflate_ratio = 1032;
+    const size_t size = entry(index).m_uncomp_size;
+    if (size / best_deflate_ratio > zip_.m_archive_size) {
+      throw InputError("it is a damaged .npz archive: an array is longer than the archive could hold");
+    }
+    std::string bytes(size, '\0');
     check(mz_zip_reader_extract_to_mem(&zip_, index, bytes.data(), bytes.size(), 0));
     return bytes;
   }

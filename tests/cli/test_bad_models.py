@@ -178,3 +178,10 @@ def test_huge_constants_are_left_unfolded(onnxcut, op_type):
 
     subprocess.run([onnxcut.binary, onnxcut.save(model), "-o", onnxcut.folder / "out.onnx"], preexec_fn=cap, check=True)
     assert op_type in op_types(onnx.load(onnxcut.folder / "out.onnx"))
+
+
+def test_an_archive_that_overstates_an_array_is_refused(onnxcut):
+    with zipfile.ZipFile(onnxcut.folder / "data.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x.npy", b"contents")
+        archive.filelist[0].file_size = 2 * 10**9
+    assert "longer than the archive" in onnxcut.refuses(parse(ADD, w=np.float32([1, 2])), "--data", "data.npz")

@@ -162,7 +162,7 @@ TEST(Save, StatesOnlySizesThatAFileCanState) {
   for (Node* node : model.graph().nodes()) node->output()->facts.disputed = true;
   result = reloaded(model);
   EXPECT_FALSE(result.graph().nodes()[0]->output()->declared.shape);
-  EXPECT_EQ(to_string(result.graph().ports()[0].declared), "float32[rows,?,7,?]");
+  EXPECT_EQ(to_string(result.graph().ports()[0].declared), "float32[rows,?,?,?]");
 }
 
 TEST(TensorProto, ComesBackTheSame) {
