@@ -38,7 +38,8 @@ test: demo python
 	PYTHONPATH=$(SITE) $(PYTHON) -m pytest --quiet --numprocesses auto tests/python
 
 WITH_CLANG := PATH="$(CURDIR)/.env-clang/bin:$(CURDIR)/.env/bin:$$PATH" ASAN_OPTIONS=abort_on_error=1 \
-  UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
+  UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1 \
+  LSAN_OPTIONS="suppressions='$(CURDIR)/tests/fuzz/leaks.txt':print_suppressions=0"
 FUZZ_SECONDS ?= 600
 
 sanitize: build-sanitize/build.ninja

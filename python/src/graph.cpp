@@ -44,12 +44,21 @@ std::optional<std::vector<Size>> shape_of(const ValueHandle& self) {
   return sizes;
 }
 
+/// An output goes by the name of its port, whatever its own label is.
+std::string name_of(const Value& value) {
+  if (!value.is_output() || value.is_input()) return value.name;
+  const Graph& graph = value.graph();
+  const auto place = std::ranges::find(graph.outputs(), &value);
+  return place == graph.outputs().end() ? value.name : graph.ports()[place - graph.outputs().begin()].name;
+}
+
 void rename(const ValueHandle& self, const std::string& name) {
   Value& value = self.get();
+  const std::string old = name_of(value);
   for (const Use use : value.uses()) {
     if (use.node->op() != Op::Return) continue;
     Port& port = use.node->graph().port(use.index);
-    if (port.name == value.name) port.name = name;
+    if (port.name == old) port.name = name;
   }
   value.name = name;
 }
@@ -207,9 +216,9 @@ nb::class_<Handle<Part>> bind_handle(nb::module_& module, const char* name, cons
 }
 
 void bind_value(nb::class_<ValueHandle>& value) {
-  value.def("__repr__", [](const ValueHandle& self) { return cat("<Value ", quote(self.address()->name), '>'); })
+  value.def("__repr__", [](const ValueHandle& self) { return cat("<Value ", quote(name_of(*self.address())), '>'); })
       .def_prop_rw(
-          "name", [](const ValueHandle& self) { return self.get().name; }, rename,
+          "name", [](const ValueHandle& self) { return name_of(self.get()); }, rename,
           "A label, which saving makes unique. An output of the same name is renamed with it.")
       .def_prop_ro(
           "dtype",

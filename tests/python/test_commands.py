@@ -78,6 +78,7 @@ def test_a_recipe_may_be_a_dict_a_list_or_a_file(tmp_path):
 def test_a_detector_is_made_static():
     model = onnxcut.make_static(ROOT / "tests/models/tv_retinanet.onnx")
     assert all(isinstance(size, int) for output in model.graph.outputs for size in output.shape)
+    assert [output.name for output in model.graph.outputs] == ["boxes", "scores", "labels", "num_detections"]
     assert "NonZero" not in {node.op_type for node in model.graph.nodes}
 
 
