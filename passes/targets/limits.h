@@ -14,7 +14,7 @@ using nms::size_of;
 /// One model on its way to one target.
 class Lowering {
  public:
-  Lowering(const Model& model, std::string target, TargetOptions options);
+  Lowering(const Model& model, std::string_view target, TargetOptions options);
 
   const Model& model() const { return *model_; }
   const TargetOptions& options() const { return options_; }

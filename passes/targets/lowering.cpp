@@ -1,15 +1,18 @@
+#include <algorithm>
+
 #include "targets/limits.h"
 
 namespace onnxcut::targets {
 
-Lowering::Lowering(const Model& model, std::string target, TargetOptions options)
+Lowering::Lowering(const Model& model, std::string_view target, TargetOptions options)
     : model_(&model), mark_(cat("onnxcut_", target, '_')), options_(options) {
-  const std::vector<Node*> nodes = model.graph().nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    detects_ |= (*node)->is({Op::NonMaxSuppression, Op::RoiAlign});
-    if ((*node)->is({Op::Conv, Op::ConvTranspose, Op::Gemm})) network_.insert((*node)->id());
-    if ((*node)->op() == Op::RoiAlign || !network_.contains((*node)->id())) continue;
-    for (const Value* input : (*node)->inputs()) {
+  std::vector<Node*> nodes = model.graph().nodes();
+  std::ranges::reverse(nodes);
+  for (const Node* node : nodes) {
+    detects_ |= node->is({Op::NonMaxSuppression, Op::RoiAlign});
+    if (node->is({Op::Conv, Op::ConvTranspose, Op::Gemm})) network_.insert(node->id());
+    if (node->op() == Op::RoiAlign || !network_.contains(node->id())) continue;
+    for (const Value* input : node->inputs()) {
       if (input && input->producer()) network_.insert(input->producer()->id());
     }
   }

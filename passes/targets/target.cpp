@@ -48,7 +48,7 @@ std::vector<std::string> target_names() {
 }
 
 std::vector<Obstacle> find_obstacles(const Model& model, std::string_view target) {
-  const Lowering lowering(model, std::string(target), {});
+  const Lowering lowering(model, target, {});
   const std::vector<Node*> nodes = model.graph().all_nodes();
   std::vector<Obstacle> obstacles;
   for (const Limit& limit : limits_of(target)) {
@@ -62,7 +62,7 @@ std::vector<Obstacle> find_obstacles(const Model& model, std::string_view target
 }
 
 int64_t opset_for_target(const Model& model, std::string_view target) {
-  const Lowering lowering(model, std::string(target), {});
+  const Lowering lowering(model, target, {});
   const std::vector<Node*> nodes = model.graph().all_nodes();
   int64_t opset = model.opset();
   for (const Limit& limit : limits_of(target)) {
@@ -74,7 +74,7 @@ int64_t opset_for_target(const Model& model, std::string_view target) {
 }
 
 Rules lowering_rules(const Model& model, std::string_view target, const TargetOptions& options) {
-  const auto lowering = std::make_shared<const Lowering>(model, std::string(target), options);
+  const auto lowering = std::make_shared<const Lowering>(model, target, options);
   Rules rules;
   for (const Limit& limit : limits_of(target)) {
     if (!limit.lower) continue;

@@ -54,19 +54,25 @@ def padded_detections(outputs: Tensors, batched: bool) -> Tensors:
     return without_padding({name: value[0] if batched and name != COUNT else value for name, value in outputs.items()})
 
 
-def count_detections(expect: Run, actual: Run, pictures: list[Tensors]) -> int:
-    """As in the judge, rounding may tip two boxes of one picture over a threshold."""
-    total, differences = 0, []
-    for number, feeds in enumerate(pictures):
+def compare(expect: Run, expect_unoptimised: Run, actual: Run, pictures: list[Tensors]) -> str:
+    """As in the judge, rounding may tip two boxes of one picture over a threshold.
+
+    A picture has no right answer if ONNX Runtime itself gives two, as where hundreds of scores round to nearly 1.
+    """
+    total, undecided, differences = 0, 0, []
+    for feeds in pictures:
         expected = expect(feeds)
+        rows = differing_rows(expected, actual(feeds))
+        if rows > 2 and differing_rows(expected, expect_unoptimised(feeds)) > 2:
+            undecided += 1
+            continue
         total += len(expected["scores"])
-        if rows := differing_rows(expected, actual(feeds)):
-            differences.append((number, rows))
-    if len(differences) > 1 or any(rows > 2 for _, rows in differences):
+        differences += [rows] * (rows > 0)
+    if len(differences) > 1 or any(rows > 2 for rows in differences):
         raise Failure(f"wrong on {len(differences)} of {len(pictures)} pictures")
     if total == 0:
-        raise Failure("the original detects nothing")
-    return total
+        raise Failure("nothing was compared")
+    return f"same {total} detections" + f" ({undecided} of {len(pictures)} pictures left out)" * (undecided > 0)
 
 
 def attempt(source: Path, converter: str, onnxcut: Path | None, picture_count: int, timed: bool) -> str:
@@ -90,14 +96,19 @@ def attempt(source: Path, converter: str, onnxcut: Path | None, picture_count: i
                 dim.dim_value = size
             onnx.save(original, prepared)
         converted = convert(prepared, Path(folder, "converted"))
-    total = count_detections(lambda x: read(reference(x)), lambda x: read_converted(converted(x)), pictures)
+    verdict = compare(
+        lambda x: read(reference(x)),
+        lambda x: read(Runner(original)(x)),
+        lambda x: read_converted(converted(x)),
+        pictures,
+    )
 
     crowded = {name: picture(shape, OBJECT_COUNTS.index(80))["image"]}
     ratio = seconds(converted, crowded) / seconds(reference, crowded)
     if onnxcut and timed and target != "npu" and ratio > MOST_TIME:
         raise Failure(f"takes {ratio:.1f}x the original's time")
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return f"same {total} detections, {ratio:.1f}x" + f", {peak / 2**20:.1f} GB" * (peak > 2**21)
+    return f"{verdict}, {ratio:.1f}x" + f", {peak / 2**20:.1f} GB" * (peak > 2**21)
 
 
 def cell(*arguments: object) -> tuple[bool, str]:
