@@ -55,6 +55,36 @@ Replacement widen_indices(Node& gather, Builder& build) {
 
 bool may_be_channels_last(const Node& node, const Lowering& /*lowering*/) { return node.input(0)->rank() >= 3; }
 
+bool is_filled_with_numbers(const Value* x) {
+  return is_plain(x->dtype()) && x->sizes() && element_count(*x->sizes()) > 0;
+}
+
+bool is_constant_result(const Value* output) { return output->constant() && is_filled_with_numbers(output); }
+
+/// A constant output has no node, so the node of the first computed output answers for it.
+bool stands_beside_constant_output(const Node& node, const Lowering& lowering) {
+  if (!node.output() || !node.output()->is_output()) return false;
+  const Values& outputs = lowering.model().graph().outputs();
+  const auto first = std::ranges::find_if(outputs, [](const Value* x) {
+    return x->producer() && x->index() == 0 && !x->constant() && is_filled_with_numbers(x);
+  });
+  return first != outputs.end() && *first == node.output() && std::ranges::any_of(outputs, is_constant_result);
+}
+
+/// Each constant output is picked at run time from two copies of itself, which no converter can fold.
+Replacement compute_constant_outputs(Node& node, Builder& build) {
+  Value* number = columns(build, build.reshape(node.output(), {-1}), 0, 1);
+  Value* either = build.cast(build.cast(number, DType::Bool), DType::Int64);
+  Graph& graph = build.graph();
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* output = graph.outputs()[i];
+    if (!is_constant_result(output)) continue;
+    Value* row = build.reshape(output, {1, -1});
+    graph.set_output(i, build.reshape(build.gather(build.concat({row, row}, 0), either), *output->sizes()));
+  }
+  return edited;
+}
+
 }  // namespace
 
 Limits tflite_limits() {
@@ -101,6 +131,11 @@ Limits tflite_limits() {
         Op::SequenceInsert, Op::SequenceLength, Op::SequenceMap, Op::SplitToSequence, Op::StringConcat, Op::StringSplit,
         Op::TfIdfVectorizer},
        "onnx2tf's default back end has no builtin form of this operator"},
+      {"compute_constant_outputs",
+       {},
+       "tf_converter drops a constant output, and gives its name to the next one",
+       stands_beside_constant_output,
+       by(compute_constant_outputs)},
       {"loop", {Op::Loop, Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
   });
 }

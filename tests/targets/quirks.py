@@ -63,6 +63,12 @@ def masked_rows() -> Case:
     return model, {"x": x, "keep": np.isfinite(x[:, :1]).astype(np.float32)}
 
 
+def constant_output() -> Case:
+    model = parse("""g (float[4] x) => (float[4] y, int64[2] size, float[1] total) <int64[2] size = {3, 4}>
+        { y = Neg(x) total = ReduceSum(x) }""")
+    return model, {"x": np.arange(1, 5, dtype=np.float32)}
+
+
 def picture_of_rank_3() -> Case:
     rng = np.random.default_rng(0)
     model = parse(
@@ -96,6 +102,7 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "roi_align_dense": partial(roi_align, "half_pixel", 5, pyramid=True),
     "roi_align_maximum": partial(roi_align, "half_pixel", 1, "max"),
     "masked_rows": masked_rows,
+    "constant_output": constant_output,
     "picture_of_rank_3": picture_of_rank_3,
 }
 
