@@ -30,70 +30,40 @@ include(cmake/bundle.cmake)
 include(cmake/embed_recipes.cmake)
 include(cmake/layer.cmake)
 
+set(onnx_libraries ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+
 # Each layer uses only those that it names, and what they use.
 onnxcut_layer(src/base)
-
+onnxcut_layer(src/datum USES base LIBRARIES nlohmann_json::nlohmann_json)
 onnxcut_layer(src/tensor USES base)
-
 onnxcut_layer(src/sym USES base)
-
 onnxcut_layer(src/ir USES tensor sym)
-
-onnxcut_layer(src/io USES ir LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf Threads::Threads)
-
+onnxcut_layer(src/io USES ir LIBRARIES ${onnx_libraries} Threads::Threads)
 onnxcut_layer(src/ops USES ir)
-
-onnxcut_layer(src/data USES io LIBRARIES ONNX::onnx_proto protobuf::libprotobuf miniz::miniz PNG::PNG
-  libjpeg-turbo::turbojpeg)
-
+onnxcut_layer(src/data USES io LIBRARIES ${onnx_libraries} miniz::miniz PNG::PNG libjpeg-turbo::turbojpeg)
 onnxcut_layer(src/flow USES ops)
-
-onnxcut_layer(src/infer USES io ops LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-
+onnxcut_layer(src/infer USES io ops LIBRARIES ${onnx_libraries})
 onnxcut_layer(src/eval USES io ops LIBRARIES onnxruntime::onnxruntime)
-
 onnxcut_layer(src/rewrite USES infer eval)
+onnxcut_layer(src/verify USES rewrite datum data flow)
+onnxcut_layer(src/recipe USES rewrite datum LIBRARIES re2::re2)
 
 onnxcut_layer(passes/fold USES rewrite)
-
 onnxcut_layer(passes/functions USES rewrite)
-
-onnxcut_layer(passes/opset USES functions LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-
+onnxcut_layer(passes/opset USES functions LIBRARIES ${onnx_libraries})
 onnxcut_layer(passes/simplify USES fold functions)
-
-onnxcut_layer(passes/nms USES rewrite)
-
-onnxcut_layer(passes/targets USES nms)
-
 onnxcut_layer(passes/cut USES infer flow)
-
-onnxcut_layer(passes/static USES flow fold nms opset)
-
 onnxcut_layer(passes/edit USES cut opset verify)
-
-onnxcut_layer(src/recipe USES rewrite LIBRARIES nlohmann_json::nlohmann_json re2::re2)
-
-onnxcut_layer(passes/steps USES
-  targets
-
-  recipe
-
-  static
-
-  cut edit
-
-  opset simplify
-)
+onnxcut_layer(passes/nms USES rewrite)
+onnxcut_layer(passes/static USES flow fold nms opset)
+onnxcut_layer(passes/targets USES nms)
+onnxcut_layer(passes/steps USES recipe edit simplify static targets)
 onnxcut_embed_recipes(onnxcut_steps)
 
-onnxcut_layer(src/verify USES recipe data flow)
-
-onnxcut_layer(src/job USES verify edit targets)
+onnxcut_layer(src/job USES recipe verify edit targets)
+onnxcut_layer(src/inspect USES job fold)
 set_source_files_properties(src/job/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONNXCUT_VERSION=\"${PROJECT_VERSION}\";ONNXCUT_ONNX_VERSION=\"${ONNX_VERSION}\"")
-
-onnxcut_layer(src/inspect USES job fold targets)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "onnxcut/datum/datum.h"
 #include "onnxcut/ir/attribute.h"
-#include "onnxcut/recipe/datum.h"
 
 /// Tensors and attributes as recipes spell them. Each call throws InputError where the value will not do.
 namespace onnxcut {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "onnxcut/datum/datum.h"
 #include "onnxcut/ir/model.h"
-#include "onnxcut/recipe/datum.h"
 
 namespace onnxcut {
 

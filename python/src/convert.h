@@ -1,7 +1,7 @@
 #pragma once
 
 #include "handles.h"
-#include "onnxcut/recipe/datum.h"
+#include "onnxcut/datum/datum.h"
 
 /// Tensors, attributes and plain data, to and from Python objects.
 namespace onnxcut::python {

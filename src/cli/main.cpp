@@ -4,7 +4,7 @@
 #include "cli/parser.h"
 #include "cli/terminal.h"
 #include "onnxcut/base/error.h"
-#include "onnxcut/recipe/datum.h"
+#include "onnxcut/datum/datum.h"
 
 namespace onnxcut::cli {
 namespace {

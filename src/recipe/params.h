@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "onnxcut/recipe/datum.h"
+#include "onnxcut/datum/datum.h"
 
 namespace onnxcut {
 

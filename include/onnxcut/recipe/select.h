@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "onnxcut/datum/datum.h"
 #include "onnxcut/ir/graph.h"
-#include "onnxcut/recipe/datum.h"
 
 namespace onnxcut {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnxcut/recipe/datum.h"
+#include "onnxcut/datum/datum.h"
 #include "onnxcut/rewrite/rewriter.h"
 
 namespace onnxcut {

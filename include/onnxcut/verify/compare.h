@@ -2,8 +2,8 @@
 
 #include "onnxcut/base/style.h"
 #include "onnxcut/data/files.h"
+#include "onnxcut/datum/datum.h"
 #include "onnxcut/ir/model.h"
-#include "onnxcut/recipe/datum.h"
 
 /// Whether two models, or a model and saved outputs, give the same results. The first model is the reference.
 namespace onnxcut {

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "onnxcut/base/error.h"
-#include "onnxcut/recipe/datum.h"
+#include "onnxcut/datum/datum.h"
 
 namespace onnxcut {
 namespace {

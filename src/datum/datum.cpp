@@ -1,4 +1,4 @@
-#include "onnxcut/recipe/datum.h"
+#include "onnxcut/datum/datum.h"
 
 namespace onnxcut {
 
