@@ -38,7 +38,11 @@ bool is_full_nms(const Node& node) {
 
 std::optional<std::string> obstacle_in(const Node& node) {
   if (is_full_nms(node)) return std::nullopt;
-  if (node.op() == Op::Other) return "it is not a standard operator, so the shape of its result cannot be derived";
+  // A plugin that a recipe has put in comes with the shapes of its results.
+  const auto is_vouched_for = [](const Value* output) { return !output || output->vouched; };
+  if (node.op() == Op::Other && !std::ranges::all_of(node.outputs(), is_vouched_for)) {
+    return "it is not a standard operator, so the shape of its result cannot be derived";
+  }
   if (node.is({Op::Compress, Op::If, Op::Loop, Op::NonZero, Op::Shape, Op::Size, Op::Unique})) {
     return "its result depends on the data in a way that has no static form";
   }
