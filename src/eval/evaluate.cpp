@@ -37,6 +37,8 @@ std::optional<Tensor> evaluate_in_place(const Node& node) {
 
 // These end the process with a signal instead of an error.
 bool may_trap(const Node& node) {
+  const auto is_empty = [](const Value* input) { return input && input->constant()->size() == 0; };
+  if (node.is({Op::Einsum, Op::TopK})) return std::ranges::any_of(node.inputs(), is_empty);
   if (!node.is({Op::Div, Op::Mod}) || !node.input(0) || !node.input(1)) return false;
   if (!is_integer(node.input(0)->dtype()) || !is_integer(node.input(1)->dtype())) return false;
   const Ints dividends = node.input(0)->constant()->ints();

@@ -6,6 +6,7 @@
 #include "flow/flow.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
+#include "verify/tripwire.h"
 
 namespace onnxcut::verify {
 namespace {
@@ -53,10 +54,11 @@ void hide_from_propagation(Value& sizes) {
 }
 
 Session open(const Model& model, Shapes shapes) {
+  Model bare = inferred(model);
   // A pool of threads costs more than it saves on a small model.
-  const Model bare = shapes == Shapes::AsSaved ? inferred(model) : model.clone();
   const int threads = cost_of(bare) > 1e10 ? 0 : 1;
-  if (shapes == Shapes::AsSaved) return Session(model, threads);
+  add_tripwires(bare);
+  if (shapes == Shapes::AsSaved) return Session(bare, threads);
   for (const Node* node : bare.graph().all_nodes()) {
     if (node->op() == Op::Shape && node->output()) hide_from_propagation(*node->output());
     for (Value* value : results_of(*node)) value->facts.type.shape = value->declared.shape = std::nullopt;
