@@ -12,16 +12,6 @@ namespace {
 constexpr int64_t whole_floats = int64_t{1} << 23;
 constexpr int64_t sum_block = 128;
 
-/// Whether it holds only 0 and 1, and so few that their sums are exact in float32.
-bool is_tally(const Value* x) {
-  if (element_count(*x->sizes()) > whole_floats) return false;
-  while (x->producer() && (is_reshaping(x->producer()->op()) || x->producer_if(Op::Cast)) &&
-         x->dtype() != DType::Bool) {
-    x = x->producer()->input(0);
-  }
-  return x->dtype() == DType::Bool;
-}
-
 Value* floored(Builder& build, Value* x) {
   Value* small = build.with(Op::Min, build.with(Op::Max, x, -whole_floats), whole_floats);
   Value* truncated = build.cast(build.cast(small, DType::Int32), DType::Float32);
@@ -59,6 +49,15 @@ Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
 }
 
 }  // namespace
+
+bool is_tally(const Value* x) {
+  if (element_count(*x->sizes()) > whole_floats) return false;
+  while (x->producer() && (is_reshaping(x->producer()->op()) || x->producer_if(Op::Cast)) &&
+         x->dtype() != DType::Bool) {
+    x = x->producer()->input(0);
+  }
+  return x->dtype() == DType::Bool;
+}
 
 Replacement lower_logic(Node& node, Builder& build) {
   Value* a = build.cast(node.input(0), DType::Float32);

@@ -15,6 +15,10 @@ bool is_half_pixel(const Node& roi_align, int64_t opset);
 
 /// For a runtime whose TopK orders equal values as it likes: the lower index comes first.
 Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Lowering& lowering);
+bool gives_indices(const Node& top_k, const Lowering& lowering);
+/// The same, and cheaper, for a TopK that only moves the rows with a flag to the front.
+Replacement order_flags(Node& top_k, Rewriter& build, const Lowering& lowering);
+bool sorts_flags(const Node& top_k, const Lowering& lowering);
 /// Several TopKs, none with a larger K than `most`.
 Replacement split_top_k(const Node& top_k, Builder& build, int64_t most);
 
@@ -35,6 +39,9 @@ bool handles_square_tensor(const Node& node, const Lowering& lowering);
 Replacement avoid_square_tensor(Node& node, Builder& build);
 
 // arithmetic.cpp
+
+/// Whether it holds only 0 and 1, and so few that their sums are exact in float32.
+bool is_tally(const Value* x);
 
 Replacement lower_logic(Node& node, Builder& build);
 Replacement lower_comparison(Node& node, Builder& build);

@@ -56,15 +56,17 @@ struct Kept {
 };
 
 /// The first `count` rows, once the survivors have moved to the front.
-Kept compacted(Builder& build, const Kept& kept, int64_t count) {
+Kept compacted(Builder& build, const Kept& kept, int64_t count, const Lowering& lowering) {
   Value* keys = build.op(Op::Mul, {kept.flags, counting(build, size_of(kept.flags, 1), true)});
-  const Node& first = build.top_k(keys, count, 1);
+  Node& first = build.top_k(keys, count, 1);
+  lowering.mark(first);  // only padding ties
   return {build.gather(kept.places, build.reshape(first.output(1), {count})), build.with(Op::Min, first.output(0), 1)};
 }
 
 }  // namespace
 
-Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, int64_t rounds) {
+Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Lowering& lowering) {
+  const int64_t rounds = lowering.options().rounds;
   const int64_t count = size_of(ranked.boxes, 0), capacity = ranked.capacity;
   Value* table = table_of(build, ranked.boxes);
   Value* all_alive = build.reshape(build.cast(ranked.alive, DType::Float32), {1, count});
@@ -94,7 +96,8 @@ Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, int64_t round
       unsettled = unsettled ? build.op(Op::Add, {unsettled, changes}) : changes;
     }
     Value* places = build.with(Op::Add, build.range(size), static_cast<double>(start));
-    kept = compacted(build, {build.concat({kept.places, places}, 0), build.concat({kept.flags, keep}, 1)}, capacity);
+    kept = compacted(build, {build.concat({kept.places, places}, 0), build.concat({kept.flags, keep}, 1)}, capacity,
+                     lowering);
   }
   const auto is_set = [&](Value* flags) { return build.with(Op::Greater, build.reshape(flags, {-1}), 0); };
   return {kept.places, is_set(kept.flags), unsettled ? is_set(unsettled) : nullptr};

@@ -9,9 +9,8 @@ namespace {
 constexpr int64_t largest_rank = 4;
 
 Replacement lower_nms(Node& nms, Rewriter& rewriter, const Lowering& lowering) {
-  return rebuild_nms(nms, rewriter, lowering.options().max_candidates, [&](Builder& build, const Ranked& ranked) {
-    return suppress_by_matrix(build, ranked, lowering.options().rounds);
-  });
+  return rebuild_nms(nms, rewriter, lowering.options().max_candidates,
+                     [&](Builder& build, const Ranked& ranked) { return suppress_by_matrix(build, ranked, lowering); });
 }
 
 /// An operator that NPUs lack, wherever it stands.
@@ -38,6 +37,7 @@ Limits npu_limits() {
   return with_static_shapes({
       custom_operators(),
       {"matrix_nms", {Op::NonMaxSuppression}, "NPUs have no NMS, and take no dynamic tensor", nullptr, lower_nms},
+      {"break_ties", {Op::TopK}, "an NPU's TopK may break ties otherwise", gives_indices, break_ties_by_index},
       lacking("lower_roi_align", {Op::RoiAlign}, lower_roi_align),
       lacking("lower_gather_nd", {Op::GatherND}, lower_gather_nd),
       lacking("lower_scatter_nd", {Op::ScatterND}, lower_scatter_nd),

@@ -14,10 +14,6 @@ Replacement raise_threshold(Node& nms, Rewriter& build, const Lowering& lowering
   return raised.output();
 }
 
-bool gives_indices(const Node& top_k, const Lowering& lowering) {
-  return top_k.output(1) && !top_k.output(1)->uses().empty() && !lowering.is_marked(top_k);
-}
-
 bool takes_maximum(const Node& roi_align, const Lowering& /*lowering*/) {
   return roi_align.get_string("mode", "avg") == "max";
 }

@@ -34,7 +34,7 @@ Replacement rebuild_nms(Node& nms, Rewriter& build, int64_t max_candidates, cons
 Survivors suppress_by_operator(Builder& build, const Ranked& ranked, std::optional<float> score_floor);
 
 /// With arithmetic alone.
-Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, int64_t rounds);
+Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Lowering& lowering);
 
 /// The threshold that makes a runtime which suppresses at equality do as ONNX says.
 Value* raised_threshold(Builder& build, Value* iou_threshold);

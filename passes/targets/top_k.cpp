@@ -20,9 +20,33 @@ Value* gather_along(Builder& build, Value* x, Value* indices, int64_t axis) {
 
 }  // namespace
 
+bool gives_indices(const Node& top_k, const Lowering& lowering) {
+  return top_k.output(1) && !top_k.output(1)->uses().empty() && !lowering.is_marked(top_k);
+}
+
+bool sorts_flags(const Node& top_k, const Lowering& lowering) {
+  const Value* x = top_k.input(0);
+  return gives_indices(top_k, lowering) && x->dtype() == DType::Float32 && x->sizes() && is_tally(x) &&
+         top_k.get_int("largest", 1) != 0;
+}
+
+// A flag outweighs every place, and among equal flags the earlier place wins.
+Replacement order_flags(Node& top_k, Rewriter& build, const Lowering& lowering) {
+  Value* x = top_k.input(0);
+  const std::optional<Dim> k = k_of(top_k);
+  if (!k || !k->is_constant()) return no_match;
+  const int64_t axis = axis_of(top_k, -1).value(), count = size_of(x, axis);
+  Value* places = build.cast(places_along(build, count, axis, *x->rank()), DType::Float32);
+  Value* keys = build.op(Op::Sub, {build.with(Op::Mul, x, static_cast<double>(count)), places});
+  Node& sorted = build.top_k(keys, *k->constant(), axis);
+  lowering.mark(sorted);
+  return Values{build.cast(build.with(Op::Greater, sorted.output(0), 0), DType::Float32), sorted.output(1)};
+}
+
 // The values are right as they are. Which of those that tie for last place get in is settled by one more TopK, and
 // the order within each run of equal values by another; their keys are integers that cannot tie.
 Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Lowering& lowering) {
+  if (sorts_flags(top_k, lowering)) return order_flags(top_k, build, lowering);
   Value* x = top_k.input(0);
   const std::optional<Dim> wanted = k_of(top_k);
   if (!wanted || !wanted->is_constant() || *wanted == 0) return no_match;

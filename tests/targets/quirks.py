@@ -32,7 +32,7 @@ def top_k(shape: tuple[int, ...], k: int, axis: int = -1, largest: int = 1) -> C
     result[axis] = k
     model = parse(f"""g (float{list(shape)} x) => (float{result} values, int64{result} indices) <int64[1] k = {{{k}}}>
         {{ values, indices = TopK<axis={axis}, largest={largest}>(x, k) }}""")
-    x = np.random.default_rng(k).integers(0, 9, shape).astype(np.float32)
+    x = np.random.default_rng(k).integers(0, max(9, max(shape) // 4), shape).astype(np.float32)
     return model, {"x": np.where(x == 0, -np.inf, x)}
 
 
@@ -54,6 +54,13 @@ def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool =
     size[:4], size[4:6, 0], size[6], start[7] = 0, 0, -3, -1000
     boxes = np.hstack([start, start + size]).astype(np.float32)
     return model, {"x": rng.random((1, 3, 20, 26), np.float32), "boxes": boxes, "maps": rng.integers(0, 2, 80)}
+
+
+def packed_rows() -> Case:
+    """As --static moves the valid rows to the front."""
+    model = parse("""g (float[5000] x) => (float[4000] flags, int64[4000] rows) <int64[1] k = {4000}, float half = {0.5}>
+        { valid = Greater(x, half) keys = Cast<to=1>(valid) flags, rows = TopK(keys, k) }""")
+    return model, {"x": np.random.default_rng(0).random(5000, np.float32)}
 
 
 def masked_rows() -> Case:
@@ -92,6 +99,8 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "nms_of_no_overlap": partial(nms, 1.0, capacity=70),
     "nms_by_class": partial(nms, 0.25, capacity=9, classes=3, center=1),
     "top_k_ties": partial(top_k, (500,), 200),
+    "top_k_of_many": partial(top_k, (80_000,), 3000),
+    "top_k_of_flags": packed_rows,
     "top_k_of_rows": partial(top_k, (3, 300), 300, largest=0),
     "top_k_of_columns": partial(top_k, (300, 3), 50, axis=0),
     "roi_align_adaptive": partial(roi_align, "half_pixel", 0),

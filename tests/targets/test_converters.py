@@ -12,7 +12,7 @@ from quirks import QUIRKS, assert_same
 ONNXCUT = Path(os.environ.get("ONNXCUT", "build/onnxcut")).absolute()
 
 
-@pytest.mark.parametrize("converter", ["litert", "tf_converter", "openvino"])
+@pytest.mark.parametrize("converter", CONVERTERS)
 @pytest.mark.parametrize("quirk", QUIRKS)
 def test_the_converted_model_gives_the_results_of_onnx_runtime(tmp_path, quirk, converter):
     model, feeds = QUIRKS[quirk]()
