@@ -112,7 +112,7 @@ Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::hand
   const AttributeValue kind = setting ? setting->kind.value_or(Ints()) : Ints();
   const bool takes_floats = std::holds_alternative<float>(kind) || std::holds_alternative<std::vector<float>>(kind);
 
-  if (items.size() == 0 && std::holds_alternative<std::vector<std::string>>(kind)) return {name, kind};
+  if (items.empty() && std::holds_alternative<std::vector<std::string>>(kind)) return {name, kind};
   if (all_are("numbers", "Integral") && !takes_floats) return {name, one_or_all(items, is_list, to_integer)};
   if (all_are("numbers", "Real")) return {name, one_or_all(items, is_list, to_float)};
   if (all_are("builtins", "str") || all_are("builtins", "bytes")) return {name, one_or_all(items, is_list, to_text)};

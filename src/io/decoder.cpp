@@ -51,15 +51,15 @@ std::string_view Field::numbers(WireType element) const {
 Fields& Fields::operator++() {
   field_.number = 0;
   if (rest_.empty()) return *this;
-  const char* start = rest_.data();
+  const std::string_view start = rest_;
   const uint64_t tag = take_varint(rest_);
   if (tag < 8 || tag > UINT32_MAX) throw Malformed("a field has no valid number");
   field_.type = static_cast<WireType>(tag & 7);
   switch (field_.type) {
     case WireType::Varint: {
-      const char* digits = rest_.data();
+      const std::string_view digits = rest_;
       take_varint(rest_);
-      field_.payload = {digits, rest_.data()};
+      field_.payload = digits.substr(0, digits.size() - rest_.size());
       break;
     }
     case WireType::Fixed64: field_.payload = take(rest_, 8); break;
@@ -68,7 +68,7 @@ Fields& Fields::operator++() {
     default: throw Malformed("a field has no valid type");
   }
   field_.number = static_cast<uint32_t>(tag >> 3);
-  field_.whole = {start, rest_.data()};
+  field_.whole = start.substr(0, start.size() - rest_.size());
   return *this;
 }
 

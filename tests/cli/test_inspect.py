@@ -181,7 +181,7 @@ def test_colour_only_on_a_terminal(onnxcut, command):
 
     def on_terminal(**variables):
         reader, writer = pty.openpty()
-        environment = {"TERM": "xterm"} | variables
+        environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
         subprocess.run([onnxcut.binary, *command], stdout=writer, cwd=onnxcut.folder, env=environment, check=True)
         text = os.read(reader, 1 << 16)
         for end in (reader, writer):
