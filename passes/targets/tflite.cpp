@@ -74,7 +74,9 @@ bool stands_beside_constant_output(const Node& node, const Lowering& lowering) {
 /// Each constant output is picked at run time from two copies of itself, which no converter can fold.
 Replacement compute_constant_outputs(Node& node, Builder& build) {
   Value* number = columns(build, build.reshape(node.output(), {-1}), 0, 1);
-  Value* either = build.cast(build.with(Op::Greater, build.cast(number, DType::Float32), 0), DType::Int64);
+  Value* flag = build.cast(build.with(Op::Greater, build.cast(number, DType::Float32), 0), DType::Float32);
+  // TensorFlow cannot convert a Gather whose indices come straight from a bool.
+  Value* either = build.cast(build.op(Op::Relu, {flag}), DType::Int64);
   Graph& graph = build.graph();
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     Value* output = graph.outputs()[i];
