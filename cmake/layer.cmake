@@ -11,7 +11,7 @@ function(onnxcut_layer folder)
   target_link_libraries(onnxcut_${name} PUBLIC ${layer_USES} PRIVATE ${layer_LIBRARIES})
   # Weights that we compute must be the same bits on every machine.
   target_compile_options(onnxcut_${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
-  # GCC sees dangling pointers in every braced list inside a conditional expression.
-  target_compile_options(onnxcut_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer>)
+  # GCC raises these falsely, inside its own library and at braced lists in conditional expressions.
+  target_compile_options(onnxcut_${name} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-dangling-pointer;-Wno-maybe-uninitialized>")
   set_property(GLOBAL APPEND PROPERTY ONNXCUT_LAYERS onnxcut_${name})
 endfunction()

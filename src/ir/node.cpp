@@ -16,7 +16,8 @@ std::span<Graph* const> graphs_in(const Attribute& attribute) {
 
 template <class T>
 T value_or(const T* found, T fallback) {
-  return found ? *found : std::move(fallback);
+  if (found) return *found;
+  return fallback;
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ Dim floor_div_by_number(const Dim& a, int64_t divisor) {
       common = std::gcd(common, term.coefficient % divisor);
     }
   }
-  const Dim quotient = Algebra::sum(std::move(whole), floor_quotient(Algebra::offset(a), divisor));
+  Dim quotient = Algebra::sum(std::move(whole), floor_quotient(Algebra::offset(a), divisor));
   if (part.empty()) return quotient;
   const int64_t remainder = Algebra::offset(a) % divisor;
   for (Term& term : part) term.coefficient /= common;

@@ -69,7 +69,7 @@ Ints strides_of(const Ints& shape) {
   return strides;
 }
 
-Tensor strided(const Tensor& source, Ints shape, Ints strides, int64_t offset) {
+Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t offset) {
   std::vector<Run> runs = runs_of(shape, strides);
   return Tensor::deferred(source.dtype(), std::move(shape), [source, runs, offset](std::span<char> result) {
     const std::string bytes = source.bytes();

@@ -11,7 +11,7 @@ bool is_movable(DType dtype);
 Ints strides_of(const Ints& shape);
 
 /// result[i, j, ...] = the source's element number offset + i * strides[0] + j * strides[1] + ...
-Tensor strided(const Tensor& source, Ints shape, Ints strides, int64_t offset = 0);
+Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t offset = 0);
 Tensor transposed(const Tensor& source, const Ints& permutation);
 Tensor expanded(const Tensor& source, const Ints& shape);
 Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis);

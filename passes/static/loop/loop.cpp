@@ -58,7 +58,7 @@ Padded after_appending(Padder& padder, Turns& turns, Padded start, Value* append
   // Where the original runs at all, each turn's result is as wide as the state.
   if (!is_static(start.axes) || (appended->sizes() && appended->sizes() != shape))
     throw Unsupported("its turns append rows of another size");
-  const Padded rows = flatten_front(padder, turns.results(appended, shape), 2);
+  Padded rows = flatten_front(padder, turns.results(appended, shape), 2);
   if (start.axes[0].size == 0) return rows;
   start.axes[0] = padder.rows.concatenated({start.axes[0], rows.axes[0]});
   return {padder.concat({start.value, rows.value}, 0), start.axes};
