@@ -84,7 +84,7 @@ def parse_arguments() -> argparse.Namespace:
     add, names = parser.add_argument, ["onnxcut", "cp", *PEERS]
     add("models", nargs="*", type=Path, help="files or folders (default: the shared detectors, general and large)")
     add("--onnxcut", type=Path, default=ROOT / "build/onnxcut", help="the binary (default: build/onnxcut)")
-    add("--jobs", type=lambda text: text.split(","), default=["simplify"], help=f"any of {','.join(JOBS)}")
+    add("--jobs", type=lambda text: text.split(","), default=list(JOBS), help=f"any of {','.join(JOBS)}")
     add("--tools", type=lambda text: text.split(","), default=names, help=f"any of {','.join(names)}")
     add("--no-check", dest="check", action="store_false", help="neither validate nor run the results")
     add("--no-run-time", dest="run_time", action="store_false", help="check the results, but do not time them")

@@ -32,6 +32,7 @@ Replacement lower_where(Node& node, Builder& build);
 Replacement lower_expand(Node& node, Builder& build);
 Replacement lower_pad(Node& node, Builder& build);
 Replacement lower_split(Node& node, Builder& build);
+Replacement lower_transpose(Node& node, Builder& build);
 
 // square.cpp: post-processing without tensors of shape [n, k, k].
 

@@ -208,4 +208,29 @@ Replacement lower_split(Node& node, Builder& build) {
   return parts;
 }
 
+Replacement lower_transpose(Node& node, Builder& build) {
+  const Ints sizes = node.input(0)->sizes().value();
+  const Ints order = permutation_of(node).value();
+  // The axes that stay at either end need no indices.
+  int64_t first = 0, end = std::ssize(order);
+  while (first < end && order[first] == first) ++first;
+  while (end > first && order[end - 1] == end - 1) --end;
+  const Ints moved(sizes.begin() + first, sizes.begin() + end);
+  if (moved.empty()) return node.input(0);
+  if (element_count(sizes) == 0 || !std::in_range<int32_t>(element_count(moved))) return no_match;
+  // A sum of one short list for each axis takes no room in the file.
+  Value* places = nullptr;
+  for (int64_t axis = first; axis < end; ++axis) {
+    Ints steps = iota(sizes[order[axis]]);
+    for (int64_t& step : steps) step *= strides_of(moved)[order[axis] - first];
+    Ints shape(end - axis, 1);
+    shape[0] = std::ssize(steps);
+    Value* term = build.constant(Tensor::from_ints(DType::Int32, shape, steps));
+    places = places ? build.op(Op::Add, {places, term}) : term;
+  }
+  Value* blocks =
+      build.reshape(node.input(0), {element_count({sizes.begin(), sizes.begin() + first}), element_count(moved), -1});
+  return build.reshape(build.gather(blocks, build.reshape(places, {-1}), 1), node.output()->sizes().value());
+}
+
 }  // namespace onnxcut::targets

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "onnxcut/ops/traits.h"
 #include "targets/cures.h"
 #include "targets/suppress.h"
 
@@ -24,6 +25,13 @@ Limit unportable(std::string name, std::vector<Op> operators, Replacement (*cure
   std::string reason = cat("post-processing is more portable without ", join(operators));
   return {std::move(name), std::move(operators), std::move(reason),
           [](const Node& node, const Lowering& lowering) { return lowering.is_post_processing(node); }, by(cure)};
+}
+
+/// The Transpose with which a head lays out a convolution's result belongs to the network.
+bool transposes_in_post_processing(const Node& node, const Lowering& lowering) {
+  const Node* source = node.input(0)->producer();
+  while (source && is_reshaping(source->op())) source = source->input(0)->producer();
+  return lowering.is_post_processing(node) && !(source && source->op() == Op::Conv);
 }
 
 bool exceeds_rank(const Node& node, const Lowering& /*lowering*/) {
@@ -56,6 +64,11 @@ Limits npu_limits() {
       unportable("lower_pad", {Op::Pad}, lower_pad),
       unportable("lower_split", {Op::Split}, lower_split),
       unportable("lower_to_reshape", {Op::Squeeze, Op::Unsqueeze, Op::Flatten}, lower_to_reshape),
+      {"lower_transpose",
+       {Op::Transpose},
+       "post-processing is more portable without Transpose",
+       transposes_in_post_processing,
+       by(lower_transpose)},
       {"loop", {Op::Loop, Op::Scan}, "many NPUs have no loops"},
       {"rank", {}, cat("many NPUs stop at rank ", largest_rank), exceeds_rank},
   });

@@ -14,7 +14,7 @@ from support import ROOT, assert_same_results, constant, op_counts, op_types, pa
 TARGETS = ("openvino", "tflite", "tensorrt", "npu")
 PORTABLE = {
     *("Add", "Sub", "Mul", "Div", "Min", "Max", "Relu", "Greater", "Equal", "Cast", "MatMul"),
-    *("Reshape", "Slice", "Concat", "TopK", "Gather", "Transpose", "Identity"),
+    *("Reshape", "Slice", "Concat", "TopK", "Gather", "Identity"),
 }
 
 
@@ -41,7 +41,7 @@ def test_a_static_detector_is_lowered_once(onnxcut, target):
     assert op_counts(again)["TopK"] == op_counts(result)["TopK"]
     assert shapes(again.graph.output) == shapes(result.graph.output)
     if target == "npu":
-        network = {"Conv", "ConvTranspose", "Gemm", "MaxPool", "Resize", "Flatten", "Unsqueeze"}
+        network = {"Conv", "ConvTranspose", "Gemm", "MaxPool", "Resize", "Flatten", "Unsqueeze", "Transpose"}
         assert set(op_types(result)) <= PORTABLE | network | {"Sigmoid", "Softmax", "Exp", "Log", "Sqrt"}
 
 
