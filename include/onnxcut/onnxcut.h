@@ -56,6 +56,7 @@
 #include "onnxcut/sym/dim.h"
 #include "onnxcut/tensor/dtype.h"
 #include "onnxcut/tensor/movement.h"
+#include "onnxcut/tensor/storage.h"
 #include "onnxcut/tensor/tensor.h"
 #include "onnxcut/verify/compare.h"
 #include "onnxcut/verify/unchanged.h"

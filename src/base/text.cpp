@@ -47,12 +47,6 @@ std::string escaped(std::string_view text, std::string_view also) {
   return result;
 }
 
-std::string lowered(std::string_view text) {
-  std::string result(text);
-  std::ranges::transform(result, result.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return result;
-}
-
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -71,6 +65,12 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string to_string(double number) { return shortest(number); }
 std::string to_string(float number) { return shortest(number); }
 
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return result;
+}
+
 std::string printable(std::string_view text) { return escaped(text, {}); }
 
 std::string quote(std::string_view name) { return cat('\'', printable(name), '\''); }
@@ -88,11 +88,11 @@ std::string shell_word(std::string_view word) {
 
 std::vector<std::string> nearest(std::string_view name, const std::vector<std::string>& candidates, size_t most) {
   constexpr size_t longest_compared = 256;
-  const std::string wanted = lowered(name.substr(0, longest_compared));
+  const std::string wanted = lowercase(name.substr(0, longest_compared));
   const size_t tolerance = std::max<size_t>(2, wanted.size() / 3);
   std::vector<std::pair<size_t, std::string_view>> ranked;
   for (const std::string& candidate : candidates) {
-    const std::string text = lowered(std::string_view(candidate).substr(0, longest_compared));
+    const std::string text = lowercase(std::string_view(candidate).substr(0, longest_compared));
     const size_t gap = std::max(text.size(), wanted.size()) - std::min(text.size(), wanted.size());
     const size_t distance = gap <= tolerance ? edit_distance(wanted, text) : gap;
     const bool is_part = wanted.size() > 2 && text.find(wanted) != std::string::npos;

@@ -15,8 +15,7 @@ bool is_text(std::string_view bytes) {
 }
 
 std::string_view identify_text(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string lower = lowercase(text);
   const auto has = [&lower](std::string_view part) { return lower.find(part) != std::string::npos; };
   if (has("version https://git-lfs")) return "a Git LFS pointer; fetch the model itself with `git lfs pull`";
   if (has("<!doctype html") || has("<html")) return "an HTML page; download the model itself, not the page about it";
@@ -97,8 +96,8 @@ Model load(const std::string& path) { return load_file(path, false); }
 
 Model load_copy(const std::string& path) { return load_file(path, true); }
 
-Model load_bytes(std::string_view bytes) {
-  Source in_memory;
+Model load_bytes(std::string_view bytes, const ExternalData& external_data) {
+  Source in_memory(external_data);
   return read_or_explain(bytes, in_memory, "the given data");
 }
 

@@ -132,6 +132,14 @@ void serialize_into(const Model& model, const std::function<char*(size_t)>& allo
   message.copy_to(allocate(message.size()));
 }
 
+SerializedParts serialize_in_parts(const Model& model) {
+  SerializedParts parts;
+  const Rope message = write_model(model, parts.weights);
+  check_size(message, "; save it to a file instead");
+  parts.message = message.flatten();
+  return parts;
+}
+
 std::string serialize(const Model& model) {
   std::string bytes;
   serialize_into(model, [&bytes](size_t size) { return bytes.assign(size, '\0').data(); });

@@ -58,6 +58,10 @@ Tensor Source::tensor(DType dtype, Ints shape, std::string_view bytes) const {
 }
 
 Tensor Source::external_tensor(DType dtype, Ints shape, const std::string& location, uint64_t offset, uint64_t length) {
+  if (const auto found = in_memory_.find(location); found != in_memory_.end()) {
+    if (offset != 0) throw InputError("its data does not start at the beginning of ", quote(location));
+    return Tensor::stored(dtype, std::move(shape), found->second);
+  }
   if (!file_) throw InputError("its data is in the file ", quote(location), ", so the model must be given by its path");
   std::shared_ptr<const MappedFile>& file = data_files_[location];
   if (!file) file = std::make_shared<MappedFile>(locate(file_->path(), location));

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <map>
-
 #include "onnxcut/base/mapped_file.h"
-#include "onnxcut/tensor/tensor.h"
+#include "onnxcut/io/io.h"
 
 namespace onnxcut::io {
 
 /// Where the bytes of a model that is being read lie: in memory, or in a file and the data files beside it.
 class Source {
  public:
-  Source() = default;
+  explicit Source(ExternalData in_memory = {}) : in_memory_(std::move(in_memory)) {}
   Source(std::shared_ptr<const MappedFile> file, bool copies) : file_(std::move(file)), copies_(copies) {}
 
   /// The model's file, where tensors may stay in it.
@@ -30,6 +28,7 @@ class Source {
   std::shared_ptr<const MappedFile> file_;
   bool copies_ = true;
   std::map<std::string, std::shared_ptr<const MappedFile>> data_files_;
+  ExternalData in_memory_;
   size_t passed_ = 0;
 };
 

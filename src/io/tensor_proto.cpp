@@ -213,10 +213,14 @@ SparseTensor read_sparse_tensor(std::string_view message, Source& source) {
   return result;
 }
 
-void write_tensor(Encoder& out, const Tensor& tensor, std::string_view name, DataFile* data_file) {
+void write_tensor_header(Encoder& out, const Tensor& tensor, std::string_view name) {
   for (const int64_t size : tensor.shape()) out.integer(schema::tensor::dims, size);
   out.integer(schema::tensor::data_type, static_cast<int64_t>(tensor.dtype()));
   out.bytes_if_any(schema::tensor::name, name);
+}
+
+void write_tensor(Encoder& out, const Tensor& tensor, std::string_view name, DataFile* data_file) {
+  write_tensor_header(out, tensor, name);
   if (tensor.dtype() == DType::String) {
     for (const std::string& element : tensor.strings()) out.bytes(schema::tensor::string_data, element);
   } else if (data_file && tensor.byte_size() >= external_bytes) {

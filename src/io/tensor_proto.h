@@ -29,6 +29,8 @@ struct DataFile {
   Rope contents;
 };
 
+/// Writes the fields of a TensorProto, but for its data.
+void write_tensor_header(Encoder& out, const Tensor& tensor, std::string_view name);
 /// Writes the fields of a TensorProto. Without a `data_file`, all data goes inside it.
 void write_tensor(Encoder& out, const Tensor& tensor, std::string_view name, DataFile* data_file);
 /// Writes the fields of a serialized SparseTensorProto, under another name.

@@ -31,9 +31,10 @@ bool has_unfit_branch(const Model& model) {
 
 class ModelWriter {
  public:
-  ModelWriter(const Model& model, DataFile* data_file)
+  ModelWriter(const Model& model, DataFile* data_file, DetachedWeights* detached)
       : model_(model),
         data_file_(data_file),
+        detached_(detached),
         ir_version_(saved_ir_version(model)),
         hides_shapes_(has_unfit_branch(model)) {}
 
@@ -96,7 +97,7 @@ class ModelWriter {
 
     write_nodes(schema::graph::node, graph, nodes, scope);
     out_.bytes(schema::graph::name, graph.name.empty() ? "graph" : graph.name);
-    for (const Value* initializer : initializers) write_initializer(*initializer);
+    write_initializers(initializers, is_main ? detached_ : nullptr);
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       const Value* input = graph.inputs()[i];
       write_info(schema::graph::input, names_.of(input), saved_input_type(graph, i), input->info_extra);
@@ -124,15 +125,26 @@ class ModelWriter {
     out_.raw(graph.extra);
   }
 
-  void write_initializer(const Value& value) {
-    if (const Tensor* tensor = value.initializer()) {
+  void write_initializers(const Values& initializers, DetachedWeights* detached) {
+    constexpr size_t detached_bytes = 16 << 10;
+    size_t place = 0;
+    for (const Value* value : initializers) {
+      const Tensor* tensor = value->initializer();
+      if (!tensor) {
+        out_.message(schema::graph::sparse_initializer,
+                     [&] { write_sparse_tensor(out_, value->sparse, names_.of(value)); });
+        continue;
+      }
       out_.message(schema::graph::initializer, [&] {
-        write_tensor(out_, *tensor, names_.of(&value), data_file_);
-        out_.raw(value.tensor_extra);
+        if (detached && tensor->byte_size() >= detached_bytes) {
+          write_tensor_header(out_, *tensor, names_.of(value));
+          detached->emplace_back(place, *tensor);
+        } else {
+          write_tensor(out_, *tensor, names_.of(value), data_file_);
+        }
+        out_.raw(value->tensor_extra);
       });
-    } else {
-      out_.message(schema::graph::sparse_initializer,
-                   [&] { write_sparse_tensor(out_, value.sparse, names_.of(&value)); });
+      ++place;
     }
   }
 
@@ -191,6 +203,7 @@ class ModelWriter {
 
   const Model& model_;
   DataFile* data_file_;
+  DetachedWeights* detached_;
   int64_t ir_version_;
   bool hides_shapes_;
   Encoder out_;
@@ -199,6 +212,8 @@ class ModelWriter {
 
 }  // namespace
 
-Rope write_model(const Model& model, DataFile* data_file) { return ModelWriter(model, data_file).write(); }
+Rope write_model(const Model& model, DataFile* data_file) { return ModelWriter(model, data_file, nullptr).write(); }
+
+Rope write_model(const Model& model, DetachedWeights& weights) { return ModelWriter(model, nullptr, &weights).write(); }
 
 }  // namespace onnxcut::io

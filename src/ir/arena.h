@@ -11,6 +11,7 @@ struct Arena {
   std::deque<Value> values;
   std::deque<Node> nodes;
   std::deque<Graph> graphs;
+  uint64_t edits = 0;  ///< Counts the changes that may upset the order of nodes, in any graph.
 
   Graph& new_graph();
 };

@@ -30,6 +30,8 @@ bool Graph::encloses(const Graph& other) const {
 
 Graph& Graph::new_subgraph() { return arena_->new_graph(); }
 
+void Graph::note_edit() { ++arena_->edits; }
+
 Value* Graph::new_value() {
   Value& value = arena_->values.emplace_back();
   value.id_ = arena_->values.size() - 1;
@@ -127,6 +129,7 @@ std::vector<bool> Graph::outputs_needing_identity() const {
 }
 
 std::vector<Node*> Graph::nodes() const {
+  if (sorted_at_ == arena_->edits) return nodes_;
   std::erase_if(nodes_, [this](const Node* node) { return node->removed_ || node->graph_ != this; });
   for (Node* node : nodes_) node->sort_mark_ = Unseen;
   std::vector<Node*> sorted;
@@ -157,6 +160,7 @@ std::vector<Node*> Graph::nodes() const {
     }
   }
   nodes_ = sorted;
+  sorted_at_ = arena_->edits;
   return sorted;
 }
 
@@ -212,6 +216,7 @@ void Graph::dissolve() {
 }
 
 void Graph::adopt(Node& node) {
+  note_edit();
   node.graph_ = this;
   for (Value* output : node.outputs_) {
     if (output) output->graph_ = this;

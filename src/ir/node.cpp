@@ -45,6 +45,7 @@ void Node::detach_input(size_t index) {
 }
 
 void Node::set_input(size_t index, Value* value) {
+  graph_->note_edit();
   if (index >= inputs_.size()) {
     inputs_.resize(index + 1);
     use_slots_.resize(index + 1);
@@ -58,6 +59,7 @@ void Node::set_input(size_t index, Value* value) {
 }
 
 void Node::set_inputs(const Values& values) {
+  graph_->note_edit();
   const Values wanted = values;  // NOLINT(performance-unnecessary-copy-initialization): it may be inputs_ itself
   for (size_t i = 0; i < inputs_.size(); ++i) detach_input(i);
   inputs_.resize(wanted.size());
@@ -120,7 +122,10 @@ Graph* Node::get_graph(std::string_view attribute_name) const {
 
 void Node::set_attribute(Attribute attribute) {
   const auto slot = std::ranges::find(attributes_, attribute.name, &Attribute::name);
-  for (Graph* graph : graphs_in(attribute)) graph->owner_ = this;
+  for (Graph* graph : graphs_in(attribute)) {
+    graph->owner_ = this;
+    graph_->note_edit();
+  }
   if (slot == attributes_.end()) {
     attributes_.push_back(std::move(attribute));
     return;

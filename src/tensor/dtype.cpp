@@ -1,8 +1,8 @@
 #include "onnxcut/tensor/dtype.h"
 
-#include <strings.h>
-
 #include <array>
+
+#include "onnxcut/base/text.h"
 
 namespace onnxcut {
 namespace {
@@ -69,10 +69,10 @@ bool is_plain(DType dtype) { return is_float(dtype) || is_integer(dtype) || dtyp
 std::string to_string(DType dtype) { return description(dtype).name; }
 
 std::optional<DType> parse_dtype(std::string_view name) {
-  const std::string text(name);
+  const std::string text = lowercase(name);
   for (size_t i = 1; i < descriptions.size(); ++i) {
     const Description& entry = descriptions.at(i);
-    if (strcasecmp(text.c_str(), entry.name) == 0 || strcasecmp(text.c_str(), entry.onnx_name) == 0) return DType(i);
+    if (text == entry.name || text == entry.onnx_name) return DType(i);
   }
   return std::nullopt;
 }

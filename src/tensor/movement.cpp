@@ -72,20 +72,21 @@ Ints strides_of(const Ints& shape) {
 Tensor strided(const Tensor& source, Ints shape, const Ints& strides, int64_t offset) {
   std::vector<Run> runs = runs_of(shape, strides);
   return Tensor::deferred(source.dtype(), std::move(shape), [source, runs, offset](std::span<char> result) {
-    const std::string bytes = source.bytes();
     const int64_t width = width_of(source);
     const Run rows = runs.end()[-2];
     const Run columns = runs.back();
     const int64_t plane_bytes = rows.count * columns.count * width;
-    for (int64_t plane = 0; plane * plane_bytes < std::ssize(result); ++plane) {
-      int64_t start = offset;
-      int64_t rest = plane;
-      for (auto run = runs.rbegin() + 2; run != runs.rend(); ++run) {
-        start += rest % run->count * run->stride;
-        rest /= run->count;
+    source.lend([&](std::string_view bytes) {
+      for (int64_t plane = 0; plane * plane_bytes < std::ssize(result); ++plane) {
+        int64_t start = offset;
+        int64_t rest = plane;
+        for (auto run = runs.rbegin() + 2; run != runs.rend(); ++run) {
+          start += rest % run->count * run->stride;
+          rest /= run->count;
+        }
+        plane_copier(width)(result.data() + plane * plane_bytes, bytes.data() + start * width, rows, columns);
       }
-      plane_copier(width)(result.data() + plane * plane_bytes, bytes.data() + start * width, rows, columns);
-    }
+    });
   });
 }
 
@@ -119,10 +120,12 @@ Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis) {
     for (const Tensor& part : parts) {
       const auto [blocks, step] = blocks_around(part, axis);
       const int64_t length = part.shape()[axis];
-      const std::string bytes = part.bytes();
-      for (int64_t block = 0; block < blocks; ++block) {
-        std::copy_n(bytes.data() + block * length * step, length * step, result.data() + (block * total + done) * step);
-      }
+      part.lend([&](std::string_view bytes) {
+        for (int64_t block = 0; block < blocks; ++block) {
+          std::copy_n(bytes.data() + block * length * step, length * step,
+                      result.data() + (block * total + done) * step);
+        }
+      });
       done += length;
     }
   });
@@ -133,13 +136,14 @@ Tensor gathered(const Tensor& source, int64_t axis, Ints indices) {
   shape.at(axis) = std::ssize(indices);
   return Tensor::deferred(source.dtype(), shape, [source, axis, indices = std::move(indices)](std::span<char> result) {
     const auto [blocks, step] = blocks_around(source, axis);
-    const std::string bytes = source.bytes();
     char* next = result.data();
-    for (int64_t block = 0; block < blocks; ++block) {
-      for (const int64_t index : indices) {
-        next = std::copy_n(bytes.data() + (block * source.shape()[axis] + index) * step, step, next);
+    source.lend([&](std::string_view bytes) {
+      for (int64_t block = 0; block < blocks; ++block) {
+        for (const int64_t index : indices) {
+          next = std::copy_n(bytes.data() + (block * source.shape()[axis] + index) * step, step, next);
+        }
       }
-    }
+    });
   });
 }
 

@@ -6,25 +6,11 @@
 #include <numeric>
 
 #include "onnxcut/base/error.h"
-#include "onnxcut/base/mapped_file.h"
+#include "tensor/storages.h"
 
 namespace onnxcut {
 
 static_assert(std::endian::native == std::endian::little, "ONNX's raw data is used as it lies");
-
-namespace {
-
-// Below this, deferring or releasing costs more than it saves.
-constexpr size_t small_bytes = 16 << 10;
-constexpr size_t piece_bytes = 4 << 20;
-
-void require_length(DType dtype, const Ints& shape, size_t length) {
-  const size_t wanted = byte_size(dtype, shape);
-  if (length == wanted) return;
-  throw InputError("a tensor of ", dtype, '[', join(shape, ","), "] needs ", wanted, " bytes but has ", length);
-}
-
-}  // namespace
 
 int64_t element_count(const Ints& sizes) {
   int64_t count = 1;
@@ -52,76 +38,59 @@ Ints iota(int64_t count) {
   return numbers;
 }
 
-struct Tensor::Storage {
-  std::string owned;
-  std::shared_ptr<const MappedFile> file;
-  std::string_view in_file;
-  Producer producer;
-  std::vector<std::string> strings;
-
-  std::string_view view() const { return file ? in_file : owned; }
-  void release(std::string_view part) const {
-    if (file && in_file.size() > small_bytes) file->release(part);
-  }
-};
-
-Tensor::Tensor(DType dtype, Ints shape, Storage storage)
-    : dtype_(dtype), shape_(std::move(shape)), storage_(std::make_shared<Storage>(std::move(storage))) {}
-
-Tensor::Tensor(DType dtype, Ints shape, std::string bytes)
-    : Tensor(dtype, std::move(shape), Storage{.owned = std::move(bytes)}) {
+Tensor Tensor::stored(DType dtype, Ints shape, std::shared_ptr<const Storage> storage) {
   // The length of a type from the future cannot be checked, and it passes through.
-  if (bit_width(dtype_) > 0) require_length(dtype_, shape_, storage_->owned.size());
+  const size_t wanted = bit_width(dtype) > 0 ? onnxcut::byte_size(dtype, shape) : storage->size();
+  if (storage->size() != wanted) {
+    throw InputError("a tensor of ", dtype, '[', join(shape, ","), "] needs ", wanted, " bytes but has ",
+                     storage->size());
+  }
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.shape_ = std::move(shape);
+  tensor.storage_ = std::move(storage);
+  return tensor;
 }
 
+Tensor::Tensor(DType dtype, Ints shape, std::string bytes)
+    : Tensor(stored(dtype, std::move(shape), std::make_shared<OwnedBytes>(std::move(bytes)))) {}
+
 Tensor Tensor::mapped(DType dtype, Ints shape, std::shared_ptr<const MappedFile> file, std::string_view bytes) {
-  if (bit_width(dtype) > 0) require_length(dtype, shape, bytes.size());
-  return {dtype, std::move(shape), Storage{.file = std::move(file), .in_file = bytes}};
+  return stored(dtype, std::move(shape), std::make_shared<MappedBytes>(std::move(file), bytes));
 }
 
 Tensor Tensor::deferred(DType dtype, Ints shape, Producer producer) {
-  Tensor tensor(dtype, std::move(shape), Storage{.producer = std::move(producer)});
-  return tensor.byte_size() > small_bytes ? tensor : Tensor(dtype, tensor.shape_, tensor.bytes());
+  const size_t size = onnxcut::byte_size(dtype, shape);
+  const Tensor tensor = stored(dtype, std::move(shape), std::make_shared<DeferredBytes>(size, std::move(producer)));
+  return size > small_tensor_bytes ? tensor : Tensor(dtype, tensor.shape_, tensor.bytes());
 }
 
 Tensor Tensor::from_strings(Ints shape, std::vector<std::string> strings) {
   if (std::ssize(strings) != element_count(shape)) {
     throw InputError("a tensor of shape [", join(shape, ","), "] has ", strings.size(), " strings");
   }
-  return {DType::String, std::move(shape), Storage{.strings = std::move(strings)}};
+  return stored(DType::String, std::move(shape), std::make_shared<StringElements>(std::move(strings)));
 }
 
-size_t Tensor::byte_size() const {
-  if (!storage_) return 0;
-  return is_deferred() ? onnxcut::byte_size(dtype_, shape_) : storage_->view().size();
+size_t Tensor::byte_size() const { return storage_ ? storage_->size() : 0; }
+
+bool Tensor::is_deferred() const { return dynamic_cast<const DeferredBytes*>(storage()) != nullptr; }
+
+void Tensor::stream(const Storage::Reader& consume) const {
+  if (storage_) storage_->stream(consume);
 }
 
-bool Tensor::is_deferred() const { return storage_ && storage_->producer; }
-
-void Tensor::stream(const std::function<void(std::string_view)>& consume) const {
-  const size_t total = byte_size();
-  if (is_deferred()) {
-    const auto buffer = std::make_unique_for_overwrite<char[]>(total);  // NOLINT(modernize-avoid-c-arrays)
-    storage_->producer({buffer.get(), total});
-    consume({buffer.get(), total});
-    return;
-  }
-  for (size_t done = 0; done < total; done += piece_bytes) {
-    const std::string_view piece = storage_->view().substr(done, piece_bytes);
-    consume(piece);
-    storage_->release(piece);
-  }
+void Tensor::lend(const Storage::Reader& read) const {
+  if (!storage_) return read({});
+  storage_->lend([&](std::string_view bytes) {
+    read(bytes);
+    storage_->release(bytes);
+  });
 }
 
 void Tensor::copy_to(std::span<char> buffer) const {
   if (buffer.size() != byte_size()) throw std::logic_error("a tensor is read as another type than its own");
-  if (buffer.empty()) return;
-  if (is_deferred()) {
-    storage_->producer(buffer);
-    return;
-  }
-  char* next = buffer.data();
-  stream([&next](std::string_view piece) { next = std::ranges::copy(piece, next).out; });
+  if (!buffer.empty()) storage_->copy_to(buffer);
 }
 
 std::string Tensor::bytes() const {
@@ -130,15 +99,13 @@ std::string Tensor::bytes() const {
   return result;
 }
 
-std::string Tensor::first_bytes(size_t count) const {
-  if (!storage_ || is_deferred()) return bytes().substr(0, count);
-  const std::string_view part = storage_->view().substr(0, count);
-  std::string result(part);
-  storage_->release(part);
-  return result;
-}
+std::string Tensor::first_bytes(size_t count) const { return storage_ ? storage_->first_bytes(count) : std::string(); }
 
-const std::vector<std::string>& Tensor::strings() const { return storage_->strings; }
+const std::vector<std::string>& Tensor::strings() const {
+  static const std::vector<std::string> none;
+  const auto* elements = dynamic_cast<const StringElements*>(storage());
+  return elements ? elements->strings() : none;
+}
 
 std::optional<double> Tensor::uniform() const {
   if (!is_plain(dtype_) || size() == 0) return std::nullopt;
@@ -167,14 +134,14 @@ bool Tensor::operator==(const Tensor& other) const {
   if (dtype_ != other.dtype_ || shape_ != other.shape_ || byte_size() != other.byte_size()) return false;
   if (storage_ == other.storage_) return true;
   if (dtype_ == DType::String) return strings() == other.strings();
-  if (other.is_deferred()) return *this == Tensor(dtype_, shape_, other.bytes());
+  if (byte_size() == 0) return true;
   bool same = true;
-  size_t done = 0;
-  stream([&](std::string_view piece) {
-    const std::string_view theirs = other.storage_->view().substr(done, piece.size());
-    same = same && piece == theirs;
-    other.storage_->release(theirs);
-    done += piece.size();
+  other.storage_->lend([&](std::string_view rest) {
+    stream([&](std::string_view piece) {
+      same = same && rest.starts_with(piece);
+      other.storage_->release(rest.substr(0, piece.size()));
+      rest.remove_prefix(piece.size());
+    });
   });
   return same;
 }

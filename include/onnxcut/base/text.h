@@ -40,6 +40,9 @@ std::string join(const Range& items, std::string_view separator = ", ") {
   return text;
 }
 
+/// With ASCII letters in lower case.
+std::string lowercase(std::string_view text);
+
 /// Users' text with control characters and invalid UTF-8 escaped, so that a terminal shows it as text.
 std::string printable(std::string_view text);
 

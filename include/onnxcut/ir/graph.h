@@ -200,8 +200,8 @@ class Graph {
   /// For each output, whether saving must put an Identity before it, since its value cannot bear the port's name.
   std::vector<bool> outputs_needing_identity() const;
 
-  /// A snapshot in topological order, which keeps the order that they have wherever that is valid. It takes time in
-  /// proportion to the graph, and throws InputError on a cycle.
+  /// A snapshot in topological order, which keeps the order that they have wherever that is valid. After an edit it
+  /// sorts the whole graph, and throws InputError on a cycle.
   std::vector<Node*> nodes() const;
   /// The nodes of this graph and of all subgraphs; those of a subgraph come before its owner.
   std::vector<Node*> all_nodes() const;
@@ -222,6 +222,7 @@ class Graph {
   friend struct Arena;
   Value* new_value();
   void dissolve();
+  void note_edit();
 
   Arena* arena_ = nullptr;
   Node* owner_ = nullptr;
@@ -231,6 +232,7 @@ class Graph {
   // Both may hold entries that have left, until they are next listed.
   mutable Values initializers_;
   mutable std::vector<Node*> nodes_;
+  mutable uint64_t sorted_at_ = 0;  // the model's count of edits when nodes_ was last sorted
 };
 
 /// For messages: "NonZero node '/head/NonZero'", or by its output where it has no name.

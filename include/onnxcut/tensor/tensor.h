@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "onnxcut/tensor/dtype.h"
+#include "onnxcut/tensor/storage.h"
 
 namespace onnxcut {
 
@@ -24,15 +25,16 @@ size_t byte_size(DType dtype, const Ints& sizes);
 Ints iota(int64_t count);
 
 /// An immutable array that is cheap to copy. Its bytes are laid out like ONNX's raw_data, perhaps unaligned; they
-/// are owned, lie in a mapped file, or are computed when they are read.
+/// are owned, lie in a mapped file or in a Storage of your own, or are computed when they are read.
 class Tensor {
  public:
   /// Fills the whole of a buffer of `byte_size()`. It may be called many times, and from any thread.
   using Producer = std::function<void(std::span<char>)>;
 
   Tensor() = default;
-  /// Throws InputError where the length of `bytes` disagrees with the shape; so does `mapped`.
+  /// These three throw InputError where the number of bytes disagrees with the shape.
   Tensor(DType dtype, Ints shape, std::string bytes);
+  static Tensor stored(DType dtype, Ints shape, std::shared_ptr<const Storage> storage);
   static Tensor mapped(DType dtype, Ints shape, std::shared_ptr<const MappedFile> file, std::string_view bytes);
   /// Keeps memory flat when weights change: a large result exists only while it is being read or written.
   static Tensor deferred(DType dtype, Ints shape, Producer producer);
@@ -52,9 +54,13 @@ class Tensor {
   int64_t size() const { return element_count(shape_); }
   size_t byte_size() const;
   bool is_deferred() const;
+  /// Null for a default tensor.
+  const Storage* storage() const { return storage_.get(); }
 
   /// Hands over the bytes in order, in one or more pieces, and keeps none of them resident.
-  void stream(const std::function<void(std::string_view)>& consume) const;
+  void stream(const Storage::Reader& consume) const;
+  /// Lends all the bytes at once, for the length of the call.
+  void lend(const Storage::Reader& read) const;
   /// Copies the bytes into a buffer of `byte_size()`.
   void copy_to(std::span<char> buffer) const;
   std::string bytes() const;
@@ -82,9 +88,6 @@ class Tensor {
   bool operator==(const Tensor& other) const;
 
  private:
-  struct Storage;
-  Tensor(DType dtype, Ints shape, Storage storage);
-
   DType dtype_ = DType::Undefined;
   Ints shape_;
   std::shared_ptr<const Storage> storage_;
