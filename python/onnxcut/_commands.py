@@ -6,10 +6,11 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, cast, overload
 
 from . import _core
 from ._core import InputError, Model
+from ._proto import is_proto, read_proto
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -75,10 +76,6 @@ class Result:
     report: Report
 
 
-def _is_proto(source: object) -> bool:
-    return getattr(getattr(source, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
-
-
 def load(source: Source, *, lazy: bool = False) -> Model:
     """A Model of your own to edit. With `lazy`, weights stay in the file, which must then not be written to."""
     if isinstance(source, Model):
@@ -87,9 +84,14 @@ def load(source: Source, *, lazy: bool = False) -> Model:
         return Model.from_path(source, lazy)
     if isinstance(source, bytes | bytearray | memoryview):
         return Model.from_bytes(bytes(source))
-    if _is_proto(source):
-        return Model.from_bytes(source.SerializeToString())
+    if is_proto(source):
+        return read_proto(source, borrow=False)
     raise TypeError(f"a model is a path, bytes, an onnx.ModelProto or an onnxcut.Model, not {type(source).__name__}")
+
+
+def _load_for_this_call(source: Source) -> Model:
+    """Its weights stay where they are, so it must not reach the user."""
+    return read_proto(source, borrow=True) if is_proto(source) else load(source, lazy=True)
 
 
 def _names(names: Names) -> list[str]:
@@ -108,7 +110,8 @@ def _paths_and_samples(data: Data) -> tuple[list[str], list[list[tuple[str, obje
     )
 
 
-def _job(recipe: Recipe | None, options: Options) -> _core.Job:
+def _job(recipe: Recipe | None, given: Options) -> _core.Job:
+    options = cast(Options, {name: value for name, value in given.items() if value is not None})
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}; the options are {', '.join(Options.__annotations__)}")
     job = _core.Job()
@@ -133,25 +136,26 @@ def _job(recipe: Recipe | None, options: Options) -> _core.Job:
     return job
 
 
-def _run(source: Source, output: Path | None, recipe: Recipe | None, options: Options) -> Result:
-    job = _job(recipe, {name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
-    model = load(source, lazy=output is not None)
+def _run(model: Model, job: _core.Job, output: Path | None) -> Result:
     report = Report(*_core.run(model, job, output))
     logging.getLogger("onnxcut").info("%s", report)
     return Result(model, report)
 
 
-def _like(source: Source, result: Result) -> Any:
-    if isinstance(source, bytes | bytearray | memoryview):
-        return result.model.to_bytes()
-    return result.model.to_proto() if _is_proto(source) else result.model
+def _change(source: Source, job: _core.Job, output: Path | None) -> Any:
+    """The result, in the form that the source has."""
+    if is_proto(source):
+        return _run(_load_for_this_call(source), job, output).model.to_proto()
+    model = _run(load(source, lazy=output is not None), job, output).model
+    return model.to_bytes() if isinstance(source, bytes | bytearray | memoryview) else model
 
 
 def run(
     model: Source, output: Path | None = None, *, recipe: Recipe | None = None, **options: Unpack[Options]
 ) -> Result:
     """All that `onnxcut MODEL` does. Returns the model with the report, and writes it if `output` is given."""
-    return _run(model, output, recipe, options)
+    job = _job(recipe, options)
+    return _run(load(model, lazy=output is not None), job, output)
 
 
 @overload
@@ -160,7 +164,7 @@ def simplify(model: Path, output: Path | None = None, **options: Unpack[Options]
 def simplify(model: InMemory, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
 def simplify(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Any:
     """Returns the simplified model in the form that it came in, or a Model for a path. Writes it to `output`, if given."""
-    return _like(model, _run(model, output, None, options))
+    return _change(model, _job(None, options), output)
 
 
 @overload
@@ -171,7 +175,7 @@ def cut(model: Source, output: Path | None = None, **options: Unpack[Options]) -
     """Ends the model at the tensors `outputs`, starts it at `inputs`, or both. Otherwise like `simplify`."""
     if not options.get("outputs") and not options.get("inputs"):
         raise InputError("cut needs outputs=, inputs= or both")
-    return _like(model, _run(model, output, None, options))
+    return _change(model, _job(None, options), output)
 
 
 @overload
@@ -180,7 +184,7 @@ def make_static(model: Path, output: Path | None = None, **options: Unpack[Optio
 def make_static(model: InMemory, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
 def make_static(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Any:
     """Replaces data-dependent post-processing by fixed shapes, and verifies the result. Otherwise like `simplify`."""
-    return _like(model, _run(model, output, None, {**options, "static": True}))
+    return _change(model, _job(None, {**options, "static": True}), output)
 
 
 @overload
@@ -189,12 +193,12 @@ def run_recipe(model: Path, recipe: Recipe, output: Path | None = None, **option
 def run_recipe(model: InMemory, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
 def run_recipe(model: Source, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> Any:
     """Runs a built-in recipe, a JSON file, a dict or a list of steps, with `params`. Otherwise like `simplify`."""
-    return _like(model, _run(model, output, recipe, options))
+    return _change(model, _job(recipe, options), output)
 
 
 def inspect(model: Source, *, find: str | None = None, suggest: bool = False, draw: Path | None = None) -> Report:
     """What a model holds, why its shapes are dynamic, and where to cut it."""
-    return Report(*_core.inspect(load(model, lazy=True), find, suggest, draw))
+    return Report(*_core.inspect(_load_for_this_call(model), find, suggest, draw))
 
 
 def compare(
@@ -211,8 +215,8 @@ def compare(
     saved, expected = _paths_and_samples(expect)
     if [second is not None, bool(saved), bool(expected)].count(True) != 1:
         raise InputError("compare needs either a second model, or expect= as paths, or expect= as arrays")
-    other = None if second is None else load(second, lazy=True)
+    other = None if second is None else _load_for_this_call(second)
     agrees, report = _core.compare(
-        load(first, lazy=True), other, *_paths_and_samples(data), saved, expected, rtol, atol, seed
+        _load_for_this_call(first), other, *_paths_and_samples(data), saved, expected, rtol, atol, seed
     )
     return Comparison(*report, agrees)

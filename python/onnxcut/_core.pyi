@@ -219,6 +219,17 @@ class Model:
     def to_proto(self) -> onnx.ModelProto:
         """An onnx.ModelProto; this needs the onnx package."""
 
+class ProtoWeights:
+    """The large tensors of a ModelProto, as external data in memory."""
+
+    def __init__(self, borrow: bool) -> None: ...
+
+    def add(self, tensor: object, raw_data: bytes) -> str: ...
+
+    def load(self, message: bytes) -> Model: ...
+
+def serialize_field(number: int, messages: Sequence[bytes]) -> bytes: ...
+
 class Job:
     """The command line's flags."""
 

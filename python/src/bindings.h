@@ -18,6 +18,7 @@ using Path = std::filesystem::path;
 
 void bind_graph(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_proto(nb::module_& module);
 void bind_jobs(nb::module_& module);
 
 }  // namespace onnxcut::python

@@ -15,8 +15,6 @@ namespace {
 
 nb::object helper(const char* name) { return nb::module_::import_("onnxcut._convert").attr(name); }
 
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
 /// ONNX's strings are bytes, though nearly always text.
 nb::object text_or_bytes(const std::string& value) {
   PyObject* text = PyUnicode_DecodeUTF8(value.data(), std::ssize(value), nullptr);
@@ -71,6 +69,14 @@ AttributeValue one_or_all(const nb::list& items, bool is_list, const Convert& co
 }
 
 }  // namespace
+
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+nb::bytes uninitialized_bytes(size_t size) {
+  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size));
+  if (!bytes) throw nb::python_error();
+  return nb::steal<nb::bytes>(bytes);
+}
 
 nb::object to_array(const Tensor& tensor) {
   if (tensor.dtype() == DType::String) {

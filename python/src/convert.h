@@ -6,6 +6,10 @@
 /// Tensors, attributes and plain data, to and from Python objects.
 namespace onnxcut::python {
 
+std::string_view view_of(const nb::bytes& bytes);
+/// To be filled before Python sees it.
+nb::bytes uninitialized_bytes(size_t size);
+
 nb::object to_array(const Tensor& tensor);
 Tensor to_tensor(nb::handle array);
 

@@ -66,6 +66,21 @@ Model Document::snapshot() {
   return model_.clone();
 }
 
+void Document::write(const std::function<void(const Model&)>& writer) {
+  Model model = snapshot();
+  without_gil([&, is_inferred = is_inferred_] {
+    if (!is_inferred) infer_shapes(model);
+    writer(model);
+  });
+}
+
+ModelHandle read_model(const std::function<Model()>& load, bool is_copy) {
+  Model model;
+  without_gil([&] { model = load(); });
+  const std::vector<std::string> mapped_files(model.source_files.begin() + (is_copy ? 1 : 0), model.source_files.end());
+  return {std::make_shared<Document>(std::move(model), mapped_files)};
+}
+
 void without_gil(const std::function<void()>& work) {
   try {
     const nb::gil_scoped_release release;

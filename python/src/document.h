@@ -28,7 +28,8 @@ class Document {
   void infer();
   /// A copy that shares the weights. Throws InputError where the edits have left the model broken.
   Model snapshot();
-  bool is_inferred() const { return is_inferred_; }
+  /// Hands an inferred snapshot to `writer`, without the GIL.
+  void write(const std::function<void(const Model&)>& writer);
 
  private:
   Model model_;
@@ -40,6 +41,9 @@ class Document {
 struct ModelHandle {
   std::shared_ptr<Document> document;
 };
+
+/// Runs `load` without the GIL. Where it `is_copy`, the model's own file holds none of its weights.
+ModelHandle read_model(const std::function<Model()>& load, bool is_copy = false);
 
 /// Runs `work` without the GIL, and stops it where a signal handler raises, as that of Ctrl-C does.
 void without_gil(const std::function<void()>& work);

@@ -1,4 +1,4 @@
-// What the commands do. Each returns its report as plain data and as text; __init__.py gives them their signatures.
+// What the commands do. Each returns its report as plain data and as text; _commands.py gives them their signatures.
 #include "bindings.h"
 #include "onnxcut/catalog.h"
 #include "onnxcut/inspect/inspect.h"

@@ -1,37 +1,20 @@
 #include "bindings.h"
-#include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
+#include "proto.h"
 
 namespace onnxcut::python {
 namespace {
 
-ModelHandle read(const std::function<Model()>& load_model, bool is_copy = false) {
-  Model model;
-  without_gil([&] { model = load_model(); });
-  const std::vector<std::string> mapped_files(model.source_files.begin() + (is_copy ? 1 : 0), model.source_files.end());
-  return {std::make_shared<Document>(std::move(model), mapped_files)};
-}
-
 ModelHandle from_path(const Path& path, bool lazy) {
-  return read([&] { return lazy ? load(path.string()) : load_copy(path.string()); }, !lazy);
-}
-
-/// Hands an inferred snapshot to `write`, without the GIL.
-void write_out(const ModelHandle& self, const std::function<void(const Model&)>& write) {
-  Model model = self.document->snapshot();
-  without_gil([&, is_inferred = self.document->is_inferred()] {
-    if (!is_inferred) infer_shapes(model);
-    write(model);
-  });
+  return read_model([&] { return lazy ? load(path.string()) : load_copy(path.string()); }, !lazy);
 }
 
 nb::bytes to_bytes(const ModelHandle& self) {
   nb::bytes bytes;
-  write_out(self, [&bytes](const Model& model) {
+  self.document->write([&bytes](const Model& model) {
     serialize_into(model, [&bytes](size_t size) {
       const nb::gil_scoped_acquire acquire;
-      bytes = nb::steal<nb::bytes>(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
-      if (!bytes.is_valid()) throw nb::python_error();
+      bytes = uninitialized_bytes(size);
       return PyBytes_AsString(bytes.ptr());
     });
   });
@@ -53,12 +36,10 @@ void bind_model(nb::module_& module) {
                   "Reads a file. External data stays in its files until it is needed; with `lazy`, all weights do.")
       .def_static(
           "from_bytes",
-          [](const nb::bytes& data) {
-            return read([bytes = std::string_view(data.c_str(), data.size())] { return load_bytes(bytes); });
-          },
+          [](const nb::bytes& data) { return read_model([bytes = view_of(data)] { return load_bytes(bytes); }); },
           "data"_a, "Reads a serialized ModelProto.")
       .def_static(
-          "from_text", [](std::string_view text) { return read([&] { return parse_text(text); }); }, "text"_a,
+          "from_text", [](std::string_view text) { return read_model([&] { return parse_text(text); }); }, "text"_a,
           "Reads ONNX's text syntax.")
       .def_prop_ro(
           "graph", [](const ModelHandle& self) { return GraphHandle(self.document, &self.document->model().graph()); },
@@ -86,16 +67,12 @@ void bind_model(nb::module_& module) {
       .def(
           "save",
           [](const ModelHandle& self, const Path& path) {
-            write_out(self, [&path](const Model& model) { save(model, path.string()); });
+            self.document->write([&path](const Model& model) { save(model, path.string()); });
           },
           "path"_a, "Writes it, all or nothing, with its inferred shapes.")
       .def("to_bytes", to_bytes, "A serialized ModelProto with the weights inside.")
-      .def(
-          "to_proto",
-          [](const ModelHandle& self) -> nb::object {
-            return nb::module_::import_("onnx").attr("ModelProto").attr("FromString")(to_bytes(self));
-          },
-          nb::sig("def to_proto(self) -> onnx.ModelProto"), "An onnx.ModelProto; this needs the onnx package.");
+      .def("to_proto", to_proto, nb::sig("def to_proto(self) -> onnx.ModelProto"),
+           "An onnx.ModelProto; this needs the onnx package.");
 }
 
 }  // namespace onnxcut::python

@@ -16,5 +16,6 @@ NB_MODULE(_core, module) {  // NOLINT
 
   bind_graph(module);
   bind_model(module);
+  bind_proto(module);
   bind_jobs(module);
 }
