@@ -1,29 +1,12 @@
-// The mutable graph. Every edit is checked here, since the C++ graph trusts its callers.
+// The classes Graph, Node and Value.
 #include <algorithm>
 
 #include "bindings.h"
-#include "io/limits.h"
+#include "edits.h"
 #include "onnxcut/recipe/select.h"
 
 namespace onnxcut::python {
 namespace {
-
-using Operands = std::vector<std::optional<ValueHandle>>;
-using Size = std::variant<int64_t, std::string>;
-
-/// The value, if nodes of `graph` may read it.
-Value* readable(const ValueHandle& handle, const Graph& graph) {
-  Value& value = handle.get();
-  if (!value.graph().encloses(graph))
-    throw InputError("tensor ", quote(value.name), " is of another model or subgraph");
-  return &value;
-}
-
-Values readable(const Operands& operands, const Graph& graph) {
-  Values values;
-  for (const auto& operand : operands) values.push_back(operand ? readable(*operand, graph) : nullptr);
-  return values;
-}
 
 Operands to_operands(const NodeHandle& node, const Values& values) {
   Operands operands;
@@ -44,25 +27,6 @@ std::optional<std::vector<Size>> shape_of(const ValueHandle& self) {
   return sizes;
 }
 
-/// An output goes by the name of its port, whatever its own label is.
-std::string name_of(const Value& value) {
-  if (!value.is_output() || value.is_input()) return value.name;
-  const Graph& graph = value.graph();
-  const auto place = std::ranges::find(graph.outputs(), &value);
-  return place == graph.outputs().end() ? value.name : graph.ports()[place - graph.outputs().begin()].name;
-}
-
-void rename(const ValueHandle& self, const std::string& name) {
-  Value& value = self.get();
-  const std::string old = name_of(value);
-  for (const Use use : value.uses()) {
-    if (use.node->op() != Op::Return) continue;
-    Port& port = use.node->graph().port(use.index);
-    if (port.name == old) port.name = name;
-  }
-  value.name = name;
-}
-
 std::vector<NodeHandle> readers_of(const ValueHandle& self) {
   std::vector<Node*> readers;
   for (const Use use : self.get().uses()) {
@@ -80,125 +44,12 @@ nb::object weights_of(const ValueHandle& self) {
   return tensor ? to_array(Tensor(*tensor)) : nb::none();
 }
 
-void set_weights(const ValueHandle& self, nb::handle array) {
-  Tensor tensor = to_tensor(array);
-  Value& value = self.get();
-  if (value.initializer()) {
-    value.set_initializer(std::move(tensor));
-  } else if (value.constant()) {
-    value.producer()->set_attribute({"value", std::move(tensor)});
-  } else {
-    throw InputError("tensor ", quote(value.name), " is not a weight");
-  }
-  for (const Use use : value.uses()) self.document().edited(use.node);
-  self.document().edited();
-}
-
-void replace_uses(const ValueHandle& self, const ValueHandle& other) {
-  std::vector<Use> uses = self.get().uses();
-  std::erase_if(uses, [&other](const Use& use) { return use.node == other.get().producer(); });
-  for (const Use use : uses) readable(other, use.node->graph());
-  for (const Use use : uses) {
-    use.node->set_input(use.index, &other.get());
-    self.document().edited(use.node);
-  }
-}
-
-void set_attribute(const NodeHandle& self, const std::string& name, nb::handle value) {
-  const std::optional<Attribute> attribute =
-      value.is_none() ? std::nullopt : std::optional(to_attribute(self, name, value));
-  Node& node = self.get();
-  if (node.find<Graph*>(name) || node.find<std::vector<Graph*>>(name)) {
-    throw InputError("attribute ", quote(name), " is a subgraph; edit its nodes instead");
-  }
-  attribute ? node.set_attribute(*attribute) : node.erase_attribute(name);
-  self.document().edited(&node);
-}
-
-void remove(const NodeHandle& self) {
-  Node& node = self.get();
-  if (node.is_used()) throw InputError(describe(node), " is still read; see Value.replace_uses");
-  for (Graph* subgraph : node.subgraphs()) subgraph->all_nodes();  // throws on a cycle, before anything is removed
-  node.graph().remove(node);
-  self.document().edited();
-}
-
-NodeHandle add_node(const GraphHandle& self, const std::string& op_type, const Operands& inputs,
-                    const std::map<std::string, nb::object>& attributes,
-                    const std::variant<uint16_t, std::vector<std::string>>& outputs, const std::string& name,
-                    const std::string& domain) {
-  Graph& graph = self.get();
-  Model& model = self.document().model();
-  const auto* count = std::get_if<uint16_t>(&outputs);
-  const auto names = count ? std::vector<std::string>(*count) : std::get<1>(outputs);
-  Node& node = graph.add_node(Op::Identity, readable(inputs, graph), {}, names.size());
-  const Op op = domain.empty() && io::limits::knows_opset(model.opset()) ? parse_op(op_type) : Op::Other;
-  op == Op::Other ? node.set_op(OperatorId{domain, op_type}) : node.set_op(op);
-  node.name = name;
-  for (size_t i = 0; i < names.size(); ++i) node.output(i)->name = names[i];
-  try {
-    for (const auto& [key, value] : attributes) set_attribute(self.to(&node), key, value);
-  } catch (...) {
-    graph.remove(node);
-    throw;
-  }
-  if (!domain.empty() && model.opset(domain) == 0) model.set_opset(domain, 1);
-  self.document().edited(&node);
-  return self.to(&node);
-}
-
-Graph& main_graph(const GraphHandle& self) {
-  if (self.get().owner()) throw InputError("a subgraph's inputs and outputs are fixed by its node");
-  self.document().edited();
-  return self.get();
-}
-
-void set_outputs(const GraphHandle& self, const std::vector<ValueHandle>& outputs) {
-  Graph& graph = main_graph(self);
-  std::vector<std::pair<Value*, Port>> wanted;
-  for (const ValueHandle& output : outputs) {
-    Value* value = readable(output, graph);
-    const auto old = std::ranges::find(graph.outputs(), value);
-    wanted.emplace_back(value,
-                        old == graph.outputs().end() ? Port{value->name} : graph.port(old - graph.outputs().begin()));
-  }
-  graph.clear_outputs();
-  for (auto& [value, port] : wanted) graph.add_output(value, std::move(port));
-}
-
-ValueHandle add_input(const GraphHandle& self, const std::string& name, const std::string& dtype,
-                      const std::vector<Size>& sizes) {
-  Graph& graph = main_graph(self);
-  const std::optional<DType> parsed = parse_dtype(dtype);
-  if (!parsed) throw InputError("there is no element type ", quote(dtype));
-  std::map<std::string, Dim> named;
-  for (const Value* input : graph.inputs()) {
-    for (const Dim& dim : input->declared.shape.value_or(Shape())) {
-      if (dim.symbol() && !dim.symbol()->name.empty()) named.emplace(dim.symbol()->name, dim);
-    }
-  }
-  Value* input = graph.add_input(name, {*parsed, Shape()});
-  for (const Size& size : sizes) {
-    const auto* number = std::get_if<int64_t>(&size);
-    const std::string word = number || std::get<1>(size) == "?" ? "" : std::get<1>(size);
-    const Dim fresh = number && *number >= 0 ? Dim(*number) : Dim(Symbol{Origin::Input, word, {}, input->id()});
-    input->declared.shape->push_back(word.empty() ? fresh : named.emplace(word, fresh).first->second);
-  }
-  return self.to(input);
-}
-
-/// Selectors may ask about types.
-Selection selection(const GraphHandle& self) {
-  self.document().infer();
-  return Selection(self.get());
-}
-
 template <class Part>
 std::vector<Handle<Part>> find_all(const GraphHandle& self, nb::handle selector, Selects what,
                                    std::vector<Part*> (Selection::*find)(const Datum&) const) {
   const Datum datum = to_datum(selector);
   check_selector(datum, what);
-  const Selection all = selection(self);
+  const Selection all(self.get());
   try {
     return self.to_each((all.*find)(datum));
   } catch (const InputError&) {  // nothing matches
@@ -265,15 +116,7 @@ void bind_node(nb::class_<NodeHandle>& node) {
             return self.to(self.get().output());
           },
           "The first output.")
-      .def(
-          "set_input",
-          [](const NodeHandle& self, size_t index, const std::optional<ValueHandle>& value) {
-            Node& target = self.get();
-            if (index > target.inputs().size() + 8) throw nb::index_error("the node has no such input");
-            target.set_input(index, readable({value}, target.graph())[0]);
-            self.document().edited(&target);
-          },
-          "index"_a, "value"_a.none(), "Rewires one input, or adds one; None omits it.")
+      .def("set_input", set_input, "index"_a, "value"_a.none(), "Rewires one input, or adds one; None omits it.")
       .def_prop_ro(
           "attributes",
           [](const NodeHandle& self) {
@@ -305,14 +148,14 @@ void bind_graph_methods(nb::class_<GraphHandle>& graph) {
           "node",
           [](const GraphHandle& self, nb::handle selector) {
             const Datum datum = to_datum(selector);
-            return self.to(&selection(self).node(datum));
+            return self.to(&Selection(self.get()).node(datum));
           },
           "selector"_a, "The one node that a name, 're:PATTERN', 'op:TYPE' or a dict of conditions selects.")
       .def(
           "tensor",
           [](const GraphHandle& self, nb::handle selector) {
             const Datum datum = to_datum(selector);
-            return self.to(selection(self).tensor(datum));
+            return self.to(Selection(self.get()).tensor(datum));
           },
           "selector"_a, "The one tensor that a selector selects. A node stands for its outputs.")
       .def(
@@ -339,13 +182,7 @@ void bind_graph_methods(nb::class_<GraphHandle>& graph) {
           nb::sig("def add_constant(self, array: numpy.typing.ArrayLike, name: str = '') -> Value"),
           "Adds an initializer.")
       .def("add_input", add_input, "name"_a, "dtype"_a, "shape"_a, "A word in the shape is a symbolic dimension.")
-      .def(
-          "remove_dead_code",
-          [](const GraphHandle& self) {
-            self.get().all_nodes();  // throws on a cycle, before anything is removed
-            self.get().remove_dead_code();
-          },
-          "Removes the nodes and initializers that no output needs.");
+      .def("remove_dead_code", remove_dead_code, "Removes the nodes and initializers that no output needs.");
 }
 
 }  // namespace
