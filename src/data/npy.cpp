@@ -1,17 +1,17 @@
 #include "onnxcut/data/npy.h"
 
-#include <algorithm>
-#include <bit>
-#include <charconv>
+#include <re2/re2.h>
 
-#include "onnxcut/base/error.h"
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
 #include "onnxcut/base/mapped_file.h"
+#include "onnxcut/base/messages.h"
 #include "onnxcut/tensor/movement.h"
 
 namespace onnxcut {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t max_rank = 64;  // NumPy's own limit
@@ -23,75 +23,25 @@ struct Header {
 };
 
 /// Reads a Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
-class HeaderParser {
- public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
+Header parse_header(std::string_view text) {
+  static const RE2 records(R"(['"]descr['"]\s*:\s*\[)", RE2::Latin1);
+  static const RE2 descr(R"(['"]descr['"]\s*:\s*['"]([^'"]*)['"])", RE2::Latin1);
+  static const RE2 order(R"(['"]fortran_order['"]\s*:\s*(True|False))", RE2::Latin1);
+  static const RE2 shape(R"(['"]shape['"]\s*:\s*\(\s*([^)]*)\))", RE2::Latin1);
+  static const RE2 size(R"((\d+)L?\s*,?\s*)", RE2::Latin1);  // Python 2 wrote an L after long integers.
+  if (RE2::PartialMatch(text, records)) throw InputError("it holds records with named fields; save a plain array");
 
-  Header parse() {
-    std::optional<std::string> descr;
-    std::optional<bool> fortran_order;
-    std::optional<Ints> shape;
-    expect("{");
-    while (!accept("}")) {
-      const std::string key = string();
-      expect(":");
-      if (key == "descr") {
-        if (accept("[")) throw InputError("it holds records with named fields; save a plain array");
-        descr = string();
-      } else if (key == "fortran_order") {
-        fortran_order = accept("True");
-        if (!*fortran_order) expect("False");
-      } else if (key == "shape") {
-        shape = tuple();
-      } else {
-        fail();
-      }
-      accept(",");
-    }
-    if (!descr || !fortran_order || !shape) fail();
-    return {*descr, *fortran_order, *shape};
+  Header header;
+  std::string_view fortran_order, sizes;
+  const bool is_complete = RE2::PartialMatch(text, descr, &header.descr) &&
+                           RE2::PartialMatch(text, order, &fortran_order) && RE2::PartialMatch(text, shape, &sizes);
+  header.fortran_order = fortran_order == "True";
+  for (int64_t next = 0; header.shape.size() < max_rank && RE2::Consume(&sizes, size, &next);) {
+    header.shape.push_back(next);
   }
-
- private:
-  [[noreturn]] static void fail() { throw InputError("its .npy header is corrupt"); }
-
-  bool accept(std::string_view token) {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
-    if (!rest_.starts_with(token)) return false;
-    rest_.remove_prefix(token.size());
-    return true;
-  }
-
-  void expect(std::string_view token) {
-    if (!accept(token)) fail();
-  }
-
-  std::string string() {
-    const char mark = accept("'") ? '\'' : (expect("\""), '"');
-    const size_t end = rest_.find(mark);
-    if (end == std::string_view::npos) fail();
-    std::string text(rest_.substr(0, end));
-    rest_.remove_prefix(end + 1);
-    return text;
-  }
-
-  Ints tuple() {
-    Ints sizes;
-    expect("(");
-    while (!accept(")")) {
-      int64_t size = 0;
-      const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
-      if (error != std::errc() || size < 0 || sizes.size() == max_rank) fail();
-      rest_.remove_prefix(end - rest_.data());
-      sizes.push_back(size);
-      accept("L");  // Python 2 wrote long integers so.
-      accept(",");
-    }
-    return sizes;
-  }
-
-  std::string_view rest_;
-};
+  if (!is_complete || !sizes.empty()) throw InputError("its .npy header is corrupt");
+  return header;
+}
 
 struct ElementType {
   DType dtype = DType::Undefined;
@@ -131,16 +81,12 @@ uint32_t little_endian(std::string_view bytes) {
   return number;
 }
 
-std::string utf8_of(std::string_view utf32) {
-  std::string text;
-  for (size_t at = 0; at < utf32.size(); at += 4) {
-    const uint32_t point = little_endian(utf32.substr(at, 4));
-    if (point > 0x10ffff) throw InputError("one of its strings is not Unicode");
-    const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    text += static_cast<char>(more == 0 ? point : (0xff80U >> more) | (point >> (6 * more)));
-    for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
-  }
-  return text;
+std::string utf8_of(std::string_view utf32) try {
+  std::u32string characters(utf32.size() / sizeof(char32_t), U'\0');
+  utf32.copy(reinterpret_cast<char*>(characters.data()), utf32.size());
+  return std::filesystem::path(characters).string();
+} catch (const std::filesystem::filesystem_error&) {
+  throw InputError("one of its strings is not Unicode");
 }
 
 /// Fortran order is the reversed shape in C order. Each element moves as one more axis, of bytes.
@@ -192,17 +138,13 @@ Tensor parse_npy(std::string_view bytes) {
   take(magic.size());
   const uint32_t version = little_endian(take(2).substr(0, 1));
   if (version < 1 || version > 3) throw InputError("it is in version ", version, " of .npy, and we read 1 to 3");
-  const Header header = HeaderParser(take(little_endian(take(version == 1 ? 2 : 4)))).parse();
+  const Header header = parse_header(take(little_endian(take(version == 1 ? 2 : 4))));
   return decode(header, bytes);
 }
 
 Tensor read_npy(const std::string& path) {
   const MappedFile file(path);
-  try {
-    return parse_npy(file.bytes());
-  } catch (const InputError& error) {
-    throw InputError("cannot read ", quote(path), ": ", error.what());
-  }
+  return in_place("cannot read " + quote(path), [&] { return parse_npy(file.bytes()); });
 }
 
 }  // namespace onnxcut

@@ -1,6 +1,6 @@
 #include <miniz.h>
 
-#include "onnxcut/base/error.h"
+#include "onnxcut/base/messages.h"
 #include "onnxcut/data/files.h"
 #include "onnxcut/data/npy.h"
 
@@ -60,11 +60,8 @@ NamedTensors parse_npz(std::string_view bytes) {
     if (!name.ends_with(suffix) || name.starts_with("__MACOSX/")) continue;
     name.resize(name.size() - suffix.size());
     const std::string array = archive.unpack(i);
-    try {
-      tensors.push_back({name == cat("arr_", tensors.size()) ? "" : name, parse_npy(array)});
-    } catch (const InputError& error) {
-      throw InputError("array ", quote(name), ": ", error.what());
-    }
+    Tensor tensor = in_place("array " + quote(name), [&] { return parse_npy(array); });
+    tensors.push_back({name == cat("arr_", tensors.size()) ? "" : name, std::move(tensor)});
   }
   if (tensors.empty()) throw InputError("it is a zip archive without any .npy array; save tensors with numpy.savez");
   return tensors;
