@@ -18,6 +18,7 @@ option(ONNXCUT_FUZZERS "Build the libFuzzer targets with the tests; needs Clang"
 find_package(Threads REQUIRED)
 find_package(ONNX 1.22 REQUIRED CONFIG)
 find_package(onnxruntime REQUIRED CONFIG)
+find_package(absl REQUIRED CONFIG)
 find_package(re2 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(miniz REQUIRED CONFIG)
@@ -31,6 +32,8 @@ include(cmake/embed_recipes.cmake)
 include(cmake/layer.cmake)
 
 set(onnx_libraries ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+# Abseil comes with protobuf. Its tables stay fast on graphs that outgrow the processor's caches.
+set(hash_tables absl::flat_hash_map absl::flat_hash_set absl::inlined_vector)
 
 # Each layer uses only those that it names, and what they use.
 onnxcut_layer(src/base)
@@ -38,13 +41,13 @@ onnxcut_layer(src/datum USES base LIBRARIES nlohmann_json::nlohmann_json)
 onnxcut_layer(src/tensor USES base)
 onnxcut_layer(src/sym USES base)
 onnxcut_layer(src/ir USES tensor sym)
-onnxcut_layer(src/io USES ir LIBRARIES ${onnx_libraries} Threads::Threads)
+onnxcut_layer(src/io USES ir LIBRARIES ${onnx_libraries} ${hash_tables} Threads::Threads)
 onnxcut_layer(src/ops USES ir)
-onnxcut_layer(src/data USES io LIBRARIES ${onnx_libraries} miniz::miniz PNG::PNG libjpeg-turbo::turbojpeg)
+onnxcut_layer(src/data USES io LIBRARIES ${onnx_libraries} miniz::miniz PNG::PNG libjpeg-turbo::turbojpeg re2::re2)
 onnxcut_layer(src/flow USES ops)
 onnxcut_layer(src/infer USES io ops LIBRARIES ${onnx_libraries})
 onnxcut_layer(src/eval USES io ops LIBRARIES onnxruntime::onnxruntime)
-onnxcut_layer(src/rewrite USES infer eval)
+onnxcut_layer(src/rewrite USES infer eval LIBRARIES ${hash_tables})
 onnxcut_layer(src/verify USES rewrite datum data flow)
 onnxcut_layer(src/recipe USES rewrite datum LIBRARIES re2::re2)
 

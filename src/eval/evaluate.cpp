@@ -26,7 +26,7 @@ std::optional<Tensor> evaluate_in_place(const Node& node) {
     return fill.size() == 1 && is_movable(fill.dtype()) ? std::optional(expanded(fill.reshaped({}), *shape))
                                                         : std::nullopt;
   }
-  if (!moves_data(node.op()) || !node.input(0)) return std::nullopt;
+  if (!can_move_data(node.op()) || !node.input(0)) return std::nullopt;
   Tensors sources;
   for (const Value* input : node.op() == Op::Concat ? node.inputs() : Values{node.input(0)}) {
     if (!input) return std::nullopt;

@@ -184,7 +184,7 @@ std::optional<Elements> infer_elements(const Inference& in) {
   }
   if (node.op() == Op::OneHot) return one_hot(in, shape);
   if (node.op() == Op::Range) return range(in, count);
-  if (!moves_data(node.op())) return std::nullopt;
+  if (!can_move_data(node.op())) return std::nullopt;
   Mover mover(in);
   std::vector<Tensor> sources;
   for (size_t i = 0; i < (node.op() == Op::Concat ? node.inputs().size() : 1); ++i) sources.push_back(mover.numbers(i));

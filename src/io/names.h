@@ -1,8 +1,9 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
 #include <deque>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "onnxcut/ir/graph.h"
 
@@ -21,10 +22,10 @@ class NameSet {
   void truncate(size_t count);
 
  private:
-  std::unordered_set<std::string_view> taken_;
+  absl::flat_hash_set<std::string_view> taken_;
   std::vector<std::string_view> claimed_;
   std::deque<std::string> made_;
-  std::unordered_map<std::string, size_t> last_suffix_;
+  absl::flat_hash_map<std::string, size_t> last_suffix_;
 };
 
 /// An output as it is written.
@@ -55,7 +56,7 @@ class ValueNames {
     ValueNames& names_;
     size_t outer_count_;
     std::vector<NamedOutput> outputs_;
-    std::unordered_map<std::string_view, const Value*> output_values_;
+    absl::flat_hash_map<std::string_view, const Value*> output_values_;
   };
 
   /// Empty for an omitted input or output.

@@ -1,5 +1,7 @@
 #include "io/reader.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <set>
 
@@ -21,7 +23,7 @@ std::string_view canonical_domain(std::string_view domain) { return domain == "a
 /// Where a domain is imported twice, the last one counts, as it does in ONNX Runtime.
 Opsets read_opsets(const Messages& messages) {
   Opsets opsets;
-  std::unordered_map<std::string_view, size_t> places;
+  absl::flat_hash_map<std::string_view, size_t> places;
   for (const std::string_view message : messages) {
     const std::string_view domain = canonical_domain(find_bytes(message, schema::opset::domain));
     const auto [place, is_new] = places.try_emplace(domain, opsets.size());
@@ -75,7 +77,7 @@ class Scope {
  private:
   const Scope* outer_;
   size_t depth_;
-  std::unordered_map<std::string_view, Value*> values_;  // the keys lie in the values
+  absl::flat_hash_map<std::string_view, Value*> values_;  // the keys lie in the values
 };
 
 class ModelReader {

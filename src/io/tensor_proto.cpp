@@ -1,14 +1,11 @@
 #include "io/tensor_proto.h"
 
-#include <bit>
 #include <charconv>
 
 #include "io/schema.h"
 
 namespace onnxcut::io {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "tensors are used as they lie in the file");
 
 constexpr size_t external_bytes = 1024;
 constexpr size_t lazily_decoded_bytes = size_t{64} << 10;

@@ -3,24 +3,24 @@
 #include <map>
 #include <tuple>
 
+#include "io/arity.h"
 #include "io/limits.h"
-#include "io/signature.h"
 #include "onnxcut/base/error.h"
 
 namespace onnxcut::io {
 namespace {
 
-void check_signature(const Node& node) {
-  const Signature signature = signature_of(node.op());
-  const bool takes_many = signature.required_inputs == Signature::many;
-  const size_t inputs = takes_many ? std::max<size_t>(node.inputs().size(), 1) : signature.required_inputs;
+void check_arity(const Node& node) {
+  const Arity arity = arity_of(node.op());
+  const bool takes_many = arity.required_inputs == Arity::many;
+  const size_t inputs = takes_many ? std::max<size_t>(node.inputs().size(), 1) : arity.required_inputs;
   for (size_t i = 0; i < inputs; ++i) {
     if (!node.input(i)) throw InputError(describe(node), " lacks input ", i);
   }
-  for (size_t i = 0; i < signature.required_outputs; ++i) {
+  for (size_t i = 0; i < arity.required_outputs; ++i) {
     if (!node.output(i)) throw InputError(describe(node), " lacks output ", i);
   }
-  if (node.outputs().size() > signature.most_outputs) throw InputError(describe(node), " has too many outputs");
+  if (node.outputs().size() > arity.most_outputs) throw InputError(describe(node), " has too many outputs");
 }
 
 void check_subgraph(const Node& node, std::string_view name, size_t inputs, size_t outputs) {
@@ -33,7 +33,7 @@ void check_subgraph(const Node& node, std::string_view name, size_t inputs, size
 }
 
 void check_node(const Node& node, int64_t opset) {
-  check_signature(node);
+  check_arity(node);
   if (node.inputs().size() > 1 && opset < first_opset_with_operands(node.op())) {
     throw InputError(describe(node), " has inputs that need opset ", first_opset_with_operands(node.op()),
                      ", but the model's is ", opset);

@@ -50,7 +50,7 @@ Tensor tile(const Tensor& source, const Ints& shape) {
 
 }  // namespace
 
-bool moves_data(Op op) {
+bool can_move_data(Op op) {
   constexpr auto movers = std::array{Op::Concat, Op::Expand, Op::Gather, Op::Slice, Op::Tile, Op::Transpose};
   return is_reshaping(op) || std::ranges::count(movers, op) > 0;
 }

@@ -5,7 +5,7 @@
 namespace onnxcut {
 
 /// Whether `move_data` knows the operator.
-bool moves_data(Op op);
+bool can_move_data(Op op);
 
 /// What an inferred node gives, in `shape`, where its data inputs hold `sources`: all of a Concat's inputs, or else
 /// the first. Nothing where its other operands are unknown or out of range.

@@ -9,13 +9,13 @@ namespace {
 // A node takes about as much room as this, so such growth is free.
 constexpr int64_t negligible = 256;
 
-bool is_layer(const Node& node) { return node.is({Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul}); }
+bool multiplies_by_weights(const Node& node) { return node.is({Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul}); }
 
 // Only the weights of layers count, since folding hardly changes those.
 uint64_t weight_bytes(const Model& model) {
   uint64_t total = 0;
   for (const Node* node : model.graph().all_nodes()) {
-    const Value* weight = is_layer(*node) ? node->input(1) : nullptr;
+    const Value* weight = multiplies_by_weights(*node) ? node->input(1) : nullptr;
     while (weight && weight->producer() &&
            weight->producer()->is({Op::DequantizeLinear, Op::Identity, Op::Transpose})) {
       weight = weight->producer()->input(0);
@@ -28,7 +28,8 @@ uint64_t weight_bytes(const Model& model) {
 // The constants that an earlier run may have spent its budget on: none is larger than `most`, or a layer's own.
 int64_t table_bytes(const Model& model, int64_t most) {
   const auto is_parameter = [](const Use& use) {
-    return is_layer(*use.node) || use.node->is({Op::DequantizeLinear, Op::BatchNormalization, Op::LayerNormalization});
+    return multiplies_by_weights(*use.node) ||
+           use.node->is({Op::DequantizeLinear, Op::BatchNormalization, Op::LayerNormalization});
   };
   int64_t total = 0;
   for (const Graph* graph : model.graph().all_graphs()) {

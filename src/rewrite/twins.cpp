@@ -43,8 +43,8 @@ size_t contents_key(const Tensor& tensor) {
 
 bool is_alive(const Value* constant) { return constant && !constant->is_removed() && constant->constant(); }
 
-Values operands_of(const Node& node) {
-  Values operands = node.inputs();
+auto canonical_inputs(const Node& node) {
+  absl::InlinedVector<const Value*, 8> operands(node.inputs().begin(), node.inputs().end());
   while (!operands.empty() && !operands.back()) operands.pop_back();
   if (is_commutative(node.op()) && operands.size() == 2 && operands[0] && operands[1]->id() < operands[0]->id()) {
     std::swap(operands[0], operands[1]);
@@ -56,7 +56,7 @@ size_t node_key(const Node& node) {
   Hash hash;
   hash.add(std::hash<const Graph*>()(&node.graph()));
   hash.add(static_cast<size_t>(node.op()));
-  for (const Value* operand : operands_of(node)) hash.add(operand ? operand->id() + 1 : 0);
+  for (const Value* operand : canonical_inputs(node)) hash.add(operand ? operand->id() + 1 : 0);
   size_t attributes = 0;
   for (const Attribute& attribute : node.attributes()) {
     Hash one;
@@ -81,7 +81,7 @@ bool can_stand_for(const Node& twin, const Node& node) {
     const Attribute* other = twin.attribute(attribute.name);
     return other && other->value == attribute.value;
   };
-  return operands_of(twin) == operands_of(node) && std::ranges::all_of(node.outputs(), is_given) &&
+  return canonical_inputs(twin) == canonical_inputs(node) && std::ranges::all_of(node.outputs(), is_given) &&
          std::ranges::all_of(node.attributes(), is_shared);
 }
 
@@ -95,10 +95,11 @@ Value* ConstantTwins::find(const Graph& graph, const Tensor& tensor) {
     return is_alive(other) && &other->graph() == &graph && *other->constant() == tensor;
   };
   if (bucket->second.by_contents.empty()) return matches(bucket->second.unhashed) ? bucket->second.unhashed : nullptr;
+  auto& alike = bucket->second.by_contents[contents_key(tensor)];
+  alike.erase(std::remove_if(alike.begin(), alike.end(), std::not_fn(is_alive)), alike.end());
   Value* oldest = nullptr;
-  for (auto [entry, end] = bucket->second.by_contents.equal_range(contents_key(tensor)); entry != end;) {
-    if (matches(entry->second) && (!oldest || entry->second->id() < oldest->id())) oldest = entry->second;
-    entry = is_alive(entry->second) ? std::next(entry) : bucket->second.by_contents.erase(entry);
+  for (Value* other : alike) {
+    if ((!oldest || other->id() < oldest->id()) && matches(other)) oldest = other;
   }
   return oldest;
 }
@@ -111,21 +112,18 @@ void ConstantTwins::add(Value* constant) {
     return;
   }
   for (Value* value : {std::exchange(bucket.unhashed, nullptr), constant}) {
-    if (is_alive(value)) bucket.by_contents.emplace(contents_key(*value->constant()), value);
+    if (is_alive(value)) bucket.by_contents[contents_key(*value->constant())].push_back(value);
   }
 }
 
 Node* NodeTwins::find_or_add(Node& node) {
   if (node.op() == Op::Constant || !node.subgraphs().empty() || !is_deterministic(node)) return nullptr;
-  const size_t key = node_key(node);
-  bool is_known = false;
-  for (auto [entry, end] = nodes_.equal_range(key); entry != end;) {
-    Node* other = entry->second;
-    is_known = is_known || other == &node;
+  auto& alike = nodes_[node_key(node)];
+  alike.erase(std::remove_if(alike.begin(), alike.end(), std::mem_fn(&Node::is_removed)), alike.end());
+  for (Node* other : alike) {
     if (other != &node && can_stand_for(*other, node)) return other;
-    entry = other->is_removed() ? nodes_.erase(entry) : std::next(entry);
   }
-  if (!is_known) nodes_.emplace(key, &node);
+  if (std::ranges::count(alike, &node) == 0) alike.push_back(&node);
   return nullptr;
 }
 

@@ -1,11 +1,15 @@
 #pragma once
 
-#include <unordered_map>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
 #include "onnxcut/ir/graph.h"
 
 /// Tables that find an earlier constant or node, in the same graph, that always holds the same as a given one.
 namespace onnxcut {
+
+template <class Part>
+using ByHash = absl::flat_hash_map<size_t, absl::InlinedVector<Part*, 1>>;
 
 class ConstantTwins {
  public:
@@ -17,9 +21,9 @@ class ConstantTwins {
   // Weights are told apart by their first bytes; only those that start alike are hashed in full.
   struct Bucket {
     Value* unhashed = nullptr;
-    std::unordered_multimap<size_t, Value*> by_contents;
+    ByHash<Value> by_contents;
   };
-  std::unordered_map<size_t, Bucket> buckets_;
+  absl::flat_hash_map<size_t, Bucket> buckets_;
 };
 
 class NodeTwins {
@@ -28,7 +32,7 @@ class NodeTwins {
   Node* find_or_add(Node& node);
 
  private:
-  std::unordered_multimap<size_t, Node*> nodes_;
+  ByHash<Node> nodes_;
 };
 
 }  // namespace onnxcut

@@ -6,10 +6,10 @@
 
 #include <atomic>
 
+#include "io/arity.h"
 #include "io/limits.h"
 #include "io/proto.h"
 #include "io/rope.h"
-#include "io/signature.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 
@@ -50,7 +50,7 @@ TEST(Load, AsksOfEachOperatorWhatAllItsOpsetsAsk) {
   };
   for (const onnx::OpSchema& newest : onnx::OpSchemaRegistry::get_all_schemas()) {
     if (!newest.domain().empty()) continue;
-    io::Signature loosest{io::Signature::many, io::Signature::many, 0};
+    io::Arity loosest{io::Arity::many, io::Arity::many, 0};
     for (int opset = limits::oldest_opset; opset <= limits::newest_opset; ++opset) {
       const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(newest.Name(), opset);
       if (!schema) continue;
@@ -58,12 +58,11 @@ TEST(Load, AsksOfEachOperatorWhatAllItsOpsetsAsk) {
         EXPECT_EQ(schema->max_input() > 1, opset >= first) << newest.Name() << opset;
       }
       const bool takes_many = schema->inputs().size() == 1 && schema->max_input() > 1 && schema->max_output() == 1;
-      loosest = {
-          std::min(loosest.required_inputs, takes_many ? io::Signature::many : leading_singles(schema->inputs())),
-          std::min(loosest.required_outputs, leading_singles(schema->outputs())),
-          std::max<size_t>(loosest.most_outputs, schema->max_output())};
+      loosest = {std::min(loosest.required_inputs, takes_many ? io::Arity::many : leading_singles(schema->inputs())),
+                 std::min(loosest.required_outputs, leading_singles(schema->outputs())),
+                 std::max<size_t>(loosest.most_outputs, schema->max_output())};
     }
-    const io::Signature ours = io::signature_of(parse_op(newest.Name()));
+    const io::Arity ours = io::arity_of(parse_op(newest.Name()));
     EXPECT_EQ(ours.required_inputs, loosest.required_inputs) << newest.Name();
     EXPECT_EQ(ours.required_outputs, loosest.required_outputs) << newest.Name();
     EXPECT_EQ(ours.most_outputs, loosest.most_outputs) << newest.Name();

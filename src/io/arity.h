@@ -7,7 +7,7 @@
 namespace onnxcut::io {
 
 /// What an operator needs at every opset, so that passes may take it for granted. Asking libonnx would take 30 ms.
-struct Signature {
+struct Arity {
   static constexpr size_t many = INT32_MAX;
 
   size_t required_inputs = 1;  ///< The first ones; or `many`, for one or more of which none is omitted.
@@ -15,7 +15,7 @@ struct Signature {
   size_t most_outputs = 1;
 };
 
-Signature signature_of(Op op);
+Arity arity_of(Op op);
 
 /// The opset at which attributes such as `axes` became inputs, and before which the operator has only one; or 0.
 int64_t first_opset_with_operands(Op op);

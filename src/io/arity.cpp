@@ -1,10 +1,10 @@
-#include "io/signature.h"
+#include "io/arity.h"
 
 namespace onnxcut::io {
 
-Signature signature_of(Op op) {
+Arity arity_of(Op op) {
   using enum Op;
-  constexpr size_t many = Signature::many;
+  constexpr size_t many = Arity::many;
   // clang-format off
   switch (op) {
     case Constant: case Optional: case OptionalHasElement: case RandomNormal: case RandomUniform: case SequenceEmpty:
