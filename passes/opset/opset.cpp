@@ -91,7 +91,7 @@ class Conversion {
       replace_node(node, {build_.constant(*tensor_of(node))});
       return false;
     }
-    const bool is_missing = to_ < from_ && !has_operator(to_, node.op()) && !node.is({Op::Resize, Op::ScatterElements});
+    const bool is_missing = to_ < from_ && !signature_of(node.op(), to_) && !node.is({Op::Resize, Op::ScatterElements});
     // ONNX Runtime runs Swish at opset 24 alone.
     if (!is_missing && !(node.op() == Op::Swish && to_ > 24)) return false;
     require_plain_attributes(node);

@@ -3,40 +3,12 @@
 #include <onnx/defs/schema.h>
 
 #include "infer/signature.h"
+#include "io/proto.h"
 #include "onnxcut/base/text.h"
 #include "onnxcut/io/io.h"
 
 namespace onnxcut {
 namespace {
-
-using onnx::AttributeProto;
-using onnx::OpSchema;
-
-const OpSchema* schema_of(Op op, int64_t opset) {
-  return onnx::OpSchemaRegistry::Schema(std::string(to_string(op)), static_cast<int>(opset));
-}
-
-// Absent for kinds that neither defaults nor definitions have.
-std::optional<AttributeProto> to_proto(const Attribute& attribute) {
-  AttributeProto proto;
-  proto.set_name(attribute.name);
-  if (const auto* integer = std::get_if<int64_t>(&attribute.value)) {
-    proto.set_type(AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* number = std::get_if<float>(&attribute.value)) {
-    proto.set_type(AttributeProto::FLOAT);
-    proto.set_f(*number);
-  } else if (const auto* text = std::get_if<std::string>(&attribute.value)) {
-    proto.set_type(AttributeProto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* integers = std::get_if<Ints>(&attribute.value)) {
-    proto.set_type(AttributeProto::INTS);
-    proto.mutable_ints()->Assign(integers->begin(), integers->end());
-  } else {
-    return std::nullopt;
-  }
-  return proto;
-}
 
 // Empty where the type is not known.
 onnx::TypeProto to_proto(const Value* value) {
@@ -58,8 +30,6 @@ onnx::TypeProto to_proto(const Value* value) {
 
 }  // namespace
 
-bool has_operator(int64_t opset, Op op) { return signature_of({{}, std::string(to_string(op))}, opset) != nullptr; }
-
 void erase_new_defaults(Node& node, int64_t from, int64_t to) {
   const Signature* source = signature_of(node.operator_id(), from);
   const Signature* target = signature_of(node.operator_id(), to);
@@ -72,8 +42,8 @@ void erase_new_defaults(Node& node, int64_t from, int64_t to) {
 }
 
 std::optional<Model> definition_of(const Node& node, int64_t opset) {
-  const OpSchema* schema = schema_of(node.op(), opset);
-  if (!schema) return std::nullopt;
+  const onnx::OpSchema* schema = find_schema(std::string(node.op_type()), opset, onnx::ONNX_DOMAIN);
+  if (!schema || !node.subgraphs().empty()) return std::nullopt;
   onnx::NodeProto call;
   std::vector<onnx::TypeProto> types;
   for (const Value* input : node.inputs()) {
@@ -82,9 +52,7 @@ std::optional<Model> definition_of(const Node& node, int64_t opset) {
   }
   for (const Value* output : node.outputs()) call.add_output(output ? "wanted" : "");
   for (const Attribute& attribute : node.attributes()) {
-    auto proto = to_proto(attribute);
-    if (!proto) return std::nullopt;
-    *call.add_attribute() = std::move(*proto);
+    if (!call.add_attribute()->ParseFromString(serialize_attribute(attribute))) return std::nullopt;
   }
   onnx::ModelProto model;
   onnx::FunctionProto& function = *model.add_functions();

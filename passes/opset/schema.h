@@ -5,9 +5,6 @@
 /// What the conversion learns from ONNX's own operator schemas.
 namespace onnxcut {
 
-/// Whether the opset has the operator, and has not deprecated it.
-bool has_operator(int64_t opset, Op op);
-
 /// Erases the attributes that only the opset `from` knows, where they have their default value.
 void erase_new_defaults(Node& node, int64_t from, int64_t to);
 

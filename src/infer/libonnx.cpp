@@ -1,4 +1,4 @@
-// What we ask of libonnx's operator schemas: inference for the rarer operators, and what each opset has.
+// Inference for the rarer operators, by libonnx's own functions.
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
@@ -7,7 +7,6 @@
 #include "infer/inference.h"
 #include "infer/signature.h"
 #include "io/proto.h"
-#include "onnxcut/infer/operator_version.h"
 
 namespace onnxcut {
 namespace {
@@ -136,21 +135,6 @@ void infer_with_libonnx(Inference& in) {
     throw Inference::Unknown();
   }
   for (size_t i = 0; i < in.node.outputs().size(); ++i) in.result(i) = context.output(i);
-}
-
-int64_t newest_known_opset() {
-  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(onnx::ONNX_DOMAIN).second;
-}
-
-int64_t operator_version(int64_t opset, Op op) {
-  const onnx::OpSchema* schema = find_schema(std::string(to_string(op)), opset, onnx::ONNX_DOMAIN);
-  return schema ? schema->since_version() : 0;
-}
-
-bool opset_has(int64_t opset, Op op, DType dtype) {
-  const Signature* signature = signature_of({{}, std::string(to_string(op))}, opset);
-  if (!signature || dtype == DType::Undefined) return false;
-  return signature->inputs.empty() || std::ranges::count(signature->inputs.front().dtypes, dtype) > 0;
 }
 
 }  // namespace onnxcut
