@@ -1,5 +1,6 @@
 #include "nms/block.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -8,12 +9,11 @@
 namespace onnxcut {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float lowest = std::numeric_limits<float>::lowest();
 
 /// Scores below the real ones: dropped <= threshold < spare <= real. A real box wins a tie by its lower index.
 struct ScoreLevels {
-  float dropped, threshold, spare;
+  double dropped, threshold, spare;
 };
 
 /// Levels that are well apart stay apart when a converter rounds them to float16.
@@ -32,6 +32,15 @@ Value* candidates_of(Builder& build, const NmsProblem& problem) {
 
 }  // namespace
 
+bool is_full_nms(const Node& node) {
+  if (node.op() != Op::NonMaxSuppression || !node.output() || node.output()->uses().empty()) return false;
+  const auto is_fixed = [](const Value* value) { return !value || value->facts.type.is_static(); };
+  return std::ranges::all_of(node.inputs(), is_fixed) &&
+         std::ranges::all_of(node.output()->uses(), [&](const Use& use) {
+           return use.node->op() == Op::Reshape && use.index == 0 && is_fixed(use.node->output());
+         });
+}
+
 // The operator gets `capacity` spare boxes of no area, which overlap nothing and come last. So it always fills every
 // row, and an index past the real boxes marks a row as padding.
 NmsSelection build_nms(Builder& build, const NmsProblem& problem) {
@@ -40,7 +49,7 @@ NmsSelection build_nms(Builder& build, const NmsProblem& problem) {
 
   Value* scores = problem.scores;
   Value* threshold = nullptr;
-  float spare = -infinity;
+  double spare = -infinity;
   if (Value* candidates = candidates_of(build, problem)) {
     std::optional<ScoreLevels> levels = levels_below(problem.score_floor);
     if (!levels && problem.score_threshold) levels = levels_below(scalar_value(problem.score_threshold));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnxcut/rewrite/builder.h"
+#include "nms/tensors.h"
 
 namespace onnxcut {
 
@@ -25,5 +25,8 @@ struct NmsSelection {
 
 /// NonMaxSuppression with a result of static shape.
 NmsSelection build_nms(Builder& build, const NmsProblem& problem);
+
+/// Whether it is an NMS block's operator, which always fills all of its rows: only a Reshape to a fixed shape reads it.
+bool is_full_nms(const Node& node);
 
 }  // namespace onnxcut

@@ -4,15 +4,6 @@
 
 namespace onnxcut::nms {
 
-int64_t size_of(const Value* x, int64_t axis) {
-  const Ints sizes = x->sizes().value();
-  return sizes.at(axis < 0 ? axis + std::ssize(sizes) : axis);
-}
-
-Value* columns(Builder& build, Value* x, int64_t start, int64_t end) {
-  return build.narrow(x, x->rank().value() - 1, start, end);
-}
-
 Value* to_corners(Builder& build, Value* boxes, BoxFormat format) {
   const int64_t last = boxes->rank().value() - 1;
   if (format == BoxFormat::Xyxy) return boxes;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnxcut/rewrite/builder.h"
+#include "nms/tensors.h"
 
 /// Small pieces of graph over tensors of static shape whose rows are boxes or detections.
 namespace onnxcut::nms {
@@ -11,12 +11,6 @@ enum class BoxFormat : uint8_t {
   Xywh,    ///< The top left corner and the size.
   Cxcywh,  ///< The centre and the size.
 };
-
-/// The static size of one axis; a negative axis counts from the end.
-int64_t size_of(const Value* x, int64_t axis);
-
-/// x[..., start:end]
-Value* columns(Builder& build, Value* x, int64_t start, int64_t end);
 
 /// [..., 4] in any format, as x1, y1, x2, y2.
 Value* to_corners(Builder& build, Value* boxes, BoxFormat format);

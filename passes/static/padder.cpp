@@ -7,7 +7,7 @@
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ir/clone.h"
 #include "static/lower/lower.h"
-#include "static/survey.h"
+#include "static/obstacle.h"
 
 namespace onnxcut {
 namespace {

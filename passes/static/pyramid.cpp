@@ -39,9 +39,7 @@ std::optional<Level> level_of(const Node& select, int64_t opset) {
                                  guard->input(0)->sizes() == Ints{result->front(), 1};
   if (guards_the_others && guard->input(1)->sizes() == level.boxes->sizes()) level.boxes = guard->input(1);
   // A sample more than one pixel before the picture counts as zero, which a level that was moved cannot show.
-  const std::string mode =
-      sampler->get_string("coordinate_transformation_mode", opset < 16 ? "output_half_pixel" : "half_pixel");
-  const double first_sample = range_of(level.boxes).low * level.scale() - (mode == "half_pixel" ? 0.5 : 0);
+  const double first_sample = range_of(level.boxes).low * level.scale() - (is_half_pixel(*sampler, opset) ? 0.5 : 0);
   // In float16, a box that was moved would lose the fractions of its pixels.
   const bool can_move = level.scale() > 0 && first_sample >= -1 && level.boxes->dtype() != DType::Float16;
   return can_move ? std::optional(level) : std::nullopt;

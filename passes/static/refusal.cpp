@@ -8,7 +8,7 @@
 #include "onnxcut/io/io.h"
 #include "onnxcut/passes/fold.h"
 #include "onnxcut/rewrite/rewriter.h"
-#include "static/survey.h"
+#include "static/obstacle.h"
 
 namespace onnxcut {
 namespace {

@@ -16,12 +16,6 @@ Ints sizes_of(const Axes& axes) {
 
 bool is_static(const Axes& axes) { return std::ranges::none_of(axes, &Axis::rows); }
 
-Value* along(Builder& build, Value* list, int64_t axis, int64_t rank) {
-  Ints shape(rank - axis, 1);
-  shape[0] = list->sizes().value().at(0);
-  return build.reshape(list, shape);
-}
-
 Axis RowTable::add(Rows rows) {
   if (rows.capacity == 0) return {0};
   const Rows& added = all_.emplace_back(std::move(rows));

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "onnxcut/rewrite/builder.h"
+#include "nms/tensors.h"
 
 namespace onnxcut {
 
@@ -82,8 +82,5 @@ class RowTable {
   std::vector<Filter> filters_;
   std::map<Dim, const Rows*, Dim::Less> latest_, packed_;
 };
-
-/// A tensor of rank 1, reshaped to broadcast along `axis` of a tensor of `rank`.
-Value* along(Builder& build, Value* list, int64_t axis, int64_t rank);
 
 }  // namespace onnxcut

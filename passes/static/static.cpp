@@ -6,10 +6,10 @@
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/passes/fold.h"
 #include "onnxcut/passes/opset.h"
+#include "static/obstacle.h"
 #include "static/outputs.h"
 #include "static/pyramid.h"
 #include "static/refusal.h"
-#include "static/survey.h"
 
 namespace onnxcut {
 namespace {
@@ -25,10 +25,10 @@ const Node* first_obstacle(const Model& model) {
 
 }  // namespace
 
-StaticReport make_static(Model& model, const StaticOptions& options, const Tidy& tidy) {
+StaticReport make_static(Model& model, const StaticOptions& options, const Simplifier& simplifier) {
   require_fixed_inputs(model);
   Model original = model.clone();
-  tidy.simplify();
+  simplifier.simplify();
   if (!first_obstacle(model)) return {};
   const bool is_too_old = model.opset() < oldest_opset;
   if (is_too_old) convert_opset(model, oldest_opset);
@@ -46,7 +46,7 @@ StaticReport make_static(Model& model, const StaticOptions& options, const Tidy&
   if (is_too_old) report.notes.push_back(cat("The opset is ", oldest_opset, " now, the oldest that can pad rows."));
   Rules rules = folding_rules();
   rules.push_back(merge_pyramid_levels());
-  tidy.rewrite(rules);
+  simplifier.rewrite(rules);
   if (const Node* node = first_obstacle(model)) refuse(original, *node, obstacle_in(*node).value_or(""));
   return report;
 }

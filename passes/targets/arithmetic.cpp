@@ -3,7 +3,7 @@
 
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 
 namespace onnxcut::targets {
 namespace {
@@ -50,7 +50,7 @@ Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
 
 }  // namespace
 
-bool is_tally(const Value* x) {
+bool holds_only_flags(const Value* x) {
   if (element_count(*x->sizes()) > whole_floats) return false;
   while (x->producer() && (is_reshaping(x->producer()->op()) || x->producer_if(Op::Cast)) &&
          x->dtype() != DType::Bool) {
@@ -110,7 +110,7 @@ Replacement lower_reduction(Node& node, Builder& build) {
   }
   const std::optional<Ints> axes = axes_of(node);
   const bool sums = node.op() == Op::ReduceSum;
-  if (!axes || (x->dtype() != DType::Float32 && !is_tally(x))) return no_match;
+  if (!axes || (x->dtype() != DType::Float32 && !holds_only_flags(x))) return no_match;
   x = build.cast(x, DType::Float32);
   for (const int64_t axis : *axes) {
     x = sums ? summed(build, x, axis) : build.top_k(x, 1, axis, node.op() == Op::ReduceMax).output(0);
@@ -122,7 +122,7 @@ Replacement lower_cum_sum(Node& node, Builder& build) {
   Value* x = node.input(0);
   const std::optional<Ints> named = known_ints(node.input(1));
   const std::optional<int64_t> axis = named ? normalize_axis(named->at(0), x->rank()) : std::nullopt;
-  if (!axis || !is_tally(x) || element_count(*x->sizes()) == 0) return no_match;
+  if (!axis || !holds_only_flags(x) || element_count(*x->sizes()) == 0) return no_match;
   Ints swap = iota(*x->rank());
   std::swap(swap[*axis], swap.back());
   Value* along_last = build.transpose(build.cast(x, DType::Float32), swap);

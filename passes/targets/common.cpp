@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "nms/block.h"
 #include "targets/limits.h"
 
 namespace onnxcut::targets {
@@ -8,13 +9,9 @@ namespace {
 bool is_static(const Value* value) { return !value || value->sizes(); }
 
 /// Only the first node of a dynamic stretch is at fault. NMS is none where a Reshape fixes its result.
-bool starts_dynamic_shape(const Node& node, const Lowering& /*lowering*/) {
+bool starts_dynamic_shape(const Node& node, const Context& /*context*/) {
   if (std::ranges::all_of(node.outputs(), is_static)) return false;
-  if (node.op() == Op::NonMaxSuppression) {
-    return !std::ranges::all_of(node.output()->uses(), [](const Use& use) {
-      return use.node->op() == Op::Reshape && is_static(use.node->output());
-    });
-  }
+  if (node.op() == Op::NonMaxSuppression) return !is_full_nms(node);
   return std::ranges::all_of(node.inputs(), [](const Value* input) { return is_static(input) || input->is_input(); });
 }
 
@@ -24,7 +21,7 @@ Limit custom_operators() {
   return {"custom_operator",
           {Op::Other},
           "an operator outside the standard needs an implementation of its own",
-          [](const Node& node, const Lowering& lowering) { return !lowering.model().function_of(node); }};
+          [](const Node& node, const Context& context) { return !context.model().function_of(node); }};
 }
 
 Limits with_static_shapes(const Limits& own) {

@@ -4,7 +4,7 @@
 
 #include "onnxcut/ops/views.h"
 #include "onnxcut/tensor/movement.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 
 namespace onnxcut::targets {
 namespace {
@@ -66,9 +66,9 @@ Value* row_numbers(Builder& build, const Ints& data, Value* indices, int64_t bat
 Value* sources_of(Builder& build, Value* targets, int64_t places) {
   const Ints s = *targets->sizes();
   if (element_count(s) * places > most_comparisons || places + s[1] > (1 << 24)) return nullptr;
-  Value* own = build.reshape(build.cast(build.range(places), DType::Int32), {places, 1, 1});
+  Value* own = build.reshape(arange(build, places, DType::Int32), {places, 1, 1});
   Value* lands = build.cast(build.op(Op::Equal, {build.reshape(targets, {s[0], 1, s[1], s[2]}), own}), DType::Float32);
-  Value* numbers = build.with(Op::Add, build.cast(build.range(s[1]), DType::Float32), static_cast<double>(places));
+  Value* numbers = build.with(Op::Add, arange(build, s[1]), static_cast<double>(places));
   const Node& last = build.top_k(build.op(Op::Mul, {lands, build.reshape(numbers, {s[1], 1})}), 1, 2);
   Value* sources = build.op(Op::Max, {last.output(0), build.cast(own, DType::Float32)});
   return build.reshape(build.cast(sources, DType::Int32), {s[0], places, s[2]});

@@ -8,13 +8,10 @@
 
 namespace onnxcut::targets {
 
-using nms::columns;
-using nms::size_of;
-
 /// One model on its way to one target.
-class Lowering {
+class Context {
  public:
-  Lowering(const Model& model, std::string_view target, TargetOptions options);
+  Context(const Model& model, std::string_view target, TargetOptions options);
 
   const Model& model() const { return *model_; }
   const TargetOptions& options() const { return options_; }
@@ -40,9 +37,9 @@ struct Limit {
   std::vector<Op> operators;  ///< None means every operator.
   std::string reason;
   /// Null means every such node.
-  std::function<bool(const Node& node, const Lowering& lowering)> applies;
-  /// Null where there is no cure. One for named operators is called only where the inputs have static shapes.
-  std::function<Replacement(Node& node, Rewriter& build, const Lowering& lowering)> lower;
+  std::function<bool(const Node& node, const Context& context)> applies;
+  /// Null where nothing can be done. One for named operators is called only where the inputs have static shapes.
+  std::function<Replacement(Node& node, Rewriter& build, const Context& context)> lower;
   /// Whether --static, which runs first, deals with it.
   bool goes_with_static = false;
   /// An opset that spells these operators with older ones.
@@ -61,11 +58,11 @@ Limits npu_limits();
 Limits with_static_shapes(const Limits& own);
 Limit custom_operators();
 
-/// For a cure that needs nothing but the node.
-inline auto by(Replacement (*cure)(Node&, Builder&)) {
-  return [cure](Node& node, Rewriter& build, const Lowering& /*lowering*/) { return cure(node, build); };
+/// For a rewrite that needs nothing but the node.
+inline auto by(Replacement (*lower)(Node&, Builder&)) {
+  return [lower](Node& node, Rewriter& build, const Context& /*context*/) { return lower(node, build); };
 }
 
-inline bool is_unmarked(const Node& node, const Lowering& lowering) { return !lowering.is_marked(node); }
+inline bool is_unmarked(const Node& node, const Context& context) { return !context.is_marked(node); }
 
 }  // namespace onnxcut::targets

@@ -41,7 +41,7 @@ Value* overlaps(Builder& build, Value* a, Value* b, Value* threshold) {
 
 /// [m, m]: 1 above the diagonal.
 Value* outranks(Builder& build, int64_t count) {
-  Value* ranks = counting(build, count);
+  Value* ranks = arange(build, count);
   return build.cast(build.op(Op::Greater, {ranks, build.reshape(ranks, {count, 1})}), DType::Float32);
 }
 
@@ -56,17 +56,17 @@ struct Kept {
 };
 
 /// The first `count` rows, once the survivors have moved to the front.
-Kept compacted(Builder& build, const Kept& kept, int64_t count, const Lowering& lowering) {
-  Value* keys = build.op(Op::Mul, {kept.flags, counting(build, size_of(kept.flags, 1), true)});
+Kept compacted(Builder& build, const Kept& kept, int64_t count, const Context& context) {
+  Value* keys = build.op(Op::Mul, {kept.flags, countdown(build, size_of(kept.flags, 1))});
   Node& first = build.top_k(keys, count, 1);
-  lowering.mark(first);  // only padding ties
+  context.mark(first);  // only padding ties
   return {build.gather(kept.places, build.reshape(first.output(1), {count})), build.with(Op::Min, first.output(0), 1)};
 }
 
 }  // namespace
 
-Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Lowering& lowering) {
-  const int64_t rounds = lowering.options().rounds;
+Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Context& context) {
+  const int64_t rounds = context.options().rounds;
   const int64_t count = size_of(ranked.boxes, 0), capacity = ranked.capacity;
   Value* table = table_of(build, ranked.boxes);
   Value* all_alive = build.reshape(build.cast(ranked.alive, DType::Float32), {1, count});
@@ -97,7 +97,7 @@ Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Lowerin
     }
     Value* places = build.with(Op::Add, build.range(size), static_cast<double>(start));
     kept = compacted(build, {build.concat({kept.places, places}, 0), build.concat({kept.flags, keep}, 1)}, capacity,
-                     lowering);
+                     context);
   }
   const auto is_set = [&](Value* flags) { return build.with(Op::Greater, build.reshape(flags, {-1}), 0); };
   return {kept.places, is_set(kept.flags), unsettled ? is_set(unsettled) : nullptr};

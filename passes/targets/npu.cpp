@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "onnxcut/ops/traits.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 #include "targets/suppress.h"
 
 namespace onnxcut::targets {
@@ -9,32 +9,32 @@ namespace {
 
 constexpr int64_t largest_rank = 4;
 
-Replacement lower_nms(Node& nms, Rewriter& rewriter, const Lowering& lowering) {
-  return rebuild_nms(nms, rewriter, lowering.options().max_candidates,
-                     [&](Builder& build, const Ranked& ranked) { return suppress_by_matrix(build, ranked, lowering); });
+Replacement lower_nms(Node& nms, Rewriter& rewriter, const Context& context) {
+  return rebuild_nms(nms, rewriter, context.options().max_candidates,
+                     [&](Builder& build, const Ranked& ranked) { return suppress_by_matrix(build, ranked, context); });
 }
 
 /// An operator that NPUs lack, wherever it stands.
-Limit lacking(std::string name, std::vector<Op> operators, Replacement (*cure)(Node&, Builder&)) {
+Limit lacking(std::string name, std::vector<Op> operators, Replacement (*lower)(Node&, Builder&)) {
   std::string reason = cat("many NPUs have no ", join(operators));
-  return {std::move(name), std::move(operators), std::move(reason), nullptr, by(cure)};
+  return {std::move(name), std::move(operators), std::move(reason), nullptr, by(lower)};
 }
 
 /// An operator outside the portable set. Within the network, its author's choice stands.
-Limit unportable(std::string name, std::vector<Op> operators, Replacement (*cure)(Node&, Builder&)) {
+Limit unportable(std::string name, std::vector<Op> operators, Replacement (*lower)(Node&, Builder&)) {
   std::string reason = cat("post-processing is more portable without ", join(operators));
   return {std::move(name), std::move(operators), std::move(reason),
-          [](const Node& node, const Lowering& lowering) { return lowering.is_post_processing(node); }, by(cure)};
+          [](const Node& node, const Context& context) { return context.is_post_processing(node); }, by(lower)};
 }
 
 /// The Transpose with which a head lays out a convolution's result belongs to the network.
-bool transposes_in_post_processing(const Node& node, const Lowering& lowering) {
+bool transposes_in_post_processing(const Node& node, const Context& context) {
   const Node* source = node.input(0)->producer();
   while (source && is_reshaping(source->op())) source = source->input(0)->producer();
-  return lowering.is_post_processing(node) && !(source && source->op() == Op::Conv);
+  return context.is_post_processing(node) && !(source && source->op() == Op::Conv);
 }
 
-bool exceeds_rank(const Node& node, const Lowering& /*lowering*/) {
+bool exceeds_rank(const Node& node, const Context& /*context*/) {
   return std::ranges::any_of(node.outputs(),
                              [](const Value* output) { return output && output->rank() > largest_rank; });
 }

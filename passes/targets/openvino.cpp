@@ -1,30 +1,30 @@
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 #include "targets/suppress.h"
 
 namespace onnxcut::targets {
 namespace {
 
-Replacement raise_threshold(Node& nms, Rewriter& build, const Lowering& lowering) {
+Replacement raise_threshold(Node& nms, Rewriter& build, const Context& context) {
   if (suppresses_nothing(nms)) return rebuild_nms(nms, build, unbounded, nullptr);
   Values operands = nms.inputs();
   if (operands.size() < 4) operands.resize(4);
   operands[3] = raised_threshold(build, operands[3] ? operands[3] : build.scalar(DType::Float32, 0));
   Node& raised = build.copy(nms, operands);
-  lowering.mark(raised);
+  context.mark(raised);
   return raised.output();
 }
 
-bool takes_maximum(const Node& roi_align, const Lowering& /*lowering*/) {
+bool takes_maximum(const Node& roi_align, const Context& /*context*/) {
   return roi_align.get_string("mode", "avg") == "max";
 }
 
-bool may_have_no_samples(const Node& roi_align, const Lowering& lowering) {
-  return roi_align.get_int("sampling_ratio", 0) <= 0 && is_half_pixel(roi_align, lowering.model().opset()) &&
-         !takes_maximum(roi_align, lowering) && !lowering.is_marked(roi_align);
+bool may_have_no_samples(const Node& roi_align, const Context& context) {
+  return roi_align.get_int("sampling_ratio", 0) <= 0 && is_half_pixel(roi_align, context.model().opset()) &&
+         !takes_maximum(roi_align, context) && !context.is_marked(roi_align);
 }
 
 /// A box without samples gives zeros in ONNX Runtime. So does a small one far outside.
-Replacement move_empty_boxes_outside(Node& roi_align, Rewriter& build, const Lowering& lowering) {
+Replacement move_empty_boxes_outside(Node& roi_align, Rewriter& build, const Context& context) {
   Value* boxes = roi_align.input(1);
   const float scale = roi_align.get_float("spatial_scale", 1);
   // Rounding may empty a box, so its size is taken as the operator takes it.
@@ -35,7 +35,7 @@ Replacement move_empty_boxes_outside(Node& roi_align, Rewriter& build, const Low
       build.constant(Tensor::from_doubles(boxes->dtype(), {4}, {-4 / scale, -4 / scale, -3 / scale, -3 / scale}));
   Node& guarded =
       build.copy(roi_align, {roi_align.input(0), build.where(has_samples, boxes, outside), roi_align.input(2)});
-  lowering.mark(guarded);
+  context.mark(guarded);
   return guarded.output();
 }
 

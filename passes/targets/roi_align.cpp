@@ -2,7 +2,7 @@
 
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 
 namespace onnxcut::targets {
 namespace {
@@ -226,10 +226,6 @@ Value* by_products(Builder& build, const Node& node, Value* features, int64_t sa
 }
 
 }  // namespace
-
-bool is_half_pixel(const Node& roi_align, int64_t opset) {
-  return opset >= 16 && roi_align.get_string("coordinate_transformation_mode", "half_pixel") == "half_pixel";
-}
 
 Replacement lower_roi_align(Node& node, Builder& build) {
   const int64_t samples = node.get_int("sampling_ratio", 0);

@@ -2,7 +2,7 @@
 
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 
 // onnx2tf's tf_converter tells whether it has moved a tensor's channels by comparing shapes. For [n, k, k] it cannot,
 // and assumes that it has. Under a leading axis of 1 the same tensor is beyond doubt.
@@ -27,11 +27,6 @@ Value* at_rank(Builder& build, Value* x, int64_t rank) {
 
 Value* lifted(Builder& build, Value* x) { return at_rank(build, x, *x->rank() + 1); }
 
-Ints next_axes(Ints axes) {
-  for (int64_t& axis : axes) ++axis;
-  return axes;
-}
-
 /// The node's result, under a leading axis of 1; null for an operator that is not known here.
 Value* on_lifted_inputs(const Node& node, Builder& build) {
   Value* x = node.input(0);
@@ -51,25 +46,25 @@ Value* on_lifted_inputs(const Node& node, Builder& build) {
     return build.gather(lifted(build, x), indices, axis_of(node).value() + 1);
   }
   if (node.op() == Op::Transpose) {
-    Ints order = next_axes(permutation_of(node).value());
+    Ints order = shifted(permutation_of(node).value());
     order.insert(order.begin(), 0);
     return build.transpose(lifted(build, x), order);
   }
   if (const auto slice = node.op() == Op::Slice ? slice_operands_of(node) : std::nullopt) {
     if (!slice->starts || !slice->ends) return nullptr;
     return build.slice(lifted(build, x), constants(*slice->starts).value(), constants(*slice->ends).value(),
-                       next_axes(slice->axes), slice->steps);
+                       shifted(slice->axes), slice->steps);
   }
   if (const auto axes = is_reduction(node.op()) ? axes_of(node) : std::nullopt; axes && !axes->empty()) {
-    return build.reduce(node.op(), lifted(build, x), next_axes(*axes), true);
+    return build.reduce(node.op(), lifted(build, x), shifted(*axes), true);
   }
   return nullptr;
 }
 
 }  // namespace
 
-bool handles_square_tensor(const Node& node, const Lowering& lowering) {
-  return lowering.is_post_processing(node) && node.output() && node.output()->sizes() &&
+bool handles_square_tensor(const Node& node, const Context& context) {
+  return context.is_post_processing(node) && node.output() && node.output()->sizes() &&
          (std::ranges::any_of(node.inputs(), is_square) || (node.op() != Op::Reshape && is_square(node.output())));
 }
 

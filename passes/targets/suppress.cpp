@@ -141,10 +141,8 @@ Value* raised_threshold(Builder& build, Value* iou_threshold) {
 
 bool suppresses_nothing(const Node& nms) { return nms.input(3) && scalar_value(nms.input(3)) >= 1.0; }
 
-Value* counting(Builder& build, int64_t count, bool down) {
-  Value* from_zero = build.cast(build.range(count), DType::Float32);
-  if (down) return build.op(Op::Sub, {build.scalar(DType::Float32, static_cast<double>(count)), from_zero});
-  return build.with(Op::Add, from_zero, 1);
+Value* countdown(Builder& build, int64_t count) {
+  return build.op(Op::Sub, {build.scalar(DType::Float32, static_cast<double>(count)), arange(build, count)});
 }
 
 }  // namespace onnxcut::targets

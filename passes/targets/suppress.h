@@ -34,7 +34,7 @@ Replacement rebuild_nms(Node& nms, Rewriter& build, int64_t max_candidates, cons
 Survivors suppress_by_operator(Builder& build, const Ranked& ranked, std::optional<float> score_floor);
 
 /// With arithmetic alone.
-Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Lowering& lowering);
+Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Context& context);
 
 /// The threshold that makes a runtime which suppresses at equality do as ONNX says.
 Value* raised_threshold(Builder& build, Value* iou_threshold);
@@ -42,7 +42,7 @@ Value* raised_threshold(Builder& build, Value* iou_threshold);
 /// Whether the threshold is a constant that no overlap exceeds. No raised one can stand for it.
 bool suppresses_nothing(const Node& nms);
 
-/// 1, 2, ..., count in float32, or the same backwards.
-Value* counting(Builder& build, int64_t count, bool down = false);
+/// count, count - 1, ..., 1 in float32.
+Value* countdown(Builder& build, int64_t count);
 
 }  // namespace onnxcut::targets

@@ -30,9 +30,9 @@ Limits limits_of(std::string_view name) {
   return target->limits();
 }
 
-bool breaks(const Node& node, const Limit& limit, const Lowering& lowering) {
+bool breaks(const Node& node, const Limit& limit, const Context& context) {
   if (!limit.operators.empty() && std::ranges::count(limit.operators, node.op()) == 0) return false;
-  return !limit.applies || limit.applies(node, lowering);
+  return !limit.applies || limit.applies(node, context);
 }
 
 bool has_static_inputs(const Node& node) {
@@ -48,25 +48,25 @@ std::vector<std::string> target_names() {
 }
 
 std::vector<Obstacle> find_obstacles(const Model& model, std::string_view target) {
-  const Lowering lowering(model, target, {});
+  const Context context(model, target, {});
   const std::vector<Node*> nodes = model.graph().all_nodes();
   std::vector<Obstacle> obstacles;
   for (const Limit& limit : limits_of(target)) {
     Obstacle obstacle{.reason = limit.reason,
                       .is_lowered = limit.lower || limit.goes_with_static || limit.gone_in_opset};
     std::ranges::copy_if(nodes, std::back_inserter(obstacle.nodes),
-                         [&](const Node* node) { return breaks(*node, limit, lowering); });
+                         [&](const Node* node) { return breaks(*node, limit, context); });
     if (!obstacle.nodes.empty()) obstacles.push_back(std::move(obstacle));
   }
   return obstacles;
 }
 
 int64_t opset_for_target(const Model& model, std::string_view target) {
-  const Lowering lowering(model, target, {});
+  const Context context(model, target, {});
   const std::vector<Node*> nodes = model.graph().all_nodes();
   int64_t opset = model.opset();
   for (const Limit& limit : limits_of(target)) {
-    if (std::ranges::none_of(nodes, [&](const Node* node) { return breaks(*node, limit, lowering); })) continue;
+    if (std::ranges::none_of(nodes, [&](const Node* node) { return breaks(*node, limit, context); })) continue;
     if (limit.lower) opset = std::max(opset, oldest_opset);
     opset = std::min(opset, limit.gone_in_opset.value_or(opset));
   }
@@ -74,13 +74,13 @@ int64_t opset_for_target(const Model& model, std::string_view target) {
 }
 
 Rules lowering_rules(const Model& model, std::string_view target, const TargetOptions& options) {
-  const auto lowering = std::make_shared<const Lowering>(model, target, options);
+  const auto context = std::make_shared<const Context>(model, target, options);
   Rules rules;
   for (const Limit& limit : limits_of(target)) {
     if (!limit.lower) continue;
-    const auto apply = [limit, lowering](Node& node, Rewriter& build) {
+    const auto apply = [limit, context](Node& node, Rewriter& build) {
       const bool can_lower = limit.operators.empty() || has_static_inputs(node);
-      return can_lower && breaks(node, limit, *lowering) ? limit.lower(node, build, *lowering) : no_match;
+      return can_lower && breaks(node, limit, *context) ? limit.lower(node, build, *context) : no_match;
     };
     // NMS and RoiAlign go first, while what surrounds them can still be recognised.
     const bool leads =

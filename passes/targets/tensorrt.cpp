@@ -3,7 +3,7 @@
 #include "infer/signature.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 #include "targets/suppress.h"
 
 namespace onnxcut::targets {
@@ -13,12 +13,12 @@ constexpr int64_t largest_k = 3840;
 constexpr int64_t most_nms_boxes = 5000;
 constexpr int64_t largest_rank = 8;
 
-bool exceeds_nms_layer(const Node& nms, const Lowering& /*lowering*/) {
+bool exceeds_nms_layer(const Node& nms, const Context& /*context*/) {
   const std::optional<Ints> scores = nms.input(1)->sizes();
   return !scores || (*scores)[0] * (*scores)[1] > 1 || (*scores)[2] > most_nms_boxes || !nms.input(4);
 }
 
-Replacement lower_nms(Node& nms, Rewriter& rewriter, const Lowering& /*lowering*/) {
+Replacement lower_nms(Node& nms, Rewriter& rewriter, const Context& /*context*/) {
   const int64_t capacity = capacity_of(nms);
   // The block's spare boxes count towards the limit too.
   if (2 * capacity > most_nms_boxes) {
@@ -26,12 +26,12 @@ Replacement lower_nms(Node& nms, Rewriter& rewriter, const Lowering& /*lowering*
                        "; lower it with --set max_proposals= or --set max_detections=");
   }
   return rebuild_nms(nms, rewriter, most_nms_boxes - capacity, [](Builder& build, Ranked ranked) {
-    ranked.scores = counting(build, size_of(ranked.scores, 0), true);  // ranks cannot tie
+    ranked.scores = countdown(build, size_of(ranked.scores, 0));  // ranks cannot tie
     return suppress_by_operator(build, ranked, 0);
   });
 }
 
-bool exceeds_k(const Node& top_k, const Lowering& /*lowering*/) {
+bool exceeds_k(const Node& top_k, const Context& /*context*/) {
   const std::optional<Dim> k = k_of(top_k);
   return !k || !provably_le(*k, largest_k);
 }
@@ -53,13 +53,13 @@ Attributes unwritten_attributes(const Node& node, const Model& model) {
   return attributes;
 }
 
-Replacement write_attributes(Node& node, Rewriter& build, const Lowering& lowering) {
-  for (Attribute& attribute : unwritten_attributes(node, lowering.model())) node.set_attribute(std::move(attribute));
+Replacement write_attributes(Node& node, Rewriter& build, const Context& context) {
+  for (Attribute& attribute : unwritten_attributes(node, context.model())) node.set_attribute(std::move(attribute));
   build.touch(node);
   return edited;
 }
 
-bool exceeds_types(const Node& node, const Lowering& /*lowering*/) {
+bool exceeds_types(const Node& node, const Context& /*context*/) {
   return std::ranges::any_of(node.outputs(), [](const Value* output) {
     return output &&
            (output->rank() > largest_rank || output->dtype() == DType::Float64 || output->dtype() == DType::String);
@@ -73,8 +73,8 @@ Limits tensorrt_limits() {
       {"custom_operator",
        {Op::Other},
        "an operator outside the standard needs a plugin",
-       [](const Node& node, const Lowering& lowering) {
-         return !lowering.model().function_of(node) && !node.op_type().ends_with("_TRT");
+       [](const Node& node, const Context& context) {
+         return !context.model().function_of(node) && !node.op_type().ends_with("_TRT");
        }},
       {"tensorrt_nms",
        {Op::NonMaxSuppression},
@@ -90,11 +90,11 @@ Limits tensorrt_limits() {
        {Op::TopK},
        cat("TensorRT's TopK needs a K of ", largest_k, " or less"),
        exceeds_k,
-       [](Node& node, Rewriter& build, const Lowering&) { return split_top_k(node, build, largest_k); }},
+       [](Node& node, Rewriter& build, const Context&) { return split_top_k(node, build, largest_k); }},
       {"write_attributes",
        {},
        "TensorRT's default for an absent attribute may not be ONNX's",
-       [](const Node& node, const Lowering& lowering) { return !unwritten_attributes(node, lowering.model()).empty(); },
+       [](const Node& node, const Context& context) { return !unwritten_attributes(node, context.model()).empty(); },
        write_attributes},
       {"tensor_type", {}, cat("TensorRT has no float64, no strings and no rank above ", largest_rank), exceeds_types},
   });

@@ -3,7 +3,7 @@
 
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 #include "targets/suppress.h"
 
 namespace onnxcut::targets {
@@ -23,26 +23,26 @@ Value* with_proper_areas(Builder& build, const Ranked& ranked, Value* ranks) {
   return build.where(is_proper, ranked.boxes, build.op(Op::Mul, {diagonal, beyond}));
 }
 
-Replacement lower_nms(Node& nms, Rewriter& rewriter, const Lowering& lowering) {
+Replacement lower_nms(Node& nms, Rewriter& rewriter, const Context& context) {
   if (nms.input(3) && !nms.input(3)->constant()) {
     throw RequestError(describe(nms), " reads its IoU threshold at run time, but onnx2tf takes only a constant");
   }
   return rebuild_nms(nms, rewriter, unbounded, [&](Builder& build, Ranked ranked) {
-    ranked.scores = counting(build, size_of(ranked.scores, 0), true);  // ranks cannot tie
+    ranked.scores = countdown(build, size_of(ranked.scores, 0));  // ranks cannot tie
     ranked.boxes = with_proper_areas(build, ranked, ranked.scores);
     ranked.iou_threshold = raised_threshold(build, ranked.iou_threshold);
     const Survivors survivors = suppress_by_operator(build, ranked, 0);
-    lowering.mark(*survivors.node);
+    context.mark(*survivors.node);
     return survivors;
   });
 }
 
-bool broadcasts(const Node& where, const Lowering& /*lowering*/) {
+bool broadcasts(const Node& where, const Context& /*context*/) {
   return std::ranges::any_of(where.inputs(),
                              [&](const Value* input) { return input->sizes() != where.output()->sizes(); });
 }
 
-bool has_shape_like_indices(const Node& gather, const Lowering& /*lowering*/) {
+bool has_shape_like_indices(const Node& gather, const Context& /*context*/) {
   constexpr int64_t largest_rank = 254;  // TensorFlow's
   const Value* indices = gather.input(1);
   return indices->dtype() == DType::Int32 && !indices->constant() && indices->sizes() && indices->rank() <= 1 &&
@@ -53,7 +53,7 @@ Replacement widen_indices(Node& gather, Builder& build) {
   return build.copy(gather, {gather.input(0), build.cast(gather.input(1), DType::Int64)}).output();
 }
 
-bool may_be_channels_last(const Node& node, const Lowering& /*lowering*/) { return node.input(0)->rank() >= 3; }
+bool may_be_channels_last(const Node& node, const Context& /*context*/) { return node.input(0)->rank() >= 3; }
 
 bool is_filled_with_numbers(const Value* x) {
   return is_plain(x->dtype()) && x->sizes() && element_count(*x->sizes()) > 0;
@@ -62,9 +62,9 @@ bool is_filled_with_numbers(const Value* x) {
 bool is_constant_result(const Value* output) { return output->constant() && is_filled_with_numbers(output); }
 
 /// A constant output has no node, so the node of the first computed output answers for it.
-bool stands_beside_constant_output(const Node& node, const Lowering& lowering) {
+bool stands_beside_constant_output(const Node& node, const Context& context) {
   if (!node.output() || !node.output()->is_output()) return false;
-  const Values& outputs = lowering.model().graph().outputs();
+  const Values& outputs = context.model().graph().outputs();
   const auto first = std::ranges::find_if(outputs, [](const Value* x) {
     return x->producer() && x->index() == 0 && !x->constant() && is_filled_with_numbers(x);
   });

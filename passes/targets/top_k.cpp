@@ -2,16 +2,14 @@
 
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
-#include "targets/cures.h"
+#include "targets/rewrites.h"
 
 namespace onnxcut::targets {
 namespace {
 
 /// int32 0, 1, ..., count - 1 along one axis of a tensor of this rank.
 Value* places_along(Builder& build, int64_t count, int64_t axis, int64_t rank) {
-  Ints shape(rank - axis, 1);
-  shape[0] = count;
-  return build.reshape(build.cast(build.range(count), DType::Int32), shape);
+  return along(build, arange(build, count, DType::Int32), axis, rank);
 }
 
 Value* gather_along(Builder& build, Value* x, Value* indices, int64_t axis) {
@@ -20,18 +18,18 @@ Value* gather_along(Builder& build, Value* x, Value* indices, int64_t axis) {
 
 }  // namespace
 
-bool gives_indices(const Node& top_k, const Lowering& lowering) {
-  return top_k.output(1) && !top_k.output(1)->uses().empty() && !lowering.is_marked(top_k);
+bool gives_indices(const Node& top_k, const Context& context) {
+  return top_k.output(1) && !top_k.output(1)->uses().empty() && !context.is_marked(top_k);
 }
 
-bool sorts_flags(const Node& top_k, const Lowering& lowering) {
+bool sorts_flags(const Node& top_k, const Context& context) {
   const Value* x = top_k.input(0);
-  return gives_indices(top_k, lowering) && x->dtype() == DType::Float32 && x->sizes() && is_tally(x) &&
+  return gives_indices(top_k, context) && x->dtype() == DType::Float32 && x->sizes() && holds_only_flags(x) &&
          top_k.get_int("largest", 1) != 0;
 }
 
 // A flag outweighs every place, and among equal flags the earlier place wins.
-Replacement order_flags(Node& top_k, Rewriter& build, const Lowering& lowering) {
+Replacement order_flags(Node& top_k, Rewriter& build, const Context& context) {
   Value* x = top_k.input(0);
   const std::optional<Dim> k = k_of(top_k);
   if (!k || !k->is_constant()) return no_match;
@@ -39,21 +37,21 @@ Replacement order_flags(Node& top_k, Rewriter& build, const Lowering& lowering) 
   Value* places = build.cast(places_along(build, count, axis, *x->rank()), DType::Float32);
   Value* keys = build.op(Op::Sub, {build.with(Op::Mul, x, static_cast<double>(count)), places});
   Node& sorted = build.top_k(keys, *k->constant(), axis);
-  lowering.mark(sorted);
+  context.mark(sorted);
   return Values{build.cast(build.with(Op::Greater, sorted.output(0), 0), DType::Float32), sorted.output(1)};
 }
 
 // The values are right as they are. Which of those that tie for last place get in is settled by one more TopK, and
 // the order within each run of equal values by another; their keys are integers that cannot tie.
-Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Lowering& lowering) {
-  if (sorts_flags(top_k, lowering)) return order_flags(top_k, build, lowering);
+Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Context& context) {
+  if (sorts_flags(top_k, context)) return order_flags(top_k, build, context);
   Value* x = top_k.input(0);
   const std::optional<Dim> wanted = k_of(top_k);
   if (!wanted || !wanted->is_constant() || *wanted == 0) return no_match;
   const int64_t axis = axis_of(top_k, -1).value(), rank = *x->rank(), count = size_of(x, axis), k = *wanted->constant();
   const auto first = [&](Value* keys, bool largest) -> const Node& {
     Node& node = build.top_k(keys, k, axis, largest);
-    lowering.mark(node);
+    context.mark(node);
     return node;
   };
   const auto counted = [&](Value* flags) { return build.cast(flags, DType::Int32); };

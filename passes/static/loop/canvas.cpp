@@ -12,8 +12,6 @@ constexpr int64_t cubic_reach = 2;
 
 bool is_cubic(const Canvas& canvas) { return canvas.resize->get_string("mode", "nearest") == "cubic"; }
 
-Value* counting(Builder& build, int64_t count) { return build.cast(build.range(count), DType::Float32); }
-
 // Where Resize reads for these pixels of its result, computed step by step as ONNX Runtime does.
 Value* source_coordinates(Builder& build, const Node& resize, Value* pixels, Value* resized, int64_t source_size) {
   const std::string mode = resize.get_string("coordinate_transformation_mode", "half_pixel");
@@ -34,7 +32,7 @@ Value* linear_weights(Builder& build, Value* coordinates, Value* is_inside, int6
   coordinates = build.clip(coordinates, 0, static_cast<double>(source_size - 1));
   if (is_inside) coordinates = build.where(is_inside, coordinates, build.scalar(DType::Float32, -1));
   Value* distance =
-      build.op(Op::Abs, {build.op(Op::Sub, {build.unsqueeze(coordinates, {2}), counting(build, source_size)})});
+      build.op(Op::Abs, {build.op(Op::Sub, {build.unsqueeze(coordinates, {2}), arange(build, source_size)})});
   return build.op(Op::Relu, {build.op(Op::Sub, {build.scalar(DType::Float32, 1), distance})});
 }
 
@@ -58,17 +56,17 @@ Value* cubic_weights(Builder& build, const Node& resize, Value* coordinates, Val
   return build.op(Op::ScatterElements, {build.filled(DType::Float32, shape, 0), places, taps}, {{"axis", 2}});
 }
 
-// [turns, 1, count, source size]: how much each of the strip's first pixels takes from each pixel of the source.
+// [iterations, 1, count, source size]: how much each of the extent's first pixels takes from each pixel of the source.
 Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
-  const Strip& strip = canvas.strips.at(axis);
+  const Extent& extent = canvas.extents.at(axis);
   const Ints source = canvas.source->sizes().value();
-  Value* pixels = strip.picks ? strip.picks : counting(build, count);
-  Value* is_inside = strip.high ? build.op(Op::Less, {pixels, strip.high}) : nullptr;
-  if (strip.low)
-    is_inside = build.op(Op::And, {is_inside, build.op(Op::Greater, {build.with(Op::Add, pixels, 0.5), strip.low})});
-  // A turn that is only padding may have resized to nothing.
-  Value* resized = build.with(Op::Max, strip.resized, 1);
-  if (strip.origin) pixels = build.op(Op::Sub, {pixels, strip.origin});
+  Value* pixels = extent.picks ? extent.picks : arange(build, count);
+  Value* is_inside = extent.high ? build.op(Op::Less, {pixels, extent.high}) : nullptr;
+  if (extent.low)
+    is_inside = build.op(Op::And, {is_inside, build.op(Op::Greater, {build.with(Op::Add, pixels, 0.5), extent.low})});
+  // An iteration that is only padding may have resized to nothing.
+  Value* resized = build.with(Op::Max, extent.resized, 1);
+  if (extent.origin) pixels = build.op(Op::Sub, {pixels, extent.origin});
   if (is_cubic(canvas) || !is_inside)
     pixels = build.op(Op::Min, {build.with(Op::Max, pixels, 0), build.with(Op::Sub, resized, 1)});
   Value* coordinates =
@@ -84,27 +82,27 @@ Value* bordered(Builder& build, const Canvas& canvas) {
   return build.pad(canvas.source, {0, 0, reach, reach, 0, 0, reach, reach}, "edge");
 }
 
-// [turns, planes, source height, width]: resized along the width alone.
+// [iterations, planes, source height, width]: resized along the width alone.
 Value* widened(Builder& build, const Canvas& canvas, int64_t width) {
   return build.op(Op::MatMul,
                   {bordered(build, canvas), build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
 }
 
-int64_t capacity_of(const Strip& strip) {
+int64_t capacity_of(const Extent& extent) {
   constexpr double longest = 1 << 16;
-  if (!(strip.most <= longest)) throw Unsupported("nothing in the graph bounds the size that it resizes to");
-  return std::max<int64_t>(static_cast<int64_t>(strip.most), 1);
+  if (!(extent.most <= longest)) throw Unsupported("nothing in the graph bounds the size that it resizes to");
+  return std::max<int64_t>(static_cast<int64_t>(extent.most), 1);
 }
 
-// [turns, planes, height]. Past its own size a picture repeats its last row and column, which lose every tie.
+// [iterations, planes, height]. Past its own size a picture repeats its last row and column, which lose every tie.
 Value* row_maxima(Builder& build, const Canvas& canvas) {
-  const auto is_whole = [](const Strip& strip) {
-    return !strip.origin && !strip.high && strip.length == strip.resized;
+  const auto is_whole = [](const Extent& extent) {
+    return !extent.origin && !extent.high && extent.length == extent.resized;
   };
-  if (!std::ranges::all_of(canvas.strips, is_whole))
+  if (!std::ranges::all_of(canvas.extents, is_whole))
     throw Unsupported("it looks for the maximum of a picture that was cropped or padded");
-  const int64_t height = capacity_of(canvas.strips[0]);
-  const int64_t width = capacity_of(canvas.strips[1]);
+  const int64_t height = capacity_of(canvas.extents[0]);
+  const int64_t width = capacity_of(canvas.extents[1]);
   const Ints source = canvas.source->sizes().value();
   Value* wide = widened(build, canvas, width);
   Value* row_weights = weights(build, canvas, 0, height);
@@ -125,41 +123,41 @@ Value* arg_max(Builder& build, Value* x) { return build.op(Op::ArgMax, {x}, {{"a
 
 }  // namespace
 
-Strip cropped(Builder& build, Strip strip, Value* start, Value* end) {
+Extent cropped(Builder& build, Extent extent, Value* start, Value* end) {
   const auto bound = [&](Value* given) {
     if (range_of(given).low < 0) {
-      Value* from_end = build.with(Op::Max, build.op(Op::Add, {given, strip.length}), 0);
+      Value* from_end = build.with(Op::Max, build.op(Op::Add, {given, extent.length}), 0);
       given = build.where(build.with(Op::Less, given, 0), from_end, given);
     }
-    return build.op(Op::Min, {given, strip.length});
+    return build.op(Op::Min, {given, extent.length});
   };
-  if (range_of(end).low >= 0) strip.most = std::min(strip.most, range_of(end).high);
+  if (range_of(end).low >= 0) extent.most = std::min(extent.most, range_of(end).high);
   Value* last = bound(end);
   if (range_of(start).low != 0 || range_of(start).high != 0) {
     Value* first = bound(start);
     last = build.with(Op::Max, build.op(Op::Sub, {last, first}), 0);
-    strip.origin = strip.origin ? build.op(Op::Sub, {strip.origin, first}) : build.op(Op::Neg, {first});
-    for (Value** edge : {&strip.low, &strip.high}) {
+    extent.origin = extent.origin ? build.op(Op::Sub, {extent.origin, first}) : build.op(Op::Neg, {first});
+    for (Value** edge : {&extent.low, &extent.high}) {
       if (*edge) *edge = build.op(Op::Sub, {*edge, first});
     }
   }
-  strip.length = last;
-  return strip;
+  extent.length = last;
+  return extent;
 }
 
-Strip surrounded(Builder& build, Strip strip, Value* before, Value* after) {
-  strip.high = strip.high ? build.op(Op::Min, {strip.high, strip.length}) : strip.length;
+Extent surrounded(Builder& build, Extent extent, Value* before, Value* after) {
+  extent.high = extent.high ? build.op(Op::Min, {extent.high, extent.length}) : extent.length;
   if (before) {
-    strip.low = strip.low ? build.op(Op::Add, {build.with(Op::Max, strip.low, 0), before}) : before;
-    strip.high = build.op(Op::Add, {strip.high, before});
-    strip.origin = strip.origin ? build.op(Op::Add, {strip.origin, before}) : before;
+    extent.low = extent.low ? build.op(Op::Add, {build.with(Op::Max, extent.low, 0), before}) : before;
+    extent.high = build.op(Op::Add, {extent.high, before});
+    extent.origin = extent.origin ? build.op(Op::Add, {extent.origin, before}) : before;
   }
   for (Value* zeros : {before, after}) {
     if (!zeros) continue;
-    strip.length = build.op(Op::Add, {strip.length, zeros});
-    strip.most += range_of(zeros).high;
+    extent.length = build.op(Op::Add, {extent.length, zeros});
+    extent.most += range_of(zeros).high;
   }
-  return strip;
+  return extent;
 }
 
 Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width) {
@@ -167,7 +165,7 @@ Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width
 }
 
 Value* sample(Builder& build, const Canvas& canvas) {
-  const int64_t count = canvas.strips[0].picks->sizes().value()[1];
+  const int64_t count = canvas.extents[0].picks->sizes().value()[1];
   Value* rows = build.op(Op::MatMul, {weights(build, canvas, 0, count), bordered(build, canvas)});
   return build.reduce(Op::ReduceSum, build.op(Op::Mul, {rows, weights(build, canvas, 1, count)}), {3}, false);
 }
@@ -177,16 +175,16 @@ Value* maximum(Builder& build, const Canvas& canvas) {
 }
 
 Value* first_maximum(Builder& build, const Canvas& canvas) {
-  const auto& [rows, columns] = canvas.strips;
+  const auto& [rows, columns] = canvas.extents;
   const Ints source = canvas.source->sizes().value();
   const int64_t width = capacity_of(columns);
-  const auto within = [&](Value* place, const Strip& strip) {
-    return build.op(Op::Min, {build.cast(place, DType::Float32), build.with(Op::Sub, strip.length, 1)});
+  const auto within = [&](Value* place, const Extent& extent) {
+    return build.op(Op::Min, {build.cast(place, DType::Float32), build.with(Op::Sub, extent.length, 1)});
   };
   Value* y = within(arg_max(build, row_maxima(build, canvas)), rows);
 
   Canvas best_rows = canvas;
-  best_rows.strips[0].picks = y;
+  best_rows.extents[0].picks = y;
   Value* one_each = build.reshape(weights(build, best_rows, 0, source[1]), {source[0], source[1], 1, -1});
   Value* x = within(arg_max(build, build.reshape(build.op(Op::MatMul, {one_each, widened(build, canvas, width)}),
                                                  {source[0], source[1], width})),

@@ -1,8 +1,8 @@
-// Loops whose turns are independent: each reads its own rows, and appends or writes its own results.
+// Loops whose iterations are independent: each reads its own rows, and appends or writes its own results.
 #include <algorithm>
 #include <unordered_set>
 
-#include "static/loop/turns.h"
+#include "static/loop/iterations.h"
 
 namespace onnxcut {
 namespace {
@@ -30,7 +30,7 @@ std::vector<const Node*> writes_to(const Value* state, Value* next, NodeSet& wri
     const bool follows_on =
         appends ? writes.empty()
                 : write && write->op() == Op::ScatterND && (writes.empty() || writes[0]->op() == Op::ScatterND);
-    if (!follows_on || value->uses().size() > 1) throw Unsupported("each of its turns depends on the one before");
+    if (!follows_on || value->uses().size() > 1) throw Unsupported("each of its iterations depends on the one before");
     writers.insert(write);
     writes.insert(writes.begin(), write);
     value = before_no_ops(write->input(0), writers);
@@ -38,46 +38,47 @@ std::vector<const Node*> writes_to(const Value* state, Value* next, NodeSet& wri
   return writes;
 }
 
-bool runs_every_turn(const Node& loop, const Graph& body) {
+bool runs_every_iteration(const Node& loop, const Graph& body) {
   NodeSet passed;
   const Value* again = before_no_ops(body.outputs()[0], passed);
   const bool starts = !loop.input(1) || known_ints(loop.input(1)) == Ints{1};
   return loop.input(0) && starts && (again == body.inputs()[1] || known_ints(again) == Ints{1});
 }
 
-Axis turns_of(Padder& padder, const Node& loop) {
+Axis iterations_of(Padder& padder, const Node& loop) {
   Value* limit = padder.operand(loop, 0);
   return padder.counted_axis(size_at(*loop.input(0), 0), bound_of(range_of(limit).high), [limit] { return limit; });
 }
 
-// What the state started with, then the rows of all turns.
-Padded after_appending(Padder& padder, Turns& turns, Padded start, Value* appended) {
+// What the state started with, then the rows of all iterations.
+Padded after_appending(Padder& padder, Iterations& iterations, Padded start, Value* appended) {
   Ints shape = start.sizes();
   shape.at(0) =
-      needed(appended->shape() ? appended->shape()->at(0).constant() : std::nullopt, "how much each turn appends");
-  // Where the original runs at all, each turn's result is as wide as the state.
+      needed(appended->shape() ? appended->shape()->at(0).constant() : std::nullopt, "how much each iteration appends");
+  // Where the original runs at all, each iteration's result is as wide as the state.
   if (!is_static(start.axes) || (appended->sizes() && appended->sizes() != shape))
-    throw Unsupported("its turns append rows of another size");
-  Padded rows = flatten_front(padder, turns.results(appended, shape), 2);
+    throw Unsupported("its iterations append rows of another size");
+  Padded rows = flatten_front(padder, iterations.results(appended, shape), 2);
   if (start.axes[0].size == 0) return rows;
   start.axes[0] = padder.rows.concatenated({start.axes[0], rows.axes[0]});
   return {padder.concat({start.value, rows.value}, 0), start.axes};
 }
 
-Padded after_scattering(Padder& padder, Turns& turns, Padded state, const Node& scatter) {
+Padded after_scattering(Padder& padder, Iterations& iterations, Padded state, const Node& scatter) {
   state = padder.packed(state, 0);
-  const Padded indices = turns.results(scatter.input(1));
-  if (!stays_in_its_row(padder, state, indices)) throw Unsupported("its turns write to other rows than their own");
-  return {padder.copy(scatter, {padder.numbers(state), indices.value, turns.results(scatter.input(2)).value}).output(),
-          state.axes};
+  const Padded indices = iterations.results(scatter.input(1));
+  if (!stays_in_its_row(padder, state, indices)) throw Unsupported("its iterations write to other rows than their own");
+  return {
+      padder.copy(scatter, {padder.numbers(state), indices.value, iterations.results(scatter.input(2)).value}).output(),
+      state.axes};
 }
 
 }  // namespace
 
 Lowered lower_loop(Padder& padder, const Node& node) {
   const Graph& body = *node.get_graph("body");
-  if (!runs_every_turn(node, body))
-    throw Unsupported("it may stop early, so the number of its turns depends on the data");
+  if (!runs_every_iteration(node, body))
+    throw Unsupported("it may stop early, so the number of its iterations depends on the data");
   const size_t states = body.inputs().size() - 2;
   NodeSet writers;
   std::vector<std::vector<const Node*>> writes;
@@ -85,19 +86,19 @@ Lowered lower_loop(Padder& padder, const Node& node) {
 
   padder.bind_constants(body);
   padder.bind(body.inputs()[1], Padder::whole(padder.filled(DType::Bool, body.inputs()[1]->sizes().value(), 1)));
-  Turns turns(padder, turns_of(padder, node), body.inputs()[0]);
+  Iterations iterations(padder, iterations_of(padder, node), body.inputs()[0]);
   for (Node* inner : body.nodes()) {
-    if (!writers.contains(inner)) blaming(*inner, [&] { turns.lower(*inner); });
+    if (!writers.contains(inner)) blaming(*inner, [&] { iterations.lower(*inner); });
   }
   Lowered results;
   for (size_t i = 0; i < states; ++i) {
     Padded& state = results.emplace_back(padder.input(node, i + 2));
     for (const Node* write : writes[i]) {
-      state = write->op() == Op::Concat ? after_appending(padder, turns, state, write->input(1))
-                                        : after_scattering(padder, turns, state, *write);
+      state = write->op() == Op::Concat ? after_appending(padder, iterations, state, write->input(1))
+                                        : after_scattering(padder, iterations, state, *write);
     }
   }
-  for (size_t i = states + 1; i < body.outputs().size(); ++i) results.push_back(turns.results(body.outputs()[i]));
+  for (size_t i = states + 1; i < body.outputs().size(); ++i) results.push_back(iterations.results(body.outputs()[i]));
   return results;
 }
 

@@ -1,7 +1,7 @@
-// The nodes of a loop's body that work on a picture whose size differs from turn to turn.
+// The nodes of a loop's body that work on a picture whose size differs between iterations.
 #include <algorithm>
 
-#include "static/loop/turns.h"
+#include "static/loop/iterations.h"
 
 namespace onnxcut {
 namespace {
@@ -17,50 +17,50 @@ Ints leading_sizes(const Shape& shape, size_t count) {
   return needed(constants({shape.begin(), shape.end() - static_cast<ptrdiff_t>(count)}), "the number of its pictures");
 }
 
-Strip& strip_at(Canvas& canvas, int64_t axis) {
+Extent& extent_at(Canvas& canvas, int64_t axis) {
   const int64_t index = axis - std::ssize(canvas.leading);
-  if (index < 0 || index > 1 || !is_plain(canvas) || canvas.strips.at(index).picks)
+  if (index < 0 || index > 1 || !is_plain(canvas) || canvas.extents.at(index).picks)
     throw Unsupported("it does not work on a picture's rows or columns");
-  return canvas.strips.at(index);
+  return canvas.extents.at(index);
 }
 
 }  // namespace
 
-Canvas Turns::resize(const Node& node) {
+Canvas Iterations::resize(const Node& node) {
   const std::string mode = node.get_string("mode", "nearest");
   const bool is_plain = (mode == "linear" || mode == "cubic") && node.get_int("antialias", 0) == 0 &&
                         node.get_int("exclude_outside", 0) == 0 && !node.attribute("axes") &&
                         node.get_string("keep_aspect_ratio_policy", "stretch") == "stretch";
   Value* sizes = resize_operands_of(node).sizes;
   if (!is_plain || !sizes || node.input(0)->dtype() != DType::Float32)
-    throw Unsupported("only a plain linear or cubic Resize to given sizes can run for all turns at once");
+    throw Unsupported("only a plain linear or cubic Resize to given sizes can run for all iterations at once");
   const Ints source = needed(node.input(0)->sizes(), "the size of its picture");
   Canvas canvas{.resize = &node, .leading = leading_sizes(shape_of(node.output()), 2)};
   if (canvas.leading != leading_sizes(to_dims(source), 2)) throw Unsupported("it resizes more than rows and columns");
   Padded planes =
-      Padder::whole(padder_.reshape(stack(node.input(0)), {turns_.size, -1, source.end()[-2], source.back()}));
-  planes.axes[0] = turns_;
+      Padder::whole(padder_.reshape(stack(node.input(0)), {iterations_.size, -1, source.end()[-2], source.back()}));
+  planes.axes[0] = iterations_;
   const Node* row = unreshaped(node.input(0))->producer_if(Op::Gather);
   planes.pads_with_zeros = row && unreshaped(row->input(1)) == counter_;
   canvas.source = padder_.filled_out(planes, 0);
   for (size_t i = 0; i < 2; ++i) {
     Value* length = element(sizes, std::ssize(canvas.leading) + static_cast<int64_t>(i));
-    canvas.strips.at(i) = {.length = length, .resized = length, .most = range_of(length).high};
+    canvas.extents.at(i) = {.length = length, .resized = length, .most = range_of(length).high};
   }
   return canvas;
 }
 
-Canvas Turns::zeros(const Node& node) {
+Canvas Iterations::zeros(const Node& node) {
   const auto* fill = node.find<Tensor>("value");
   if (fill && fill->uniform() != 0)
-    throw Unsupported("it fills a tensor whose shape differs from turn to turn, and not with zeros");
+    throw Unsupported("it fills a tensor whose shape differs between iterations, and not with zeros");
   Canvas canvas{.leading = leading_sizes(shape_of(node.output()), 2)};
   for (size_t i = 0; i < 2; ++i)
-    canvas.strips.at(i).length = element(node.input(0), std::ssize(canvas.leading) + static_cast<int64_t>(i));
+    canvas.extents.at(i).length = element(node.input(0), std::ssize(canvas.leading) + static_cast<int64_t>(i));
   return canvas;
 }
 
-Canvas Turns::relabeled(const Node& node, Canvas canvas) const {
+Canvas Iterations::relabeled(const Node& node, Canvas canvas) const {
   const Shape& before = shape_of(node.input(0));
   const Shape& after = shape_of(node.output());
   const int64_t planes = element_count(canvas.leading);
@@ -76,11 +76,11 @@ Canvas Turns::relabeled(const Node& node, Canvas canvas) const {
     canvas.form = Form::FlatPlanes;
   }
   if (element_count(canvas.leading) != planes)
-    throw Unsupported("it reshapes a picture whose size differs from turn to turn");
+    throw Unsupported("it reshapes a picture whose size differs between iterations");
   return canvas;
 }
 
-Canvas Turns::defer(const Node& node) const {
+Canvas Iterations::defer(const Node& node) const {
   const auto is_picture = [this](const Value* input) { return canvas_of(input) != nullptr; };
   const Value* picture = *std::ranges::find_if(node.inputs(), is_picture);
   Canvas canvas = *canvas_of(picture);
@@ -94,25 +94,25 @@ Canvas Turns::defer(const Node& node) const {
   const bool keeps_shape = shape_of(node.output()) == shape_of(picture);
   if (canvas.form != Canvas::Form::Pictures || !canvas.source || !keeps_shape ||
       !std::ranges::all_of(node.inputs(), is_per_plane)) {
-    throw Unsupported("it combines pictures whose size differs from turn to turn");
+    throw Unsupported("it combines pictures whose size differs between iterations");
   }
   canvas.pending.push_back(&node);
   return canvas;
 }
 
 // A Gather from the list of all pixels of all planes.
-Value* Turns::read_pixels(const Node& node, Canvas canvas) {
-  const auto size = [this](const Strip& strip) {
-    return padder_.cast(padder_.with(Op::Max, strip.length, 1), DType::Int64);
+Value* Iterations::read_pixels(const Node& node, Canvas canvas) {
+  const auto size = [this](const Extent& extent) {
+    return padder_.cast(padder_.with(Op::Max, extent.length, 1), DType::Int64);
   };
   const auto planes = static_cast<double>(element_count(canvas.leading));
-  Value* rest = padder_.reshape(padder_.cast(stack(node.input(1)), DType::Int64), {turns_.size, -1});
+  Value* rest = padder_.reshape(padder_.cast(stack(node.input(1)), DType::Int64), {iterations_.size, -1});
   // Mod gives the place that a negative index means too.
   for (size_t axis = 2; axis-- > 0;) {
-    Strip& strip = canvas.strips.at(axis);
-    Value* place = padder_.op(Op::Mod, {rest, size(strip)});
-    strip.picks = padder_.cast(place, DType::Float32);
-    rest = padder_.op(Op::Div, {padder_.op(Op::Sub, {rest, place}), size(strip)});
+    Extent& extent = canvas.extents.at(axis);
+    Value* place = padder_.op(Op::Mod, {rest, size(extent)});
+    extent.picks = padder_.cast(place, DType::Float32);
+    rest = padder_.op(Op::Div, {padder_.op(Op::Sub, {rest, place}), size(extent)});
   }
   Value* pixels = sample(padder_, canvas);
   for (const Node* step : canvas.pending) {
@@ -121,7 +121,7 @@ Value* Turns::read_pixels(const Node& node, Canvas canvas) {
       const bool is_scalar = !input || (!varies(input) && input->rank() == 0);
       inputs.push_back(canvas_of(input) ? pixels
                        : is_scalar      ? padder_.operand(*step, inputs.size())
-                                        : padder_.reshape(stack(input), {turns_.size, -1, 1}));
+                                        : padder_.reshape(stack(input), {iterations_.size, -1, 1}));
     }
     pixels = padder_.copy(*step, inputs).output();
   }
@@ -129,17 +129,17 @@ Value* Turns::read_pixels(const Node& node, Canvas canvas) {
                     {{"axis", 1}});
 }
 
-Canvas Turns::crop(const Node& node, Canvas canvas) {
+Canvas Iterations::crop(const Node& node, Canvas canvas) {
   const SliceOperands operands = needed(slice_operands_of(node), "what it slices");
   for (int64_t i = 0; i < std::ssize(operands.axes); ++i) {
     if (operands.steps[i] != 1) throw Unsupported("it skips pixels");
-    Strip& strip = strip_at(canvas, operands.axes[i]);
-    strip = cropped(padder_, strip, element(node.input(1), i), element(node.input(2), i));
+    Extent& extent = extent_at(canvas, operands.axes[i]);
+    extent = cropped(padder_, extent, element(node.input(1), i), element(node.input(2), i));
   }
   return canvas;
 }
 
-Canvas Turns::concat(const Node& node) {
+Canvas Iterations::concat(const Node& node) {
   const int64_t axis = needed(axis_of(node), "its axis");
   std::optional<Canvas> picture;
   std::array<Value*, 2> margins{};
@@ -147,7 +147,7 @@ Canvas Turns::concat(const Node& node) {
     if (!canvas_of(input) || (picture && canvas_of(input)->source))
       throw Unsupported("it joins a picture to something other than zeros");
     Canvas part = *canvas_of(input);
-    Value* length = strip_at(part, axis).length;
+    Value* length = extent_at(part, axis).length;
     Value*& margin = margins.at(picture ? 1 : 0);
     if (part.source) {
       picture = part;
@@ -156,37 +156,37 @@ Canvas Turns::concat(const Node& node) {
     }
   }
   if (!picture) throw Unsupported("it joins nothing but zeros");
-  strip_at(*picture, axis) = surrounded(padder_, strip_at(*picture, axis), margins[0], margins[1]);
+  extent_at(*picture, axis) = surrounded(padder_, extent_at(*picture, axis), margins[0], margins[1]);
   return *picture;
 }
 
-Canvas Turns::pick(const Node& node, Canvas canvas) {
+Canvas Iterations::pick(const Node& node, Canvas canvas) {
   const int64_t axis = needed(axis_of(node), "its axis");
   if (canvas.form == Canvas::Form::Pictures && axis < std::ssize(canvas.leading) && canvas.leading[axis] == 1)
     return relabeled(node, canvas);
   if (node.input(1)->rank() != 1) throw Unsupported("it takes a single row of a picture");
-  Strip& strip = strip_at(canvas, axis);
+  Extent& extent = extent_at(canvas, axis);
   Value* picks = padder_.cast(stack(node.input(1)), DType::Float32);
-  strip.picks = padder_.where(padder_.with(Op::Less, picks, 0), padder_.op(Op::Add, {picks, strip.length}), picks);
+  extent.picks = padder_.where(padder_.with(Op::Less, picks, 0), padder_.op(Op::Add, {picks, extent.length}), picks);
   return canvas;
 }
 
-Value* Turns::measure(const Node& node, const Canvas& canvas) {
-  if (canvas.form != Canvas::Form::Pictures || canvas.strips[0].picks || canvas.strips[1].picks)
+Value* Iterations::measure(const Node& node, const Canvas& canvas) {
+  if (canvas.form != Canvas::Form::Pictures || canvas.extents[0].picks || canvas.extents[1].picks)
     throw Unsupported("it measures a picture that was reshaped");
   Values sizes;
   for (const int64_t size : canvas.leading)
-    sizes.push_back(padder_.filled(DType::Int64, {turns_.size, 1}, static_cast<double>(size)));
-  for (const Strip& strip : canvas.strips)
-    sizes.push_back(padder_.expand(padder_.cast(strip.length, DType::Int64), {turns_.size, 1}));
+    sizes.push_back(padder_.filled(DType::Int64, {iterations_.size, 1}, static_cast<double>(size)));
+  for (const Extent& extent : canvas.extents)
+    sizes.push_back(padder_.expand(padder_.cast(extent.length, DType::Int64), {iterations_.size, 1}));
   return padder_.slice(padder_.concat(sizes, 1), {node.get_int("start", 0)}, {node.get_int("end", unbounded)}, {1});
 }
 
-void Turns::lower_picture(const Node& node) {
+void Iterations::lower_picture(const Node& node) {
   const Canvas* input = canvas_of(node.input(0));
   const Value* output = node.output();
   const auto finish = [&](Value* stacked) {
-    stacks_[output] = padder_.reshape(stacked, with_turns(needed(output->sizes(), "the shape of its result")));
+    stacks_[output] = padder_.reshape(stacked, with_iterations(needed(output->sizes(), "the shape of its result")));
   };
   const bool has_source = input && input->source;
   const bool are_flat_planes = has_source && input->form == Canvas::Form::FlatPlanes && input->pending.empty();
@@ -214,14 +214,14 @@ void Turns::lower_picture(const Node& node) {
     finish(first_maximum(padder_, *input));
   } else if (has_source && node.op() == Op::Gather) {
     const Canvas picked = pick(node, *input);
-    const auto& [rows, columns] = picked.strips;
+    const auto& [rows, columns] = picked.extents;
     if (rows.picks && columns.picks) {
       finish(paint(padder_, picked, rows.picks->sizes().value()[1], columns.picks->sizes().value()[1]));
     } else {
       canvases_[output] = picked;
     }
   } else {
-    throw Unsupported("it works on a tensor whose shape differs from turn to turn");
+    throw Unsupported("it works on a tensor whose shape differs between iterations");
   }
 }
 

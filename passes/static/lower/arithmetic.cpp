@@ -1,13 +1,10 @@
 // Element-wise operators, and those that combine the elements along an axis.
 #include <algorithm>
-#include <limits>
 
 #include "static/lower/lower.h"
 
 namespace onnxcut {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 double neutral_of(const Node& node) {
   if (node.input(0)->dtype() == DType::Bool) return node.op() == Op::ReduceMin ? 1 : 0;

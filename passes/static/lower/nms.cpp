@@ -44,7 +44,6 @@ Value* across_lists(Builder& build, Value* slots, int64_t length) {
 // Keeps the best `most` candidates of each list, best first. Each list then has its own boxes, and so becomes a
 // picture. Returns their slots as one list, and for each list whether any was dropped.
 std::pair<Value*, Value*> keep_best(Builder& build, NmsProblem& problem, int64_t most) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
   const Ints sizes = problem.scores->sizes().value();
   const int64_t lists = sizes[0] * sizes[1];
   Value* keys = build.with(Op::Max, problem.scores, std::numeric_limits<float>::lowest());

@@ -1,13 +1,10 @@
 // Filtering and sorting: where most rows begin.
 #include <algorithm>
-#include <limits>
 
 #include "static/lower/lower.h"
 
 namespace onnxcut {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // Whether the mask is true only where the keys are greater than something, so that they are neither -inf nor NaN.
 bool is_threshold_on(const Value* mask, const Value* keys, int depth = 8) {

@@ -79,7 +79,7 @@ Lowered lower_range(Padder& padder, const Node& node) {
       });
   const bool counts_rows = scalar_value(node.input(0)) == 0 && step == 1 && start->dtype() == DType::Int64;
   if (counts_rows && axis.rows) return {{nullptr, {axis}, Slots::into({axis}, nullptr)}};
-  Value* steps = padder.with(Op::Mul, padder.cast(padder.range(axis.size), start->dtype()), step);
+  Value* steps = padder.with(Op::Mul, arange(padder, axis.size, start->dtype()), step);
   return {{padder.op(Op::Add, {steps, padder.reshape(start, {1})}), {axis}}};
 }
 

@@ -8,7 +8,4 @@ namespace onnxcut {
 /// Why stock shape inference could not give this inferred node's outputs a fixed shape, or why it may not stay.
 std::optional<std::string> obstacle_in(const Node& node);
 
-/// Whether it is an NMS block's operator, which always fills all of its rows: only a Reshape to a fixed shape reads it.
-bool is_full_nms(const Node& node);
-
 }  // namespace onnxcut

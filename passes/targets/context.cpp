@@ -4,7 +4,7 @@
 
 namespace onnxcut::targets {
 
-Lowering::Lowering(const Model& model, std::string_view target, TargetOptions options)
+Context::Context(const Model& model, std::string_view target, TargetOptions options)
     : model_(&model), mark_(cat("onnxcut_", target, '_')), options_(options) {
   std::vector<Node*> nodes = model.graph().nodes();
   std::ranges::reverse(nodes);
@@ -18,8 +18,8 @@ Lowering::Lowering(const Model& model, std::string_view target, TargetOptions op
   }
 }
 
-void Lowering::mark(Node& node) const { node.name = cat(mark_, node.op_type(), '_', node.id()); }
+void Context::mark(Node& node) const { node.name = cat(mark_, node.op_type(), '_', node.id()); }
 
-bool Lowering::is_marked(const Node& node) const { return node.name.starts_with(mark_); }
+bool Context::is_marked(const Node& node) const { return node.name.starts_with(mark_); }
 
 }  // namespace onnxcut::targets

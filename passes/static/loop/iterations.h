@@ -5,34 +5,34 @@
 
 namespace onnxcut {
 
-/// Runs all turns of a loop at once: each value of the body gets a first axis, with one row for each turn.
-class Turns {
+/// Runs all iterations of a loop at once: each value of the body gets a first axis, with one row for each iteration.
+class Iterations {
  public:
-  /// `counter` is the body's input that numbers the turns.
-  Turns(Padder& padder, const Axis& turns, Value* counter);
+  /// `counter` is the body's input that numbers the iterations.
+  Iterations(Padder& padder, const Axis& iterations, Value* counter);
 
   void lower(Node& node);
-  /// [turns, ...], for a value of one shape in all turns.
+  /// [iterations, ...], for a value of one shape in all iterations.
   Padded results(Value* value);
-  /// What the turns give for this value, each of this shape.
+  /// What the iterations give for this value, each of this shape.
   Padded results(Value* value, const Ints& shape);
 
  private:
   bool varies(const Value* value) const { return stacks_.contains(value) || canvases_.contains(value); }
   const Canvas* canvas_of(const Value* value) const;
-  /// [turns, ...], also of a value that is the same in every turn.
+  /// [iterations, ...], also of a value that is the same in every iteration.
   Value* stack(Value* value);
-  /// One element of a list of sizes, as float32 that broadcasts to [turns, 1].
+  /// One element of a list of sizes, as float32 that broadcasts to [iterations, 1].
   Value* element(Value* list, int64_t index);
-  Ints with_turns(Ints shape) const;
+  Ints with_iterations(Ints shape) const;
 
-  // turns.cpp: tensors of one shape in all turns.
+  // iterations.cpp: tensors of one shape in all iterations.
   Values lower_stacked(const Node& node);
   Value* elementwise(const Node& node);
   Value* gather(const Node& node);
   Value* slice(const Node& node);
 
-  // pictures.cpp: tensors of another shape in each turn.
+  // pictures.cpp: tensors of another shape in each iteration.
   void lower_picture(const Node& node);
   Canvas resize(const Node& node);
   Canvas zeros(const Node& node);
@@ -45,7 +45,7 @@ class Turns {
   Value* measure(const Node& node, const Canvas& canvas);
 
   Padder& padder_;
-  Axis turns_;
+  Axis iterations_;
   const Value* counter_;
   std::unordered_map<const Value*, Value*> stacks_;
   std::unordered_map<const Value*, Canvas> canvases_;

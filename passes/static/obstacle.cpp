@@ -1,7 +1,8 @@
-#include "static/survey.h"
+#include "static/obstacle.h"
 
 #include <algorithm>
 
+#include "nms/block.h"
 #include "onnxcut/base/text.h"
 
 namespace onnxcut {
@@ -26,15 +27,6 @@ Values shape_operands(const Node& node) {
 }
 
 }  // namespace
-
-bool is_full_nms(const Node& node) {
-  if (node.op() != Op::NonMaxSuppression || !node.output() || node.output()->uses().empty()) return false;
-  const auto is_fixed = [](const Value* value) { return !value || value->facts.type.is_static(); };
-  return std::ranges::all_of(node.inputs(), is_fixed) &&
-         std::ranges::all_of(node.output()->uses(), [&](const Use& use) {
-           return use.node->op() == Op::Reshape && use.index == 0 && is_fixed(use.node->output());
-         });
-}
 
 std::optional<std::string> obstacle_in(const Node& node) {
   if (is_full_nms(node)) return std::nullopt;

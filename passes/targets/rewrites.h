@@ -9,16 +9,15 @@ namespace onnxcut::targets {
 
 /// Into Gathers, or MatMuls where the sampling is adaptive. It takes the maximum as ONNX Runtime does.
 Replacement lower_roi_align(Node& node, Builder& build);
-bool is_half_pixel(const Node& roi_align, int64_t opset);
 
 // top_k.cpp
 
 /// For a runtime whose TopK orders equal values as it likes: the lower index comes first.
-Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Lowering& lowering);
-bool gives_indices(const Node& top_k, const Lowering& lowering);
+Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Context& context);
+bool gives_indices(const Node& top_k, const Context& context);
 /// The same, and cheaper, for a TopK that only moves the rows with a flag to the front.
-Replacement order_flags(Node& top_k, Rewriter& build, const Lowering& lowering);
-bool sorts_flags(const Node& top_k, const Lowering& lowering);
+Replacement order_flags(Node& top_k, Rewriter& build, const Context& context);
+bool sorts_flags(const Node& top_k, const Context& context);
 /// Several TopKs, none with a larger K than `most`.
 Replacement split_top_k(const Node& top_k, Builder& build, int64_t most);
 
@@ -36,13 +35,13 @@ Replacement lower_transpose(Node& node, Builder& build);
 
 // square.cpp: post-processing without tensors of shape [n, k, k].
 
-bool handles_square_tensor(const Node& node, const Lowering& lowering);
+bool handles_square_tensor(const Node& node, const Context& context);
 Replacement avoid_square_tensor(Node& node, Builder& build);
 
 // arithmetic.cpp
 
 /// Whether it holds only 0 and 1, and so few that their sums are exact in float32.
-bool is_tally(const Value* x);
+bool holds_only_flags(const Value* x);
 
 Replacement lower_logic(Node& node, Builder& build);
 Replacement lower_comparison(Node& node, Builder& build);

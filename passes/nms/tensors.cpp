@@ -1,0 +1,31 @@
+#include "nms/tensors.h"
+
+namespace onnxcut {
+
+int64_t size_of(const Value* x, int64_t axis) {
+  const Ints sizes = x->sizes().value();
+  return sizes.at(axis < 0 ? axis + std::ssize(sizes) : axis);
+}
+
+Value* columns(Builder& build, Value* x, int64_t start, int64_t end) {
+  return build.narrow(x, x->rank().value() - 1, start, end);
+}
+
+Value* along(Builder& build, Value* list, int64_t axis, int64_t rank) {
+  Ints shape(rank - axis, 1);
+  shape[0] = size_of(list, 0);
+  return build.reshape(list, shape);
+}
+
+Value* arange(Builder& build, int64_t count, DType dtype) { return build.cast(build.range(count), dtype); }
+
+Ints shifted(Ints axes) {
+  for (int64_t& axis : axes) ++axis;
+  return axes;
+}
+
+bool is_half_pixel(const Node& roi_align, int64_t opset) {
+  return opset >= 16 && roi_align.get_string("coordinate_transformation_mode", "half_pixel") == "half_pixel";
+}
+
+}  // namespace onnxcut
