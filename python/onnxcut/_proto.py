@@ -47,10 +47,13 @@ def _serialize(message: Message, weights: ProtoWeights) -> bytes:
             parts.append(serialize_field(field.number, [_serialize(value, weights)]))
         else:
             others[field.name] = value
-    if len(others.get("raw_data", b"")) >= _LARGE_BYTES:
-        location = weights.add(message, others.pop("raw_data"))
-        others.update(data_location=_EXTERNAL, external_data=[{"key": "location", "value": location}])
-    return b"".join([type(message)(**others).SerializeToString(), *parts])
+    kind = type(message)
+    if len(others.get("raw_data", b"")) < _LARGE_BYTES:
+        return b"".join([kind(**others).SerializeToString(), *parts])
+    raw_data = others.pop("raw_data")
+    header = kind(**others).SerializeToString()
+    entry = {"key": "location", "value": weights.add(message, header, raw_data)}
+    return kind(**others | {"data_location": _EXTERNAL, "external_data": [entry]}).SerializeToString()
 
 
 def _serialize_node(node: Message, weights: ProtoWeights) -> bytes:

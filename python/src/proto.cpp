@@ -3,6 +3,8 @@
 
 #include "bindings.h"
 #include "io/encoder.h"
+#include "io/parallel.h"
+#include "onnxcut/base/progress.h"
 #include "onnxcut/io/io.h"
 #include "tensor/storages.h"
 
@@ -30,10 +32,12 @@ class SharedWithThreads {
 /// The raw data of a TensorProto. Protobuf gives only copies of it, so one is made for each read and then dropped.
 class BorrowedRawData final : public Storage {
  public:
-  BorrowedRawData(nb::object tensor, std::string_view bytes)
-      : tensor_(std::move(tensor)), size_(bytes.size()), head_(bytes.substr(0, head_bytes)) {}
+  /// `header` is the tensor serialized without its `bytes`.
+  BorrowedRawData(nb::object tensor, std::string_view header, std::string_view bytes)
+      : tensor_(std::move(tensor)), header_(header), size_(bytes.size()), start_(bytes.substr(0, start_bytes)) {}
 
   const nb::object& tensor() const { return tensor_.get(); }
+  const std::string& header() const { return header_; }
 
   size_t size() const override { return size_; }
 
@@ -49,16 +53,17 @@ class BorrowedRawData final : public Storage {
   }
 
   std::string first_bytes(size_t count) const override {
-    return count <= head_.size() ? head_.substr(0, count) : Storage::first_bytes(count);
+    return count <= start_.size() ? start_.substr(0, count) : Storage::first_bytes(count);
   }
 
  private:
   /// Enough to tell most weights apart.
-  static constexpr size_t head_bytes = 64;
+  static constexpr size_t start_bytes = 64;
 
   SharedWithThreads<nb::object> tensor_;
+  std::string header_;
   size_t size_;
-  std::string head_;
+  std::string start_;
 };
 
 class ProtoWeights {
@@ -66,10 +71,10 @@ class ProtoWeights {
   explicit ProtoWeights(bool borrows) : borrows_(borrows) {}
 
   /// Returns the location under which the model will find it.
-  std::string add(const nb::object& tensor, const nb::bytes& raw_data) {
-    const std::string location = cat("#onnxcut/", data_.size());
+  std::string add(const nb::object& tensor, const nb::bytes& header, const nb::bytes& raw_data) {
+    std::string location = cat("#onnxcut/", data_.size());
     if (borrows_) {
-      data_[location] = std::make_shared<BorrowedRawData>(tensor, view_of(raw_data));
+      data_[location] = std::make_shared<BorrowedRawData>(tensor, view_of(header), view_of(raw_data));
     } else {
       data_[location] = std::make_shared<OwnedBytes>(std::string(view_of(raw_data)));
     }
@@ -92,14 +97,24 @@ nb::bytes serialize_field(uint32_t number, const std::vector<nb::bytes>& message
   return nb::bytes(fields.data(), fields.size());
 }
 
-nb::bytes raw_data_of(const Tensor& tensor) {
-  if (const auto* borrowed = dynamic_cast<const BorrowedRawData*>(tensor.storage())) {
-    return nb::bytes(borrowed->tensor().attr("raw_data"));
-  }
+/// Copies proto to proto, which saves a copy, where the tensor is still all that it was.
+bool copy_if_unchanged(const Tensor& tensor, const nb::object& target) {
+  const auto* source = dynamic_cast<const BorrowedRawData*>(tensor.storage());
+  if (!source || view_of(nb::bytes(target.attr("SerializeToString")())) != source->header()) return false;
+  target.attr("CopyFrom")(source->tensor());
+  return true;
+}
+
+/// Called without the GIL.
+void set_raw_data(const Tensor& tensor, const nb::object& target) {
+  const nb::gil_scoped_acquire acquire;
   const nb::bytes bytes = uninitialized_bytes(tensor.byte_size());
   const std::span buffer(PyBytes_AsString(bytes.ptr()), bytes.size());
-  without_gil([&] { tensor.copy_to(buffer); });
-  return bytes;
+  {
+    const nb::gil_scoped_release release;
+    tensor.copy_to(buffer);
+  }
+  nb::setattr(target, "raw_data", bytes);
 }
 
 }  // namespace
@@ -108,19 +123,29 @@ nb::object to_proto(const ModelHandle& handle) {
   SerializedParts parts;
   handle.document->write([&parts](const Model& model) { parts = serialize_in_parts(model); });
   const nb::bytes message(parts.message.data(), parts.message.size());
-  const nb::object proto = nb::module_::import_("onnx").attr("ModelProto").attr("FromString")(message);
+  nb::object proto = nb::module_::import_("onnx").attr("ModelProto").attr("FromString")(message);
   const nb::object initializers = proto.attr("graph").attr("initializer");
+  std::vector<const Tensor*> tensors;
+  std::vector<nb::object> targets;
   for (const auto& [place, tensor] : parts.weights) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    nb::setattr(initializers[place], "raw_data", raw_data_of(tensor));
+    if (copy_if_unchanged(tensor, initializers[place])) continue;
+    tensors.push_back(&tensor);
+    targets.emplace_back(initializers[place]);
   }
+  without_gil([&] {
+    io::read_in_parallel(tensors, [&](size_t index) {
+      report_progress("writing", index, tensors.size());
+      set_raw_data(*tensors[index], targets[index]);
+    });
+  });
   return proto;
 }
 
 void bind_proto(nb::module_& module) {
   nb::class_<ProtoWeights>(module, "ProtoWeights", "The large tensors of a ModelProto, as external data in memory.")
       .def(nb::init<bool>(), "borrow"_a)
-      .def("add", &ProtoWeights::add, "tensor"_a, "raw_data"_a)
+      .def("add", &ProtoWeights::add, "tensor"_a, "header"_a, "raw_data"_a)
       .def("load", &ProtoWeights::load, "message"_a);
   module.def("serialize_field", serialize_field, "number"_a, "messages"_a);
 }
