@@ -3,11 +3,13 @@
 #include <array>
 #include <unordered_set>
 
+#include "onnxcut/base/text.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ir/clone.h"
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/passes/fold.h"
+#include "onnxcut/passes/simplify.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
 
@@ -16,8 +18,9 @@ namespace {
 
 using enum Op;
 
-constexpr int64_t most_unrolled_turns = 16;
-constexpr int64_t most_unrolled_nodes = 256;
+struct UnrollLimits {
+  int64_t turns, nodes;
+};
 
 bool is_read(const Value* value) { return value && !value->uses().empty(); }
 
@@ -245,8 +248,8 @@ void forget_facts(const Node& node) {
   }
 }
 
-bool can_unroll(const Node& node, const Iteration& loop, int64_t turns, int64_t opset) {
-  if (turns > most_unrolled_turns) return false;
+bool can_unroll(const Node& node, const Iteration& loop, int64_t turns, int64_t opset, UnrollLimits most) {
+  if (turns > most.turns) return false;
   for (size_t i = loop.states; i < node.outputs().size(); ++i) {
     // A stack of no turns has no element to take its shape from.
     if (is_read(node.output(i)) && turns == 0) return false;
@@ -258,15 +261,15 @@ bool can_unroll(const Node& node, const Iteration& loop, int64_t turns, int64_t 
   const auto is_loop = [](const Node* inner) { return inner->is({Loop, Scan}); };
   if (std::ranges::any_of(loop.body.initializers(), is_sparse)) return false;
   // Copies of a seeded random node would all draw the same numbers.
-  return turns == 1 || (std::ssize(nodes) * turns <= most_unrolled_nodes && std::ranges::none_of(nodes, is_loop) &&
-                        is_deterministic(node));
+  return turns == 1 ||
+         (std::ssize(nodes) * turns <= most.nodes && std::ranges::none_of(nodes, is_loop) && is_deterministic(node));
 }
 
-Replacement unroll_loop(Node& node, Rewriter& build) {
+Replacement unroll_loop(Node& node, Rewriter& build, UnrollLimits most) {
   const auto loop = iteration_of(node, build.opset());
   if (!loop) return no_match;
   const auto turns = node.op() == Loop ? turns_of_loop(node, loop->body) : turns_of_scan(node, *loop);
-  if (!turns || !can_unroll(node, *loop, *turns, build.opset())) return no_match;
+  if (!turns || !can_unroll(node, *loop, *turns, build.opset(), most)) return no_match;
   Values results(node.outputs().size());
   for (size_t i = 0; i < loop->states; ++i) results[i] = node.input(loop->first_input + i);
   std::vector<Values> stacks(results.size());
@@ -301,6 +304,15 @@ Replacement unroll_loop(Node& node, Rewriter& build) {
 
 }  // namespace
 
+Rule loop_unrolling(int64_t most_turns, int64_t most_nodes) {
+  return {"unroll_loop",
+          cat("Loop(n, x) = body(...body(x)), up to ", most_turns, " turns and ", most_nodes, " nodes; Scan likewise"),
+          {Loop, Scan},
+          [=](Node& node, Rewriter& build) { return unroll_loop(node, build, {most_turns, most_nodes}); },
+          Exactness::BitExact,
+          Stage::Late};
+}
+
 Rules control_flow_rules() {
   return {
       {"drop_failing_branch", "If(c) {a} else {what cannot run on these shapes} = a", {If}, drop_failing_branch},
@@ -308,12 +320,7 @@ Rules control_flow_rules() {
       {"hoist_common_output", "If(c) {x} else {x} = x", {If}, hoist_common_output},
       {"hoist_fixed_state", "a state that no turn changes = its initial value", {Loop, Scan}, hoist_fixed_state},
       {"drop_dead_loop_outputs", "y, unread = Loop(...) becomes y = Loop(...)", {Loop, Scan}, drop_dead_loop_outputs},
-      {"unroll_loop",
-       "Loop(n, x) = body(...body(x)), up to 16 turns and 256 nodes; Scan likewise",
-       {Loop, Scan},
-       unroll_loop,
-       Exactness::BitExact,
-       Stage::Late},
+      loop_unrolling(16, 256),
   };
 }
 
