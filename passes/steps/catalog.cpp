@@ -8,9 +8,14 @@ namespace {
 
 Steps builtin_steps() {
   const std::vector<Steps> topics = {
-      cutting_steps(),
+      cut_steps(),
 
-      naming_steps(),      shaping_steps(),    interface_steps(), editing_steps(), grafting_steps(), rewriting_steps(),
+      name_steps(),
+      shape_steps(),
+      interface_steps(),
+      node_steps(),
+      graft_steps(),
+      rewrite_steps(),
 
       {static_step()},
 
@@ -18,9 +23,12 @@ Steps builtin_steps() {
 
       target_steps(),
 
-      simplifying_steps(), converting_steps(),
+      simplify_steps(),
+      opset_steps(),
 
-      respelling_steps(),  asserting_steps(),  {include_step()},
+      representation_steps(),
+      assert_steps(),
+      {include_step()},
   };
   Steps steps;
   for (const Steps& topic : topics) steps.insert(steps.end(), topic.begin(), topic.end());

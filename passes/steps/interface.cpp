@@ -6,10 +6,10 @@
 #include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/passes/shapes.h"
-#include "steps/checked_edit.h"
-#include "steps/ports.h"
-#include "steps/shape_text.h"
 #include "steps/steps.h"
+#include "steps/support/checked_edit.h"
+#include "steps/support/ports.h"
+#include "steps/support/shape_reader.h"
 
 namespace onnxcut {
 namespace {

@@ -5,16 +5,16 @@
 /// The built-in steps, by topic. catalog.cpp lists them in the order of the reference page.
 namespace onnxcut {
 
-Steps cutting_steps();
+Steps cut_steps();
 
-Steps naming_steps();
-Steps shaping_steps();
+Steps name_steps();
+Steps shape_steps();
 Steps interface_steps();
-Steps editing_steps();
-Steps grafting_steps();
-Steps rewriting_steps();
-Steps respelling_steps();
-Steps asserting_steps();
+Steps node_steps();
+Steps graft_steps();
+Steps rewrite_steps();
+Steps representation_steps();
+Steps assert_steps();
 
 Step static_step();
 
@@ -22,9 +22,9 @@ Steps detection_steps();
 
 Steps target_steps();
 
-Steps simplifying_steps();
+Steps simplify_steps();
 
-Steps converting_steps();
+Steps opset_steps();
 
 /// The files of recipes/, which the build compiles in.
 std::vector<BuiltinRecipe> builtin_recipes();

@@ -2,7 +2,7 @@
 
 #include "inspect/analysis.h"
 #include "onnxcut/recipe/select.h"
-#include "verify/probe.h"
+#include "verify/run/runner.h"
 
 namespace onnxcut::inspection {
 

@@ -5,7 +5,7 @@
 #include "inspect/analysis.h"
 #include "job/summary.h"
 #include "onnxcut/passes/targets.h"
-#include "verify/probe.h"
+#include "verify/run/runner.h"
 
 namespace onnxcut {
 namespace {

@@ -3,8 +3,8 @@
 #include "job/flags.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/inspect/inspect.h"
-#include "verify/probe.h"
-#include "verify/sizes.h"
+#include "verify/inputs/sizes.h"
+#include "verify/run/runner.h"
 
 namespace onnxcut {
 namespace {

@@ -28,36 +28,36 @@ bool sets_capacity(const PlannedStep& planned) {
          given.has("max_candidates");
 }
 
-size_t end_of_stretch(const Plan& plan, size_t first) {
+size_t end_of_group(const Plan& plan, size_t first) {
   const auto changes_results = [&plan](size_t index) { return effect_of(plan[index]) == Effect::ChangesResults; };
   size_t last = first + 1;
   while (!changes_results(first) && last < plan.size() && !changes_results(last)) ++last;
   return last;
 }
 
-/// Runs the plan a stretch at a time, and keeps the model as it was between them to compare.
+/// Runs the plan a group at a time, and keeps the model as it was between them to compare.
 void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, JobReport& report) {
   std::deque<Model> snapshots;
   infer_shapes(snapshots.emplace_back(model.clone()));
-  std::vector<Stretch> stretches;
+  std::vector<StepGroup> groups;
   for (size_t first = 0; first < plan.size();) {
-    const RunOptions options{job.rewrite, first, end_of_stretch(plan, first)};
+    const RunOptions options{job.rewrite, first, end_of_group(plan, first)};
     const RunReport run = run_plan(model, plan, catalog, options);
     first = options.last;
 
-    Stretch& stretch = stretches.emplace_back(Stretch{.before = &snapshots.back(), .rewrites = run.rewrites.total});
+    StepGroup& group = groups.emplace_back(StepGroup{.before = &snapshots.back(), .rewrites = run.rewrites.total});
     if (first < plan.size()) infer_shapes(snapshots.emplace_back(model.clone()));
-    stretch.after = first < plan.size() ? &snapshots.back() : &model;
-    stretch.sets_capacity =
+    group.after = first < plan.size() ? &snapshots.back() : &model;
+    group.sets_capacity =
         std::ranges::any_of(std::span(plan).subspan(options.first, options.last - options.first), sets_capacity);
-    stretch.replay = [&plan, &catalog, options](Model& copy, size_t limit) {
+    group.replay = [&plan, &catalog, options](Model& copy, size_t limit) {
       RunOptions limited = options;
       limited.rewrite.limit = limit;
       return run_plan(copy, plan, catalog, limited).rewrites;
     };
     for (const StepReport& step : run.steps) {
-      stretch.steps.push_back(step.name);
-      stretch.effect = std::max(stretch.effect, step.effect);
+      group.steps.push_back(step.name);
+      group.effect = std::max(group.effect, step.effect);
       report.run.steps.push_back(step);
     }
     add_to(report.run.rewrites, run.rewrites);
@@ -65,7 +65,7 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
   }
   if (plan.empty()) infer_shapes(model);
   const bool replaced = std::ranges::count(report.run.steps, Effect::ReplacesPostProcessing, &StepReport::effect) > 0;
-  if (job.verify.value_or(replaced || job.has_data())) report.verification = verify_stretches(stretches, job);
+  if (job.verify.value_or(replaced || job.has_data())) report.verification = verify_step_groups(groups, job);
 }
 
 JobReport run_planned(Model& model, const Plan& plan, const Job& job, const Catalog& catalog) {

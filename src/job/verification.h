@@ -5,7 +5,7 @@
 namespace onnxcut {
 
 /// Steps in a row that can be checked as one: a single step that changes results, or all the others up to the next.
-struct Stretch {
+struct StepGroup {
   std::vector<std::string> steps;
   Effect effect = Effect::KeepsResults;  ///< The strongest among them.
   const Model* before = nullptr;         ///< Inferred, like `after`.
@@ -17,6 +17,6 @@ struct Stretch {
 };
 
 /// Throws RequestError where results differ.
-Verification verify_stretches(const std::vector<Stretch>& stretches, const Job& job);
+Verification verify_step_groups(const std::vector<StepGroup>& groups, const Job& job);
 
 }  // namespace onnxcut

@@ -4,8 +4,8 @@
 
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/progress.h"
-#include "verify/drive.h"
-#include "verify/inputs.h"
+#include "verify/inputs/inputs.h"
+#include "verify/postprocessing/compare_tails.h"
 
 namespace onnxcut {
 namespace verify {
@@ -17,8 +17,8 @@ constexpr double nudge = 1e-3;
 constexpr double costly = 3e10;
 
 /// The reference's traits, where the other model knows no better.
-Traits joint_traits(const Model& reference, const Model& other, const Interface& interface) {
-  Traits traits = traits_of(reference);
+TraitsByOutput joint_traits(const Model& reference, const Model& other, const Interface& interface) {
+  TraitsByOutput traits = traits_of(reference);
   for (const auto& [own_name, theirs] : traits_of(other)) {
     const auto found =
         traits.find(interface.output_names.contains(own_name) ? interface.output_names.at(own_name) : own_name);
@@ -39,65 +39,65 @@ class Comparer {
         options_(options),
         interface_(reference_, other_),
         slots_(slots_of(reference_, interface_)),
-        standards_{joint_traits(reference_, other_, interface_), options.tolerances, options.rewritten,
-                   options.cut_short},
-        tally_(reference_, standards_.traits, false),
-        duel_({&reference_, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}},
+        criteria_{joint_traits(reference_, other_, interface_), options.tolerances, options.rewritten,
+                  options.cut_short},
+        builder_(reference_, criteria_.traits, false),
+        pair_({&reference_, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}},
               {&other, Shapes::AsSaved, [this](const Feeds& feeds) { return interface_.adapt(feeds); },
                interface_.output_names},
-              standards_) {}
+              criteria_) {}
 
   Comparison run() && {
-    for (const InterfaceChange& change : interface_.changes) tally_.add(change);
+    for (const InterfaceChange& change : interface_.changes) builder_.add(change);
     if (!interface_.obstacle.empty()) {
-      tally_.fail(cat("no input suits both models: ", interface_.obstacle));
-      return std::move(tally_).finish();
+      builder_.fail(cat("no input suits both models: ", interface_.obstacle));
+      return std::move(builder_).finish();
     }
     const std::vector<Sample> given = given_samples(slots_, options_);
     for (const Sample& sample : given) {
       if (goes_on() && !attempt(sample) && goes_on())
-        tally_.note(cat("the first model fails on ", sample.description, ": ", failure_));
+        builder_.note(cat("the first model fails on ", sample.description, ": ", failure_));
     }
     if (given.empty()) generate_round(0);
     const bool has_rows = std::ranges::any_of(
-        standards_.traits, [](const auto& entry) { return entry.second.rows != OutputTraits::Rows::None; });
+        criteria_.traits, [](const auto& entry) { return entry.second.rows != OutputTraits::Rows::None; });
 
-    const bool driven = has_rows && run_driven();
+    const bool ran_tails = has_rows && compare_post_processing();
     const bool is_costly = cost_of(other_) > costly;
-    const size_t rounds = has_free_sizes(slots_) ? (is_costly || driven ? 2 : 3) : is_costly || driven ? 1 : 3;
+    const size_t rounds = has_free_sizes(slots_) ? (is_costly || ran_tails ? 2 : 3) : is_costly || ran_tails ? 1 : 3;
     for (size_t round = 1; round < rounds && given.empty(); ++round) generate_round(round);
     if (!failure_.empty()) {
-      tally_.excuse(cat("ONNX Runtime cannot run the ", options_.rewritten ? "original" : "first model",
-                        given.empty() && duel_.reference_loads() ? " on made-up inputs, so give --data" : "", ": ",
-                        failure_));
+      builder_.explain_unchecked(
+          cat("ONNX Runtime cannot run the ", options_.rewritten ? "original" : "first model",
+              given.empty() && pair_.reference_loads() ? " on made-up inputs, so give --data" : "", ": ", failure_));
     }
-    return std::move(tally_).finish();
+    return std::move(builder_).finish();
   }
 
  private:
-  bool goes_on() const { return !is_stuck_ && !tally_.has_failed(); }
+  bool goes_on() const { return !is_stuck_ && !builder_.has_failed(); }
 
   /// Whether the reference took the sample.
   bool attempt(const Sample& sample) {
-    report_progress("verifying", tally_.comparison.samples.size(), 0);
-    const Trial trial = duel_.run(sample.feeds, nudge);
-    if (!base_ || (trial.result != Trial::Result::ReferenceFailed && tally_.comparison.samples.empty()))
+    report_progress("verifying", builder_.comparison.samples.size(), 0);
+    const Trial trial = pair_.run(sample.feeds, nudge);
+    if (!base_ || (trial.result != Trial::Result::ReferenceFailed && builder_.comparison.samples.empty()))
       base_ = sample.feeds;
     if (trial.result == Trial::Result::ReferenceFailed) {
       if (failure_.empty() || !options_.data.empty()) failure_ = trial.findings.fault;
-      is_stuck_ = !duel_.reference_loads();
+      is_stuck_ = !pair_.reference_loads();
       return false;
     }
     if (trial.result == Trial::Result::Unsupported) {
-      tally_.excuse(cat("ONNX Runtime cannot run the ",
-                        options_.rewritten ? "result: " : "second model: ", trial.findings.fault));
+      builder_.explain_unchecked(cat("ONNX Runtime cannot run the ",
+                                     options_.rewritten ? "result: " : "second model: ", trial.findings.fault));
       is_stuck_ = true;
       return true;
     }
-    tally_.comparison.samples.push_back(sample.description);
-    tally_.add(trial, sample.description);
-    if (tally_.has_failed() && options_.locate)
-      tally_.comparison.divergence = duel_.locate(sample.feeds, trial.findings);
+    builder_.comparison.samples.push_back(sample.description);
+    builder_.add(trial, sample.description);
+    if (builder_.has_failed() && options_.locate)
+      builder_.comparison.divergence = pair_.locate(sample.feeds, trial.findings);
     return true;
   }
 
@@ -109,26 +109,27 @@ class Comparer {
         if ((way == 0 || sample.feeds != last) && attempt(sample)) return;
         last = sample.feeds;
       } catch (const RequestError& error) {
-        tally_.excuse(error.what());
+        builder_.explain_unchecked(error.what());
         is_stuck_ = true;
       }
     }
   }
 
-  bool run_driven() {
+  bool compare_post_processing() {
     if (!goes_on() || !base_) return false;
-    const bool driven = drive({reference_, other_, interface_, standards_, options_}, *base_, tally_);
-    if (!driven && tally_.has_failed() && options_.locate) tally_.comparison.divergence = duel_.locate(*base_, {});
-    return driven;
+    const bool ran_tails = compare_tails({reference_, other_, interface_, criteria_, options_}, *base_, builder_);
+    if (!ran_tails && builder_.has_failed() && options_.locate)
+      builder_.comparison.divergence = pair_.locate(*base_, {});
+    return ran_tails;
   }
 
   Model reference_, other_;
   const CompareOptions& options_;
   Interface interface_;
   InputSlots slots_;
-  Standards standards_;
-  Tally tally_;
-  Duel duel_;
+  Criteria criteria_;
+  ComparisonBuilder builder_;
+  ModelPair pair_;
   std::optional<Feeds> base_;  ///< The inputs from which the heads are recorded.
   std::string failure_;        ///< Why the reference refused a sample.
   bool is_stuck_ = false;

@@ -10,24 +10,24 @@ namespace {
 
 using Kind = InterfaceChange::Kind;
 
-struct Terminal {
+struct Endpoint {
   std::string name;
   Type type;
   Value* value;
   bool optional = false, is_filtered = false;
 };
 
-std::vector<Terminal> inputs_of(const Model& model) {
-  std::vector<Terminal> inputs;
+std::vector<Endpoint> inputs_of(const Model& model) {
+  std::vector<Endpoint> inputs;
   for (Value* input : model.graph().inputs()) {
     inputs.push_back({input->name, input->facts.type, input, input->initializer() || !input->sparse.empty()});
   }
   return inputs;
 }
 
-std::vector<Terminal> outputs_of(const Model& model) {
+std::vector<Endpoint> outputs_of(const Model& model) {
   const ValueSet filtered = downstream_of(model.graph(), results_where(model, filters));
-  std::vector<Terminal> outputs;
+  std::vector<Endpoint> outputs;
   for (const Port& port : model.graph().ports()) {
     Value* value = model.graph().outputs()[outputs.size()];
     outputs.push_back({port.name, value->facts.type.is_known() ? value->facts.type : Type{port.declared.dtype}, value,
@@ -49,26 +49,26 @@ Shape permuted(const Shape& shape, const Ints& permutation) {
 }
 
 /// Pairs by name, and what is left in order, where each side has as many left. Null stands for no partner.
-std::vector<std::pair<const Terminal*, const Terminal*>> paired(const std::vector<Terminal>& first,
-                                                                const std::vector<Terminal>& second) {
-  std::map<std::string_view, const Terminal*> free;
-  for (const Terminal& terminal : second) free.emplace(terminal.name, &terminal);
-  std::vector<std::pair<const Terminal*, const Terminal*>> pairs;
-  std::vector<size_t> lonely;
-  for (const Terminal& terminal : first) {
-    auto namesake = free.extract(terminal.name);
-    if (!namesake && !terminal.optional) lonely.push_back(pairs.size());
-    pairs.emplace_back(&terminal, namesake ? namesake.mapped() : nullptr);
+std::vector<std::pair<const Endpoint*, const Endpoint*>> paired(const std::vector<Endpoint>& first,
+                                                                const std::vector<Endpoint>& second) {
+  std::map<std::string_view, const Endpoint*> free;
+  for (const Endpoint& endpoint : second) free.emplace(endpoint.name, &endpoint);
+  std::vector<std::pair<const Endpoint*, const Endpoint*>> pairs;
+  std::vector<size_t> unpaired;
+  for (const Endpoint& endpoint : first) {
+    auto namesake = free.extract(endpoint.name);
+    if (!namesake && !endpoint.optional) unpaired.push_back(pairs.size());
+    pairs.emplace_back(&endpoint, namesake ? namesake.mapped() : nullptr);
   }
-  std::vector<const Terminal*> strangers;
-  for (const Terminal& terminal : second) {
-    if (free.contains(terminal.name) && !terminal.optional) strangers.push_back(&terminal);
+  std::vector<const Endpoint*> unmatched;
+  for (const Endpoint& endpoint : second) {
+    if (free.contains(endpoint.name) && !endpoint.optional) unmatched.push_back(&endpoint);
   }
-  for (size_t i = 0; i < strangers.size(); ++i) {
-    if (strangers.size() == lonely.size()) {
-      pairs[lonely[i]].second = strangers[i];
+  for (size_t i = 0; i < unmatched.size(); ++i) {
+    if (unmatched.size() == unpaired.size()) {
+      pairs[unpaired[i]].second = unmatched[i];
     } else {
-      pairs.emplace_back(nullptr, strangers[i]);
+      pairs.emplace_back(nullptr, unmatched[i]);
     }
   }
   return pairs;
@@ -89,7 +89,7 @@ std::optional<Kind> change_of_shape(const Shape& before, const Shape& after, boo
   return is_input ? std::optional(Kind::Resized) : std::nullopt;
 }
 
-std::vector<InterfaceChange> changes_of(const Terminal* before, const Terminal* after, bool is_input) {
+std::vector<InterfaceChange> changes_of(const Endpoint* before, const Endpoint* after, bool is_input) {
   if (!before) return {{Kind::Added, is_input, after->name, "", to_string(after->type), is_input}};
   if (!after) {
     if (before->optional) return {};

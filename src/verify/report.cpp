@@ -4,7 +4,7 @@
 #include "onnxcut/base/messages.h"
 #include "onnxcut/base/table.h"
 #include "onnxcut/verify/compare.h"
-#include "verify/gauge.h"
+#include "verify/outputs/tensor_comparator.h"
 
 namespace onnxcut {
 namespace {

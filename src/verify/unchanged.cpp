@@ -4,7 +4,7 @@
 #include <set>
 
 #include "flow/flow.h"
-#include "verify/probe.h"
+#include "verify/run/runner.h"
 
 namespace onnxcut {
 namespace {
@@ -37,7 +37,7 @@ void drop_unread_inputs(Graph& original, const Graph& edited) {
 
 }  // namespace
 
-Survivors compare_survivors(const Model& original, const Model& edited, CompareOptions options) {
+UnchangedTensors compare_unchanged(const Model& original, const Model& edited, CompareOptions options) {
   const Model before = original.clone(), after = edited.clone();
   Graph &old_graph = before.graph(), &new_graph = after.graph();
   Named named = verify::named_values(before);
@@ -47,14 +47,14 @@ Survivors compare_survivors(const Model& original, const Model& edited, CompareO
     if (!has_output(old_graph, name)) old_graph.add_output(named.at(name), {name, Type{named.at(name)->dtype()}, {}});
   };
 
-  Survivors survivors;
+  UnchangedTensors unchanged;
   Values fresh;
   for (size_t i = 0; i < new_graph.ports().size(); ++i) {
     const std::string& name = new_graph.ports()[i].name;
     if (named.contains(name)) {
       keep(name);
     } else {
-      survivors.new_outputs.push_back(name);
+      unchanged.new_outputs.push_back(name);
       fresh.push_back(new_graph.outputs()[i]);
     }
   }
@@ -69,13 +69,13 @@ Survivors compare_survivors(const Model& original, const Model& edited, CompareO
     if (!has_output(new_graph, value->name)) new_graph.add_output(value, {value->name, Type{value->dtype()}, {}});
   }
   if (old_graph.outputs().empty()) {
-    survivors.comparison.reason = "no tensor of the original is left to compare";
-    return survivors;
+    unchanged.comparison.reason = "no tensor of the original is left to compare";
+    return unchanged;
   }
   drop_unread_inputs(old_graph, new_graph);
   options.locate = false;
-  survivors.comparison = compare(before, after, options);
-  return survivors;
+  unchanged.comparison = compare(before, after, options);
+  return unchanged;
 }
 
 }  // namespace onnxcut

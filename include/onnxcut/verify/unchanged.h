@@ -5,7 +5,7 @@
 namespace onnxcut {
 
 /// What is left of a model after an edit that changes results on purpose.
-struct Survivors {
+struct UnchangedTensors {
   /// Its outputs are the edited model's that the original has too, as outputs or inner tensors; and in place of each
   /// new output, the last tensors before it that both have.
   Comparison comparison;
@@ -13,6 +13,6 @@ struct Survivors {
 };
 
 /// Inputs of the edited model that are inner tensors of the original are fed to both. The models must be inferred.
-Survivors compare_survivors(const Model& original, const Model& edited, CompareOptions options);
+UnchangedTensors compare_unchanged(const Model& original, const Model& edited, CompareOptions options);
 
 }  // namespace onnxcut

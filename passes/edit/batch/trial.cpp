@@ -1,0 +1,81 @@
+#include "edit/batch/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnxcut/base/error.h"
+#include "onnxcut/tensor/movement.h"
+#include "verify/run/sampler.h"
+
+namespace onnxcut {
+namespace {
+
+/// Loose, since kernels round differently at another batch size; a mix-up of samples is far larger.
+bool are_close(const Tensor& expected, const Tensor& actual) {
+  if (expected.shape() != actual.shape()) return false;
+  if (!is_float(expected.dtype())) return expected == actual;
+  const std::vector<double> numbers = expected.doubles();
+  double largest = 0;
+  for (const double number : numbers) largest = std::isfinite(number) ? std::max(largest, std::abs(number)) : largest;
+  const double tolerance = largest * (bit_width(expected.dtype()) < 32 ? 2e-2 : 1e-3);
+  return std::ranges::equal(numbers, actual.doubles(), [tolerance](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance;
+  });
+}
+
+bool is_both(const Tensor& first, const Tensor& second, const Tensor& both) {
+  if (first == second && are_close(first, both)) return true;
+  for (int64_t axis = 0; axis < first.rank() && first.shape() == second.shape(); ++axis) {
+    if (are_close(concatenated({first, second}, axis), both)) return true;
+  }
+  return false;
+}
+
+bool has_fixed_rows(const Value* output) {
+  return is_plain(output->dtype()) && (!output->shape() || std::ranges::none_of(*output->shape(), [](const Dim& dim) {
+           return dim.depends_on(Origin::Data);
+         }));
+}
+
+}  // namespace
+
+std::string try_two_batches(const Model& original, const Model& freed, const Values& inputs) {
+  Feeds both;
+  std::vector<Tensor> first;
+  std::vector<Tensor> second;
+  try {
+    const Sampler sampler(original);
+    const Trial one = sampler.generated(0, 0);
+    Feeds other = both = one.feeds;
+    const Feeds fresh = sampler.generated(1, 0).feeds;
+    for (const Value* input : inputs) {
+      other[input->name] = fresh.at(input->name);
+      both[input->name] = concatenated({one.feeds.at(input->name), other[input->name]}, 0);
+    }
+    first = one.results;
+    second = sampler.session().run(other);
+  } catch (const RequestError& error) {
+    return error.what();
+  }
+
+  std::vector<Tensor> together;
+  try {
+    together = Session(freed).run(both);
+  } catch (const RequestError& error) {
+    throw RequestError("the old batch size is built in where onnxcut cannot follow it: ", error.what());
+  }
+  std::string doubt;
+  for (size_t i = 0; i < together.size(); ++i) {
+    const std::string name = quote(original.graph().ports()[i].name);
+    if (!has_fixed_rows(original.graph().outputs()[i])) {
+      doubt = cat("the rows of ", name, " depend on the data");
+    } else if (!is_both(first[i], second[i], together[i])) {
+      throw RequestError(
+          "two batches at once do not give in ", name, " what each gives alone: the model mixes samples, or ",
+          R"(has the old size built in where onnxcut cannot follow it. If it is meant to mix them, give "check": false)");
+    }
+  }
+  return doubt;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,205 @@
+#include "edit/float16/keep_float32.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "flow/flow.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/rewrite/builder.h"
+#include "verify/run/runner.h"
+#include "verify/run/sampler.h"
+
+namespace onnxcut {
+namespace {
+
+using enum Op;
+using Reasons = std::unordered_map<const Node*, std::string_view>;
+
+constexpr double largest_half = 65504;
+constexpr double smallest_normal_half = 0x1p-14;
+/// Real inputs may drive a tensor further than those that it was measured on.
+constexpr double headroom = 4;
+
+bool is_single(const Value* value) { return value && value->dtype() == DType::Float32; }
+
+/// Where the time goes, and where box arithmetic starts and ends.
+class Layers {
+ public:
+  explicit Layers(const Model& model) : varying_(downstream_of(model.graph(), required_inputs(model))) {}
+
+  bool contains(const Node& node) const {
+    if (!is_layer(node)) return false;
+    return !node.is({MatMul, Gemm, Einsum}) ||
+           std::ranges::any_of(operands_of(node), [this](Value* value) { return !varying_.contains(value); });
+  }
+
+ private:
+  ValueSet varying_;
+};
+
+/// The operands that hold coordinates, or scores to be ranked: float16 is half a pixel off at 1024, and makes ties.
+Values precise_operands(const Node& node) {
+  if (node.op() == NonMaxSuppression || !node.subgraphs().empty()) return operands_of(node);
+  if (node.is({RoiAlign, MaxRoiPool, GridSample})) return {node.input(1)};
+  if (node.is({TopK, Floor, Ceil, Round})) return {node.input(0)};
+  if (node.op() == Cast && is_integer(node.output()->dtype())) return {node.input(0)};
+  if (node.is({Resize, Upsample})) return {node.inputs().begin() + 1, node.inputs().end()};
+  return {};
+}
+
+void keep_box_arithmetic(const std::vector<Node*>& nodes, const Layers& layers, Reasons& reasons) {
+  Values sinks;
+  for (const Node* node : nodes) {
+    const Values operands = precise_operands(*node);
+    if (!operands.empty() && !node->is({Resize, Upsample})) reasons.emplace(node, "for boxes, scores and sizes");
+    std::ranges::copy_if(operands, std::back_inserter(sinks), is_single);
+  }
+  const auto follow = [&layers](const Node& node) {
+    return layers.contains(node) || reads_only_shape(node) ? Values{} : operands_of(node);
+  };
+  for (const Value* value : upstream(sinks, follow)) {
+    if (value->producer() && !layers.contains(*value->producer()))
+      reasons.emplace(value->producer(), "for boxes, scores and sizes");
+  }
+}
+
+/// What follows the last layers costs little, and is where a raw head decodes its boxes.
+void keep_tail(const std::vector<Node*>& nodes, const Layers& layers, Reasons& reasons) {
+  Values ends;
+  for (const Node* node : nodes) {
+    if (layers.contains(*node)) std::ranges::copy(results_of(*node), std::back_inserter(ends));
+  }
+  if (ends.empty()) return;
+  const Values needed = upstream(ends);
+  const ValueSet body(needed.begin(), needed.end());
+  for (const Node* node : nodes) {
+    if (std::ranges::none_of(node->outputs(), [&body](Value* value) { return body.contains(value); }))
+      reasons.emplace(node, "after the last layers");
+  }
+}
+
+/// Runtimes fuse a node with the DequantizeLinear before it and the QuantizeLinear after it, unless casts stand
+/// between.
+void keep_quantized(const std::vector<Node*>& nodes, Reasons& reasons) {
+  for (const Node* node : nodes) {
+    if (node->op() == QuantizeLinear && node->input(0)->producer())
+      reasons.emplace(node->input(0)->producer(), "as quantized");
+    if (node->is({QuantizeLinear, DequantizeLinear})) reasons.emplace(node, "as quantized");
+    if (std::ranges::any_of(operands_of(*node), [](Value* value) { return value->producer_if(DequantizeLinear); }))
+      reasons.emplace(node, "as quantized");
+  }
+}
+
+/// The largest finite magnitude.
+double peak_of(const Tensor& tensor) {
+  float peak = 0;
+  for (const float number : tensor.values<float>())
+    peak = std::isfinite(number) ? std::max(peak, std::abs(number)) : peak;
+  return peak;
+}
+
+/// The tensors that come near the end of float16's range when the model is run.
+Values measure_wide_tensors(const Model& model, const std::vector<std::string>& data) {
+  Values tensors = required_inputs(model);
+  for (const Node* node : model.graph().nodes()) {
+    if (node->op() != Constant) std::ranges::copy(results_of(*node), std::back_inserter(tensors));
+  }
+  std::erase_if(tensors, std::not_fn(is_single));
+  if (tensors.empty()) return {};
+  // ONNX Runtime starts from the last node; this order lets it free each tensor soon after it is made.
+  std::ranges::reverse(tensors);
+  auto [probe, twins] = verify::clone_with(model, tensors);
+  probe.graph().clear_outputs();
+  infer_shapes(probe);
+  Builder build(probe);
+  for (Value* twin : twins) {
+    // The zero is for tensors that are empty.
+    Value* flat = build.concat(
+        {build.op(Reshape, {build.op(Abs, {twin}), build.ints({-1})}), build.filled(DType::Float32, {1}, 0)}, 0);
+    Value* peak = build.reduce(ReduceMax, flat, {0}, false);
+    probe.graph().add_output(peak, {cat("onnxcut.peak.", peak->id())});
+  }
+  const Sampler sampler(probe);
+  const std::vector<Trial> trials =
+      data.empty() ? std::vector{sampler.generated(0, 0), sampler.generated(0, 2)} : sampler.given(data);
+  Values wide;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const auto is_too_large = [i](const Trial& trial) {
+      return trial.results[i].doubles().front() * headroom > largest_half;
+    };
+    if (std::ranges::any_of(trials, is_too_large)) wide.push_back(tensors[i]);
+  }
+  return wide;
+}
+
+/// Whether its result may leave float16's range, or need more digits, however tame its operands are.
+bool widens(const Node& node) {
+  if (node.op() == Cast) return bit_width(node.input(0)->dtype()) > 8 && node.input(0)->dtype() != DType::Float16;
+  if (node.op() == Mul) return node.input(0) == node.input(1);
+  return node.is({Exp, Pow, Sinh, Cosh, Reciprocal, Range, CumSum, ReduceSum, ReduceSumSquare, ReduceProd, ReduceL1,
+                  ReduceL2, Det});
+}
+
+/// Whether it brings a wide operand back to a moderate range, as the end of a normalisation does.
+bool narrows(const Node& node) {
+  return is_layer(node) ||
+         node.is({Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div, LayerNormalization,
+                  InstanceNormalization, GroupNormalization, RMSNormalization, BatchNormalization});
+}
+
+bool is_out_of_range(const Value* value) {
+  const Tensor* tensor = value->constant() ? value->constant() : value->initializer();
+  if (!tensor) {
+    const Node* fill = value->producer_if(ConstantOfShape);
+    tensor = fill ? fill->find<Tensor>("value") : nullptr;
+  }
+  if (!tensor || tensor->dtype() != DType::Float32) return false;
+  const double peak = peak_of(*tensor);
+  return peak > largest_half || (peak > 0 && peak < smallest_normal_half);
+}
+
+void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons& reasons) {
+  const ValueSet seen_wide(measured.begin(), measured.end());
+  ValueSet wide = seen_wide;
+  ValueSet examined;
+  for (const Node* node : nodes) {
+    if (node->op() == Constant || reads_only_shape(*node)) continue;
+    bool reads_wide = false;
+    for (const Value* operand : operands_of(*node)) {
+      if (examined.insert(operand).second && is_out_of_range(operand)) wide.insert(operand);
+      const bool is_only_a_position =
+          node->is({RoiAlign, MaxRoiPool, GridSample, Resize, Upsample}) && operand != node->input(0);
+      reads_wide |= is_single(operand) && wide.contains(operand) && !is_only_a_position;
+    }
+    const Values results = results_of(*node);
+    const bool stays_wide = widens(*node) || (reads_wide && !narrows(*node));
+    if (stays_wide) wide.insert(results.begin(), results.end());
+    if (stays_wide || reads_wide ||
+        std::ranges::any_of(results, [&](Value* value) { return seen_wide.contains(value); })) {
+      reasons.emplace(node, "for their range");
+    }
+  }
+}
+
+}  // namespace
+
+Reasons nodes_needing_float32(const Model& model, const Float16Options& options, Float16Report& report) {
+  const std::vector<Node*> nodes = model.graph().nodes();
+  const Layers layers(model);
+  Reasons reasons;
+  for (const Node* node : options.keep) reasons.emplace(node, "as asked");
+  keep_quantized(nodes, reasons);
+  keep_box_arithmetic(nodes, layers, reasons);
+  keep_tail(nodes, layers, reasons);
+  Values measured;
+  try {
+    if (options.measure) measured = measure_wide_tensors(model, options.data);
+  } catch (const RequestError& error) {
+    report.unmeasured = error.what();
+  }
+  keep_wide(nodes, measured, reasons);
+  return reasons;
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,110 @@
+#include "verify/comparison_builder.h"
+
+#include <algorithm>
+
+#include "verify/outputs/tensor_comparator.h"
+
+namespace onnxcut::verify {
+
+ComparisonBuilder::ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, bool saved)
+    : traits_(traits), saved_(saved) {
+  for (const Port& port : reference.graph().ports()) comparison.outputs.push_back({port.name});
+}
+
+void ComparisonBuilder::add(const InterfaceChange& change) {
+  using Kind = InterfaceChange::Kind;
+  const auto is_of_shape = [](Kind kind) { return kind == Kind::Shape || kind == Kind::Transposed; };
+  const auto same = std::ranges::find_if(comparison.interface, [&](const InterfaceChange& known) {
+    return known.name == change.name && known.is_input == change.is_input &&
+           (known.kind == change.kind || (is_of_shape(known.kind) && is_of_shape(change.kind)));
+  });
+  InterfaceChange& kept = same == comparison.interface.end() ? comparison.interface.emplace_back() : *same;
+  kept = change;
+  kept.breaks = kept.breaks && !saved_;
+}
+
+void ComparisonBuilder::note(const std::string& text) {
+  if (std::ranges::count(comparison.notes, text) == 0) comparison.notes.push_back(text);
+}
+
+void ComparisonBuilder::fail(std::string reason) {
+  if (!has_failed()) comparison.reason = std::move(reason);
+  comparison.verdict = Verdict::Different;
+}
+
+void ComparisonBuilder::explain_unchecked(std::string reason) {
+  if (unchecked_reason_.empty()) unchecked_reason_ = std::move(reason);
+}
+
+void ComparisonBuilder::add(const Trial& trial, std::string_view input) {
+  const Findings& findings = trial.findings;
+  const bool tipped = trial.result == Trial::Result::Tipped;
+  ++trials_;
+  if (trial.result == Trial::Result::Differed) fail(cat(findings.fault, " (", input, ')'));
+  if (tipped)
+    note(
+        "rounding tipped a borderline decision in some runs; each such difference went away when the input was nudged");
+  for (const InterfaceChange& change : findings.changes) add(change);
+  for (const std::string& text : findings.notes) note(text);
+  for (OutputComparison& output : comparison.outputs) {
+    const auto found = findings.outputs.find(output.name);
+    if (found == findings.outputs.end()) continue;
+    const auto& [errors, fault] = found->second;
+    if (!tipped || fault.empty() || traits_.at(output.name).rows == OutputTraits::Rows::None) output.errors.add(errors);
+    const Verdict verdict = !fault.empty()                       ? (tipped ? Verdict::Borderline : Verdict::Different)
+                            : errors.elements == errors.both_nan ? Verdict::NotChecked
+                            : errors.max_absolute > 0            ? Verdict::Rounding
+                                                                 : Verdict::Identical;
+    if (verdict > output.verdict) output.explanation = fault;
+    output.verdict = std::max(output.verdict, verdict);
+  }
+  if (!findings.has_rows) return;
+  DetectionCoverage& coverage = comparison.detections ? *comparison.detections : comparison.detections.emplace();
+  coverage.are_detections = coverage.are_detections || findings.has_detections;
+  coverage.compared += findings.rows;
+  ++(findings.overflowed ? coverage.overflowed
+     : findings.is_full  ? coverage.full
+     : findings.rows > 0 ? coverage.few
+                         : coverage.none);
+  if (!tipped) {
+    coverage.missing += findings.missing;
+    coverage.extra += findings.extra;
+  }
+}
+
+Comparison ComparisonBuilder::finish() && {
+  Verdict worst = Verdict::NotChecked;
+  for (OutputComparison& output : comparison.outputs) {
+    worst = std::max(worst, output.verdict);
+    if (output.verdict == Verdict::Rounding) output.explanation = explain(output.errors);
+    if (output.verdict != Verdict::NotChecked || trials_ == 0) continue;
+    const OutputTraits& traits = traits_.at(output.name);
+    output.explanation = traits.is_random                          ? "it is random"
+                         : output.errors.both_nan > 0              ? "it is all NaN on both sides"
+                         : traits.rows != OutputTraits::Rows::None ? "it was empty"
+                                                                   : "it is empty, or has no counterpart";
+  }
+  const auto broken = std::ranges::find_if(comparison.interface, &InterfaceChange::breaks);
+  if (broken != comparison.interface.end()) {
+    fail(cat(worst == Verdict::NotChecked ? "" : "the values agree, but ", to_string(*broken)));
+  }
+  if (has_failed()) return std::move(comparison);
+
+  const auto& rows = comparison.detections;
+  if (rows && rows->compared == 0) {
+    comparison.reason = rows->overflowed > 0 ? "a capacity overflowed in every run that had detections"
+                                             : cat("no input gave any ", rows->are_detections ? "detection" : "row",
+                                                   ", and two empty lists prove nothing; give --data");
+  } else if (worst == Verdict::NotChecked) {
+    comparison.reason = !unchecked_reason_.empty() ? unchecked_reason_ : "no output had values to compare";
+  } else {
+    comparison.verdict = worst;
+    for (const OutputComparison& output : comparison.outputs) {
+      if (output.verdict == Verdict::NotChecked)
+        note(cat("output ", quote(output.name), " was not checked: ", output.explanation));
+    }
+  }
+  return std::move(comparison);
+}
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "verify/run/model_pair.h"
+
+namespace onnxcut::verify {
+
+/// Sums trials up into a comparison.
+class ComparisonBuilder {
+ public:
+  /// `saved` outputs may well have other names, types and layouts.
+  ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, bool saved);
+
+  /// `input` says what was fed, for the reason of a difference.
+  void add(const Trial& trial, std::string_view input);
+  void add(const InterfaceChange& change);
+  void note(const std::string& text);
+  void fail(std::string reason);
+  /// Why nothing could be compared, should that be how it ends.
+  void explain_unchecked(std::string reason);
+
+  bool has_failed() const { return comparison.verdict == Verdict::Different; }
+  Comparison finish() &&;
+
+  Comparison comparison;
+
+ private:
+  const TraitsByOutput& traits_;
+  bool saved_;
+  size_t trials_ = 0;
+  std::string unchecked_reason_;
+};
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <cmath>
+
+#include "flow/flow.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
+#include "onnxcut/tensor/movement.h"
+#include "verify/inputs/pictures.h"
+#include "verify/inputs/sizes.h"
+
+namespace onnxcut::verify {
+namespace {
+
+constexpr size_t max_generated_elements = size_t{1} << 28;
+
+/// The least size that a dimension has in this sample.
+using SizeOf = std::function<int64_t(const Dim&)>;
+
+/// The integers that one reader can take; nothing where it takes any.
+std::optional<Interval> range_for(const Use& use, const SizeOf& size_of) {
+  const Node& node = *use.node;
+  const Shape* data = node.input(0) ? node.input(0)->shape() : nullptr;
+  const auto below = [&](std::optional<int64_t> axis) {
+    return Interval{0, data && axis && *axis < std::ssize(*data) ? size_of((*data)[*axis]) - 1 : 0};
+  };
+  if (use.index == 1 && node.is({Op::Gather, Op::GatherElements, Op::Scatter, Op::ScatterElements}))
+    return below(axis_of(node));
+  if (use.index == 1 && node.is({Op::GatherND, Op::ScatterND})) {
+    const Shape* indices = node.input(1)->shape();
+    const int64_t first = node.get_int("batch_dims", 0),
+                  depth = indices && !indices->empty() ? indices->back().constant().value_or(1) : 1;
+    Interval range = below(first);
+    for (int64_t axis = first; axis < first + depth; ++axis) range.high = std::min(range.high, below(axis).high);
+    return range;
+  }
+  if (use.index == 1 && node.is({Op::NegativeLogLikelihoodLoss, Op::SoftmaxCrossEntropyLoss})) return below(1);
+  if (use.index == 2 && node.op() == Op::RoiAlign) return below(0);
+  if (use.index == 1 && node.op() == Op::TopK) return Interval{1, below(axis_of(node, -1)).high + 1};
+  if (use.index == 1 && node.op() == Op::ReverseSequence)
+    return Interval{1, below(node.get_int("time_axis", 0)).high + 1};
+  if (use.index == 4 && node.is({Op::LSTM, Op::GRU, Op::RNN}))
+    return Interval{1, below(node.get_int("layout", 0)).high + 1};
+  const bool is_size = use.index > 0
+                           ? node.is({Op::Div, Op::Mod, Op::Tile, Op::Expand, Op::Range, Op::Resize, Op::OneHot})
+                           : node.is({Op::ConstantOfShape, Op::Loop});
+  return is_size ? std::optional(Interval{1, 4}) : std::nullopt;
+}
+
+/// The integers that suit every reader of an input.
+Interval range_for(Value& input, DType dtype, const SizeOf& size_of) {
+  std::optional<Interval> range;
+  const auto keeps_values = [](const Node& node) { return moves_data(node) || node.op() == Op::Concat; };
+  Values pending{&input};
+  for (ValueSet seen; !pending.empty();) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    for (const Use& use : value->uses()) {
+      if (const auto wanted = range_for(use, size_of)) {
+        range = range ? Interval{std::max(range->low, wanted->low), std::min(range->high, wanted->high)} : *wanted;
+      } else if (keeps_values(*use.node) && (use.index == 0 || use.node->op() == Op::Concat)) {
+        for (Value* result : results_of(*use.node)) {
+          if (seen.insert(result).second) pending.push_back(result);
+        }
+      }
+    }
+  }
+  const int64_t most = dtype == DType::UInt8    ? 255
+                       : dtype == DType::Int8   ? 127
+                       : bit_width(dtype) == 16 ? 32767
+                                                : unbounded - 1;
+  if (range)
+    return {std::min(range->low, std::max<int64_t>(range->high, 0)), std::clamp<int64_t>(range->high, 0, most)};
+  if (dtype == DType::Bool || input.name.find("mask") != std::string::npos) return {0, 1};
+  if (bit_width(dtype) == 8) return {most - 255, most};
+  return {0, 9};
+}
+
+class Generator {
+ public:
+  Generator(uint64_t seed, size_t round, size_t attempt)
+      : random_(seed * 1000 + round), round_(round), attempt_(attempt) {}
+
+  Tensor make(const InputSlot& slot, const Ints& shape, const SizeOf& size_of) {
+    const DType dtype = slot.narrowest;
+    if (static_cast<size_t>(element_count(shape)) > max_generated_elements) {
+      throw RequestError("input ", quote(slot.value->name), " is too large to make up; give --data");
+    }
+    if (dtype == DType::String) return words(shape);
+    if (!is_plain(dtype)) {
+      throw RequestError("no values of type ", to_string(slot.value->facts.type), " can be made up for input ",
+                         quote(slot.value->name));
+    }
+    const auto layout = shape.size() > 2 ? picture_layout(to_dims(shape)) : std::nullopt;
+    if (layout && std::min(shape[layout->height], shape[layout->width]) >= 32 &&
+        (is_float(dtype) || bit_width(dtype) == 8) && dtype != DType::Bool) {
+      return converted(scenes(*slot.value, dtype, shape, *layout), slot.value->dtype());
+    }
+    return converted(is_float(dtype) ? reals(dtype, shape) : integers(*slot.value, dtype, shape, size_of),
+                     slot.value->dtype());
+  }
+
+  /// Another value for an input that has a default, which a model must not have baked in.
+  std::optional<Tensor> override_of(const Tensor& fallback) {
+    if (round_ != 1 || attempt_ > 0 || !is_float(fallback.dtype()) || fallback.size() > 100'000) return std::nullopt;
+    std::vector<double> numbers = fallback.doubles();
+    for (double& number : numbers) number = number * random_.uniform(1, 1.25) + 0.01;
+    return Tensor::from_doubles(fallback.dtype(), fallback.shape(), numbers);
+  }
+
+ private:
+  Tensor words(const Ints& shape) {
+    std::vector<std::string> strings(element_count(shape));
+    for (std::string& word : strings) word = cat("word", random_.between(0, 9));
+    return Tensor::from_strings(shape, strings);
+  }
+
+  /// Each picture of a batch is another.
+  Tensor scenes(Value& input, DType dtype, const Ints& shape, const PictureLayout& layout) {
+    const Scaling scaling = is_integer(dtype) ? Scaling{Scaling::Range::Bytes} : Scaling::for_input(input);
+    Ints one = shape;
+    if (shape.size() > 3) one[0] = 1;
+    std::vector<Tensor> pictures;
+    for (int64_t i = 0; i < (shape.size() > 3 ? std::max<int64_t>(shape[0], 1) : 1); ++i) {
+      pictures.push_back(
+          picture_input(random_scene(shape[layout.height], shape[layout.width], random_), dtype, one, layout, scaling));
+    }
+    return shape[0] == 0 ? Tensor(dtype, shape, "") : Tensor(dtype, shape, concatenated(pictures, 0).bytes());
+  }
+
+  /// In turn: either sign; positive, for roots and logarithms; and large, with exact zeros.
+  Tensor reals(DType dtype, const Ints& shape) {
+    std::vector<double> numbers(element_count(shape));
+    for (double& number : numbers) {
+      const double value = round_ % 3 == 1 || attempt_ > 2 ? random_.uniform(0.01, 1) : random_.normal();
+      number = round_ % 3 != 2 ? value : numbers.size() > 1 && random_.between(0, 3) == 0 ? 0 : value * 4;
+    }
+    return Tensor::from_doubles(dtype, shape, numbers);
+  }
+
+  Tensor integers(Value& input, DType dtype, const Ints& shape, const SizeOf& size_of) {
+    Interval range = range_for(input, dtype, size_of);
+    Ints numbers(element_count(shape));
+    if (attempt_ % 3 == 2) range.high = std::min(range.high, std::max<int64_t>(range.low, 1));
+    if (attempt_ > 2)
+      range.low = range.high = std::min(range.high, attempt_ == 5 ? range.low : std::max<int64_t>(range.low, 1));
+    for (int64_t& number : numbers) number = random_.between(range.low, range.high);
+    if (range.low == 0 && range.high == 1 && !numbers.empty()) {
+      // A flag takes both values in turn, and a mask leaves something in each row.
+      const auto row = static_cast<size_t>(shape.empty() ? 1 : shape.back());
+      for (size_t i = 0; i < numbers.size(); i += row) numbers[i] = row > 1 || round_ % 2 == 0 ? 1 : 0;
+    }
+    return Tensor::from_ints(dtype, shape, numbers);
+  }
+
+  Random random_;
+  size_t round_, attempt_;
+};
+
+}  // namespace
+
+Sample generate(const InputSlots& slots, uint64_t seed, size_t round, size_t attempt) {
+  const std::vector<Ints> shapes = choose_sizes(slots, round, attempt);
+  std::map<Dim, int64_t, Dim::Less> sizes;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Shape* own = slots[i].value->shape();
+    for (size_t axis = 0; own && axis < own->size(); ++axis) sizes[(*own)[axis]] = shapes[i][axis];
+  }
+  const SizeOf size_of = [&sizes](const Dim& dim) {
+    try {
+      const Dim known =
+          dim.substitute([&](const Dim& symbol) { return sizes.contains(symbol) ? Dim(sizes[symbol]) : symbol; });
+      return std::max<int64_t>(known.bounds().low, 1);
+    } catch (const DimOverflow&) {
+      return int64_t{1};
+    }
+  };
+
+  Generator generator(seed, round, attempt);
+  Sample sample;
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Value& input = *slots[i].value;
+    if (!input.initializer()) {
+      sample.feeds[input.name] = generator.make(slots[i], shapes[i], size_of);
+      if (parts.size() < 4) parts.push_back(cat(printable(input.name), ' ', to_string(to_dims(shapes[i]))));
+    } else if (const auto other = generator.override_of(*input.initializer())) {
+      sample.feeds[input.name] = *other;
+    }
+  }
+  sample.description =
+      parts.empty() ? "no inputs" : cat("generated: ", join(parts), sample.feeds.size() > parts.size() ? ", ..." : "");
+  return sample;
+}
+
+Feeds nudged(const Feeds& feeds, double share, uint64_t seed) {
+  Random random(seed);
+  Feeds result = feeds;
+  for (auto& [name, tensor] : result) {
+    const DType dtype = tensor.dtype();
+    const bool is_pixels = dtype == DType::UInt8 && tensor.size() >= 1024;
+    if (!is_float(dtype) && !is_pixels) continue;
+    std::vector<double> numbers = tensor.doubles();
+    const double reach = bit_width(dtype) == 16 ? std::max(share, 4e-3) : share;
+    for (double& number : numbers) {
+      if (!is_pixels) {
+        number *= 1 + random.uniform(-reach, reach);
+      } else if (random.between(0, 99) == 0) {
+        number += number < 255 ? 1 : -1;
+      }
+    }
+    tensor = Tensor::from_doubles(dtype, tensor.shape(), numbers);
+  }
+  return result;
+}
+
+}  // namespace onnxcut::verify

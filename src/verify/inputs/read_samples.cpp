@@ -1,0 +1,210 @@
+#include <algorithm>
+
+#include "onnxcut/base/error.h"
+#include "onnxcut/base/mapped_file.h"
+#include "verify/inputs/data_paths.h"
+#include "verify/inputs/inputs.h"
+#include "verify/inputs/pictures.h"
+#include "verify/outputs/output_traits.h"
+
+namespace onnxcut::verify {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool has(const Names& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
+
+/// Runs `parse` on the file's bytes, and names the file in its errors.
+template <class Parse>
+auto parsed(const std::string& path, const Parse& parse) {
+  const MappedFile file(path);
+  try {
+    return parse(file.bytes());
+  } catch (const InputError& error) {
+    throw InputError("cannot read ", quote(path), ": ", error.what());
+  }
+}
+
+/// The tensors of a file, under the name that the user, the file's contents or its own name gives them.
+NamedTensors named_tensors(const SourceFile& file, std::string_view bytes, const Names& names) {
+  if (!file.scaling.empty()) throw InputError("a scaling such as ", quote(file.scaling), " is only for pictures");
+  NamedTensors tensors = parse_tensors(bytes);
+  if (!file.name.empty()) {
+    const Tensor* tensor = tensors.size() == 1 ? &tensors[0].tensor : find_tensor(tensors, file.name);
+    if (!tensor) throw InputError("it has several arrays, and none named ", quote(file.name));
+    return {{file.name, *tensor}};
+  }
+  if (tensors.size() == 1 && tensors[0].name.empty()) {
+    const std::string stem = stem_of(file.path);
+    if (has(names, stem) || names_a_count(stem)) tensors[0].name = stem;
+  }
+  return tensors;
+}
+
+/// Sorts tensors into samples: a new one begins with each folder, and wherever a tensor is given again.
+class Collector {
+ public:
+  struct Group {
+    NamedTensors tensors;
+    Names origins;
+  };
+
+  explicit Collector(size_t size) : size_(size) {}
+
+  void add(const SourceFile& file, const NamedTensors& tensors, std::string origin) {
+    const auto is_taken = [this](const NamedTensor& next) {
+      const NamedTensors& held = groups.back().tensors;
+      return next.name.empty() ? held.size() >= size_ : find_tensor(held, next.name) != nullptr;
+    };
+    if (groups.empty() || file.starts_sample || std::ranges::any_of(tensors, is_taken)) groups.emplace_back();
+    std::ranges::copy(tensors, std::back_inserter(groups.back().tensors));
+    groups.back().origins.push_back(std::move(origin));
+  }
+
+  std::vector<Group> groups;
+
+ private:
+  size_t size_;
+};
+
+bool fits(const Ints& sizes, const Shape& shape) {
+  return std::ranges::equal(sizes, shape,
+                            [](int64_t size, const Dim& dim) { return !dim.is_constant() || dim == size; });
+}
+
+Tensor fitted(const Tensor& given, const InputSlot& slot) {
+  const Value& input = *slot.value;
+  const std::string mismatch = cat("input ", quote(input.name), " is ", to_string(Type{input.dtype(), slot.shape}),
+                                   ", but its data is ", to_string(Type::of(given)));
+  Tensor tensor = converted(given, input.dtype());
+  const bool is_lossy = !is_float(input.dtype()) && converted(tensor, given.dtype()) != given;
+  if (tensor.dtype() != input.dtype() || is_lossy)
+    throw InputError(mismatch, ", with values that do not fit that type");
+  if (!slot.shape || fits(tensor.shape(), *slot.shape)) return tensor;
+
+  Ints batched = tensor.shape();
+  batched.insert(batched.begin(), 1);
+  if (fits(batched, *slot.shape)) return tensor.reshaped(batched);
+  if (tensor.size() == 1 && slot.shape->empty()) return tensor.reshaped({});
+  const bool is_transposed = !permutations_between(to_dims(tensor.shape()), *slot.shape).empty();
+  throw InputError(mismatch, is_transposed ? ": the same sizes in another order, as NHWC is to NCHW" : "");
+}
+
+Names names_of(const InputSlots& slots, bool required_only) {
+  Names names;
+  for (const InputSlot& slot : slots) {
+    if (!required_only || !slot.value->initializer()) names.push_back(slot.value->name);
+  }
+  return names;
+}
+
+std::pair<NamedTensor, std::string> read_picture(const SourceFile& file, std::string_view bytes,
+                                                 const InputSlots& slots) {
+  const auto takes_it = [&file](const InputSlot& slot) {
+    if (!slot.shape || !picture_layout(*slot.shape) || !is_plain(slot.value->dtype())) return false;
+    return file.name.empty() ? !slot.value->initializer() && (slot.shape->size() > 2 || is_float(slot.value->dtype()))
+                             : slot.value->name == file.name;
+  };
+  const InputSlot* slot = nullptr;
+  for (const InputSlot& candidate : slots) {
+    if (takes_it(candidate) && (!slot || (slot->shape->size() == 2 && candidate.shape->size() > 2))) slot = &candidate;
+  }
+  if (!slot)
+    throw InputError("it is a picture, and ", file.name.empty() ? "no input is" : quote(file.name) + " is not",
+                     " shaped like one");
+
+  const Scaling usual = is_integer(slot->narrowest) ? Scaling{Scaling::Range::Bytes} : Scaling::for_input(*slot->value);
+  const auto scaling = usual.with(file.scaling);
+  if (!scaling)
+    throw InputError(quote(file.scaling), " is no scaling; use 0..1, 0..255, -1..1 or imagenet, and rgb or bgr");
+  if (is_integer(slot->narrowest) && scaling->range != usual.range)
+    throw InputError("an integer input takes 0..255 only");
+
+  const Tensor picture = parse_picture(bytes);
+  const PictureLayout layout = *picture_layout(*slot->shape);
+  Ints shape;
+  for (const Dim& dim : *slot->shape) {
+    const size_t axis = shape.size();
+    const int64_t own = axis == layout.height     ? picture.shape()[0]
+                        : axis == layout.width    ? picture.shape()[1]
+                        : axis == layout.channels ? 3
+                                                  : 1;
+    shape.push_back(dim.constant().value_or(own));
+  }
+  const bool is_grey = !layout.channels || shape[*layout.channels] == 1;
+  std::string origin = cat(printable(file.path), " as ", is_grey ? "grey from " : "", to_string(*scaling));
+  if (shape[layout.height] != picture.shape()[0] || shape[layout.width] != picture.shape()[1]) {
+    origin += cat(", stretched to ", shape[layout.width], " x ", shape[layout.height]);
+  }
+  return {{slot->value->name, picture_input(picture, slot->value->dtype(), shape, layout, *scaling)}, origin};
+}
+
+Sample to_sample(const InputSlots& slots, const NamedTensors& tensors, std::string description) {
+  const Names all = names_of(slots, false), required = names_of(slots, true);
+  Names open = required, unmatched;
+  std::erase_if(open, [&](const std::string& name) { return find_tensor(tensors, name); });
+  std::vector<Tensor> nameless;
+  for (const auto& [name, tensor] : tensors) {
+    // With one input and one array, its name cannot matter.
+    if (name.empty() || (tensors.size() == 1 && required.size() == 1 && !has(all, name))) {
+      nameless.push_back(tensor);
+    } else if (!has(all, name)) {
+      unmatched.push_back(name);
+    }
+  }
+  if (nameless.size() < open.size()) {
+    const std::string& lacking = open[nameless.size()];
+    throw InputError(description, " has no data for input ", quote(lacking),
+                     unmatched.empty() ? "; add it as NAME=FILE" : cat(", only for ", printable(join(unmatched))));
+  }
+  if (nameless.size() > open.size()) throw InputError(description, " has more arrays than the model has inputs");
+
+  Sample sample{std::move(description), {}};
+  auto next = nameless.begin();
+  for (const InputSlot& slot : slots) {
+    const Tensor* given = has(open, slot.value->name) ? &*next++ : find_tensor(tensors, slot.value->name);
+    if (given) sample.feeds[slot.value->name] = fitted(*given, slot);
+  }
+  return sample;
+}
+
+}  // namespace
+
+std::vector<Sample> given_samples(const InputSlots& slots, const CompareOptions& options) {
+  const Names names = names_of(slots, false);
+  Collector collector(names_of(slots, true).size());
+  for (const SourceFile& file : source_files(options.data, "input", names)) {
+    if (!file.name.empty() && !has(names, file.name)) {
+      throw InputError("the model has no input ", quote(file.name), did_you_mean(file.name, names));
+    }
+    parsed(file.path, [&](std::string_view bytes) {
+      if (!is_picture(bytes)) return collector.add(file, named_tensors(file, bytes, names), printable(file.path));
+      const auto [tensor, origin] = read_picture(file, bytes, slots);
+      collector.add(file, {tensor}, origin);
+    });
+  }
+  std::vector<Sample> samples;
+  for (const Collector::Group& group : collector.groups)
+    samples.push_back(to_sample(slots, group.tensors, join(group.origins)));
+  for (const NamedTensors& tensors : options.samples)
+    samples.push_back(to_sample(slots, tensors, cat("sample ", samples.size() + 1)));
+  return samples;
+}
+
+std::vector<NamedTensors> read_outputs(const Model& model, const std::vector<std::string>& sources) {
+  Names names;
+  for (const Port& port : model.graph().ports()) names.push_back(port.name);
+  Collector collector(names.size());
+  for (const SourceFile& file : source_files(sources, "output", names)) {
+    if (!file.name.empty() && !has(names, file.name) && !names_a_count(file.name) && !names_an_overflow(file.name)) {
+      throw InputError("the model has no output ", quote(file.name), did_you_mean(file.name, names));
+    }
+    collector.add(file, parsed(file.path, [&](std::string_view bytes) { return named_tensors(file, bytes, names); }),
+                  "");
+  }
+  std::vector<NamedTensors> sets;
+  for (Collector::Group& group : collector.groups) sets.push_back(std::move(group.tensors));
+  return sets;
+}
+
+}  // namespace onnxcut::verify

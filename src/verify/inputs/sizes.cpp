@@ -1,0 +1,154 @@
+#include "verify/inputs/sizes.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <ranges>
+
+#include "verify/inputs/pictures.h"
+
+namespace onnxcut::verify {
+namespace {
+
+/// Joins the dimensions that must be equal.
+class Equalities {
+ public:
+  Dim resolved(Dim dim) const {
+    for (auto found = stands_for_.find(dim); found != stands_for_.end(); found = stands_for_.find(dim))
+      dim = found->second;
+    return dim;
+  }
+
+  void join(const Dim& a, const Dim& b) {
+    const Dim first = resolved(a), second = resolved(b);
+    if (first == second) return;
+    if (!second.is_constant()) {
+      stands_for_[second] = first;
+    } else if (!first.is_constant()) {
+      stands_for_[first] = second;
+    }
+  }
+
+ private:
+  std::map<Dim, Dim, Dim::Less> stands_for_;
+};
+
+enum class Role : uint8_t { Batch, Colours, Side, Length, Past };
+
+Role role_of(const InputSlot& slot, size_t axis) {
+  const Shape& shape = *slot.shape;
+  std::string name = shape[axis].symbol() ? shape[axis].symbol()->name : "";
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (name.find("batch") != std::string::npos) return Role::Batch;
+  if (name.find("past") != std::string::npos) return Role::Past;
+  const auto layout = shape.size() > 2 ? picture_layout(shape) : std::nullopt;
+  if (layout && !shape[layout->height].is_constant() && !shape[layout->width].is_constant()) {
+    if (axis == layout->height || axis == layout->width) return Role::Side;
+    if (axis == layout->channels) return Role::Colours;
+  }
+  return axis == 0 && shape.size() > 1 ? Role::Batch : Role::Length;
+}
+
+/// The first attempts give each dimension a size of its own, since equal ones hide mix-ups. Later ones suit models
+/// that need unnamed dimensions to be equal, a batch of one, or long inputs.
+int64_t size_for(Role role, size_t ordinal, size_t round, size_t attempt) {
+  constexpr std::array<int64_t, 3> batches{1, 2, 3}, sides{224, 128, 160}, lengths{7, 16, 33};
+  const size_t turn = round % 3;
+  const int64_t apart = attempt < 2 ? static_cast<int64_t>(ordinal) : 0;
+  switch (role) {
+    case Role::Batch: return attempt == 0 || attempt == 2 ? batches.at(turn) + apart : 1;
+    case Role::Colours: return 3;
+    case Role::Side: return attempt < 4 ? sides.at(turn) + 32 * apart : attempt == 4 ? 640 : 256 << turn;
+    case Role::Past: return attempt < 2 ? 3 + static_cast<int64_t>(turn) : 0;
+    case Role::Length: return attempt < 4 ? lengths.at(turn) + 3 * apart : attempt == 4 ? 512 << turn : 1;
+  }
+  return 1;
+}
+
+/// Exporters name a dimension such as "past_length + 1".
+std::optional<int64_t> sum_named(const std::string& name, const std::map<std::string, int64_t>& known) {
+  int64_t sum = 0;
+  for (const auto part : std::views::split(name, '+')) {
+    std::string term(part.begin(), part.end());
+    std::erase(term, ' ');
+    int32_t number = 0;
+    const bool is_number =
+        std::from_chars(term.data(), term.data() + term.size(), number).ptr == term.data() + term.size();
+    if (!is_number && !known.contains(term)) return std::nullopt;
+    sum += is_number ? number : known.at(term);
+  }
+  return sum;
+}
+
+std::vector<Ints> sizes_by(const InputSlots& slots, const std::function<int64_t(Role, size_t ordinal)>& size_of,
+                           const Ints& of_unknown_rank) {
+  std::map<Dim, int64_t, Dim::Less> chosen;
+  std::map<std::string, int64_t> by_name;
+  std::map<Role, size_t> seen;
+  for (const InputSlot& slot : slots) {
+    for (size_t axis = 0; slot.shape && axis < slot.shape->size(); ++axis) {
+      const Dim& dim = (*slot.shape)[axis];
+      if (dim.is_constant() || chosen.contains(dim)) continue;
+      const Role role = role_of(slot, axis);
+      chosen[dim] = size_of(role, seen[role]++ % 8);
+      if (dim.symbol()) by_name[dim.symbol()->name] = chosen[dim];
+    }
+  }
+  for (auto& [dim, size] : chosen) {
+    if (dim.symbol() && dim.symbol()->name.find('+') != std::string::npos)
+      size = sum_named(dim.symbol()->name, by_name).value_or(size);
+  }
+  std::vector<Ints> shapes;
+  for (const InputSlot& slot : slots) {
+    Ints& shape = shapes.emplace_back(slot.shape ? Ints{} : of_unknown_rank);
+    for (const Dim& dim : slot.shape.value_or(Shape{}))
+      shape.push_back(dim.is_constant() ? *dim.constant() : chosen.at(dim));
+  }
+  return shapes;
+}
+
+}  // namespace
+
+InputSlots slots_of(const Model& reference, const Interface& interface) {
+  Equalities equal;
+  std::map<const Value*, const Value*> partners;
+  for (const auto& [first, second, permutation] : interface.inputs) {
+    partners[first] = second;
+    if (!first->shape() || first->rank() != second->rank()) continue;
+    for (size_t axis = 0; axis < second->shape()->size(); ++axis) {
+      equal.join((*first->shape())[permutation.empty() ? axis : permutation[axis]], (*second->shape())[axis]);
+    }
+  }
+  InputSlots slots;
+  for (Value* input : reference.graph().inputs()) {
+    const Value* partner = partners.contains(input) ? partners[input] : nullptr;
+    if (!input->sparse.empty() || (input->initializer() && !partner)) continue;
+    InputSlot slot{input, input->facts.type.shape, input->dtype()};
+    if (partner && !slot.shape) slot.shape = partner->facts.type.shape;
+    if (partner && is_float(input->dtype()) && is_integer(partner->dtype())) slot.narrowest = partner->dtype();
+    for (size_t axis = 0; slot.shape && axis < slot.shape->size(); ++axis)
+      (*slot.shape)[axis] = equal.resolved((*slot.shape)[axis]);
+    slots.push_back(std::move(slot));
+  }
+  return slots;
+}
+
+bool has_free_sizes(const InputSlots& slots) {
+  return std::ranges::any_of(slots, [](const InputSlot& slot) { return !slot.shape || !constants(*slot.shape); });
+}
+
+std::vector<Ints> choose_sizes(const InputSlots& slots, size_t round, size_t attempt) {
+  const std::array<Ints, generation_attempts> of_unknown_rank{{{2, 3}, {1, 3, 32, 32}, {3}, {}, {2, 3, 4}, {1}}};
+  return sizes_by(
+      slots, [=](Role role, size_t ordinal) { return size_for(role, ordinal, round, attempt); },
+      of_unknown_rank.at(attempt));
+}
+
+std::vector<Ints> usual_sizes(const InputSlots& slots, int64_t side) {
+  const auto usual = [side](Role role, size_t /*ordinal*/) -> int64_t {
+    return role == Role::Batch ? 1 : role == Role::Colours ? 3 : role == Role::Side ? side : 128;
+  };
+  return sizes_by(slots, usual, {});
+}
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,105 @@
+#include "verify/outputs/output_traits.h"
+
+#include <algorithm>
+
+#include "flow/flow.h"
+#include "onnxcut/ops/traits.h"
+#include "verify/outputs/tensor_comparator.h"
+
+namespace onnxcut::verify {
+namespace {
+
+using Rows = OutputTraits::Rows;
+
+bool decides(const Node& node) {
+  if (node.op() == Op::Cast) {
+    return is_float(node.input(0)->dtype()) && node.output() && !is_float(node.output()->dtype());
+  }
+  const bool on_numbers = node.input(0) && !is_integer(node.input(0)->dtype());
+  return selects(node) || (on_numbers && node.is({Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::Greater, Op::GreaterOrEqual,
+                                                  Op::Less, Op::LessOrEqual, Op::Equal, Op::Floor, Op::Ceil, Op::Round,
+                                                  Op::Sign, Op::QuantizeLinear, Op::DynamicQuantizeLinear}));
+}
+
+bool is_random(const Node& node) {
+  return node.op() != Op::Other && node.subgraphs().empty() && !is_deterministic(node);
+}
+
+/// Decisions on sizes and constants come out the same in every run.
+ValueSet after_decisions(const Model& model) {
+  const ValueSet data = downstream_of(model.graph(), model.graph().inputs(), reads_only_shape);
+  Values decisions = results_where(model, decides);
+  std::erase_if(decisions, [&data](const Value* value) { return !data.contains(value); });
+  return downstream_of(model.graph(), decisions);
+}
+
+/// The axis whose size the data decides. Where inference has lost track, the first that is not known.
+std::optional<size_t> counted_axis(const Value& output, bool is_filtered) {
+  if (!output.shape()) return is_filtered ? std::optional<size_t>(0) : std::nullopt;
+  const Shape& shape = *output.shape();
+  for (const Origin origin : {Origin::Data, Origin::Unknown}) {
+    const auto axis = std::ranges::find_if(shape, [origin](const Dim& dim) { return dim.depends_on(origin); });
+    if (axis != shape.end() && is_filtered) return axis - shape.begin();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string_view without_number(std::string_view name) {
+  const size_t last = name.find_last_not_of("0123456789");
+  return last != std::string_view::npos && last + 1 < name.size() && name[last] == '_' ? name.substr(0, last) : name;
+}
+
+bool names_a_count(std::string_view name) {
+  std::string lower(without_number(name));
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  return lower == "count" || lower.ends_with("_count") || lower.starts_with("num_det") ||
+         lower.starts_with("valid_det");
+}
+
+bool names_an_overflow(std::string_view name) { return without_number(name) == "overflow"; }
+
+TraitsByOutput traits_of(const Model& model) {
+  const Graph& graph = model.graph();
+  const auto after = [&](const NodeTest& test, const NodeTest& stops = {}) {
+    return downstream_of(graph, results_where(model, test), stops);
+  };
+  const ValueSet random = after(is_random), tipping = after_decisions(model), filtered = after(filters);
+  const ValueSet suppressed = after([](const Node& node) { return node.op() == Op::NonMaxSuppression; });
+  const ValueSet ranked = after([](const Node& node) { return node.op() == Op::TopK; }, is_layer);
+  const bool has_count = std::ranges::any_of(graph.ports(), names_a_count, &Port::name);
+
+  double rounding = rounding_of(DType::Float32);
+  for (const Value* result : results_where(model, is_layer))
+    rounding = std::max(rounding, rounding_of(result->dtype()));
+
+  TraitsByOutput all;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const Value* output = graph.outputs()[i];
+    const std::string& name = graph.ports()[i].name;
+    OutputTraits traits{.is_set = suppressed.contains(output) || (has_count && tipping.contains(output)),
+                        .is_random = random.contains(output),
+                        .can_tip = tipping.contains(output),
+                        .rounding = std::max(rounding, rounding_of(output->dtype()))};
+    if (const auto axis = counted_axis(*output, filtered.contains(output))) {
+      traits.rows = Rows::Counted;
+      traits.axis = *axis;
+      const int64_t most = output->shape() ? (*output->shape())[*axis].bounds().high : unbounded;
+      if (most != unbounded) traits.limit = most;
+    } else if ((traits.is_set || ranked.contains(output)) && output->rank() > 0 && !names_a_count(name) &&
+               !names_an_overflow(name)) {
+      traits.rows = Rows::Fixed;
+    }
+    all[name] = traits;
+  }
+  // Beside rows that are counted, an output of fixed size is a summary of them.
+  if (std::ranges::any_of(all, [](const auto& entry) { return entry.second.rows == Rows::Counted; })) {
+    for (auto& [name, traits] : all) {
+      if (traits.rows == Rows::Fixed) traits.rows = Rows::None;
+    }
+  }
+  return all;
+}
+
+}  // namespace onnxcut::verify

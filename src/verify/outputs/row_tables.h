@@ -1,0 +1,35 @@
+#pragma once
+
+#include "verify/outputs/compare_outputs.h"
+
+/// Finds out which outputs have rows, and which of the rows are real.
+namespace onnxcut::verify {
+
+/// The rows of one model: `counts[p]` real ones for picture p, from row p * `capacity` on.
+struct RowLayout {
+  size_t capacity = 0;
+  std::vector<size_t> counts;
+  bool is_padded = false;
+
+  bool operator==(const RowLayout&) const = default;
+};
+
+/// Outputs that share their rows.
+struct RowTable {
+  struct Column {
+    std::string name;
+    Tensor expected, actual;  ///< Their first axis runs over the rows.
+    OutputTraits traits;
+  };
+  std::vector<Column> columns;
+  RowLayout expected, actual;
+};
+
+/// An output whose rows are of another shape in each model is in no table.
+std::vector<RowTable> row_tables_of(const NamedTensors& expected, const NamedTensors& actual,
+                                    const TraitsByOutput& traits);
+
+/// Pairs the rows of a table, and adds what it finds.
+void match_rows(RowTable table, const Criteria& criteria, Findings& findings);
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,251 @@
+#include "verify/postprocessing/compare_tails.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "flow/flow.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/base/progress.h"
+#include "verify/outputs/tensor_comparator.h"
+#include "verify/postprocessing/synthetic_heads.h"
+
+namespace onnxcut::verify {
+namespace {
+
+using Twin = std::pair<Value*, Value*>;
+
+/// The operations, as `cost_of` counts them, that each model may spend on runs of its tail alone.
+constexpr double budget = 8e9;
+constexpr size_t least_runs = 4, most_runs = 16;
+/// Scores a thousand ranks deep are about 1e-3 apart, and should mostly keep their order.
+constexpr double nudge = 1e-4;
+
+std::string input_name(size_t head) { return cat("onnxcut::head::", head); }
+
+/// The part of one model that follows its heads.
+class Tail {
+ public:
+  /// `side` picks this model's value from a pair of twins.
+  Tail(const Model& model, Value* Twin::* side, const std::vector<Head>& heads, const Feeds& feeds)
+      : source_(model), side_(side) {
+    Values starts, wanted;
+    for (const Head& head : heads) {
+      starts.push_back(head.twins[0].*side);
+      for (const Twin& twin : head.twins) {
+        if (!head.is_per_row) wanted.push_back(twin.*side);
+      }
+    }
+    find_held(starts);
+    std::ranges::copy(held_, std::back_inserter(wanted));
+    const std::vector<Tensor> tensors = record(model, wanted, feeds);
+    for (size_t i = 0; i < wanted.size(); ++i) recorded_[wanted[i]] = tensors[i];
+  }
+
+  const Tensor& recorded(const Twin& twin) const { return recorded_.at(twin.*side_); }
+  const Model& model() const { return model_; }
+
+  /// Makes each injection point an input. A head of the first stage that has none is held like the rest.
+  void build(const std::vector<Head>& heads, const std::vector<const Twin*>& points) {
+    Values values = held_;
+    for (size_t h = 0; h < heads.size(); ++h) values.push_back((points[h] ? *points[h] : heads[h].twins[0]).*side_);
+    auto [clone, twins] = clone_with(source_, values);
+    model_ = std::move(clone);
+    Graph& graph = model_.graph();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const size_t h = i - held_.size();
+      const bool is_injected = i >= held_.size() && points[h];
+      const std::string name = is_injected ? input_name(h) : cat("onnxcut::held::", i);
+      if (is_injected && heads[h].is_per_row) {
+        add_offsets(twins[i], name, inner_name(heads[h]));
+        continue;
+      }
+      const Tensor& tensor = recorded_.at(values[i]);
+      twins[i]->replace_uses_with(graph.add_input(name, Type::of(tensor)));
+      if (!is_injected) held_feeds_[name] = tensor;
+    }
+    graph.remove_dead_code();
+    Values inputs = graph.inputs();
+    std::erase_if(inputs, [](const Value* input) { return input->uses().empty(); });
+    graph.set_inputs(inputs);
+  }
+
+  Feeds with_held(Feeds feeds) const {
+    feeds.insert(held_feeds_.begin(), held_feeds_.end());
+    return feeds;
+  }
+
+  /// The output that shows a second stage's head; the space keeps it apart from the tensor's own name.
+  static std::string inner_name(const Head& head) { return head.twins[0].first->name + ' '; }
+
+ private:
+  /// What the tail reads that depends on the inputs but not on a head.
+  void find_held(const Values& starts) {
+    const Graph& graph = source_.graph();
+    const ValueSet tail = downstream_of(graph, starts), varying = downstream_of(graph, required_inputs(source_));
+    ValueSet seen;
+    const auto hold = [&](const Values& values) {
+      for (Value* value : values) {
+        if (varying.contains(value) && !tail.contains(value) && seen.insert(value).second) held_.push_back(value);
+      }
+    };
+    for (const Node* node : graph.nodes()) {
+      const Values operands = operands_of(*node);
+      if (std::ranges::any_of(operands, [&tail](const Value* operand) { return tail.contains(operand); }))
+        hold(operands);
+    }
+    hold(graph.outputs());
+  }
+
+  /// The rows of a second stage are the model's own, so its classes are lifted rather than replaced.
+  void add_offsets(Value* head, const std::string& input, const std::string& output) {
+    Graph& graph = model_.graph();
+    Value* offsets = graph.add_input(input, {head->dtype(), Shape{head->shape()->back()}, {}});
+    Value* gain = graph.add_input(gain_name(input), {head->dtype(), Shape{}, {}});
+    Node& scale = graph.add_node(Op::Mul, {gain, gain});
+    Value* shifted = graph.add_node(Op::Add, {scale.output(), offsets}).output();
+    head->replace_uses_with(shifted);
+    scale.set_input(0, head);
+    graph.add_output(head, {output, Type{head->dtype()}, {}});
+  }
+
+  const Model& source_;
+  Value* Twin::* side_;
+  Model model_;
+  Values held_;
+  std::map<const Value*, Tensor> recorded_;
+  Feeds held_feeds_;
+};
+
+/// Where the classes lie in a head that has not been reshaped since its layer.
+std::optional<size_t> channel_axis_of(const Value& head, const Tensor& recorded) {
+  const Node* node = head.producer();
+  while (node && node->is({Op::Add, Op::Sub, Op::Mul, Op::BatchNormalization})) node = node->input(0)->producer();
+  if (recorded.rank() < 2 || recorded.size() == 0) return std::nullopt;
+  if (node && node->is({Op::Conv, Op::ConvTranspose})) return 1;
+  // Of an input, [batch, 4 + classes, anchors] or [batch, anchors, 4 + classes], the shorter axis.
+  const auto last = static_cast<size_t>(recorded.rank() - 1);
+  const size_t axis = !node && recorded.shape()[last - 1] < recorded.shape()[last] ? last - 1 : last;
+  return recorded.shape()[axis] > 1 ? std::optional(axis) : std::nullopt;
+}
+
+class TailComparer {
+ public:
+  TailComparer(const ComparisonContext& context, std::vector<Head> heads, const Feeds& feeds,
+               ComparisonBuilder& builder)
+      : context_(context),
+        heads_(std::move(heads)),
+        builder_(builder),
+        criteria_(context.criteria),
+        reference_(context.reference, &Twin::first, heads_, feeds),
+        other_(context.other, &Twin::second, heads_, context.interface.adapt(feeds)) {
+    for (const auto& [name, traits] : criteria_.traits) rounding_ = std::max(rounding_, traits.rounding);
+  }
+
+  /// Synthetic values go in at each head's first twins that are equal.
+  bool choose_injection_points() {
+    std::vector<const Twin*> points;
+    for (const Head& head : heads_) {
+      const auto equal = std::ranges::find_if(
+          head.twins, [&](const Twin& twin) { return head.is_per_row || difference(twin).empty(); });
+      points.push_back(equal == head.twins.end() ? nullptr : &*equal);
+      if (!points.back() && head.is_named) {
+        builder_.fail(
+            cat("the head tensor ", quote(head.twins[0].first->name), " differs: ", difference(head.twins[0])));
+        return false;
+      }
+      if (!points.back()) continue;
+      const Value& value = *equal->first;
+      const std::string input = input_name(points.size() - 1);
+      if (head.is_per_row) {
+        profiles_.emplace_back(head, input, Tensor(value.dtype(), {0, *value.shape()->back().constant()}, ""), 1);
+        criteria_.traits[Tail::inner_name(head)] = {.rows = OutputTraits::Rows::Inner, .rounding = rounding_};
+      } else {
+        profiles_.emplace_back(head, input, reference_.recorded(*equal),
+                               channel_axis_of(value, reference_.recorded(*equal)));
+      }
+      injected_.push_back(&head);
+    }
+    if (std::ranges::none_of(profiles_, &HeadProfile::has_scores)) return false;
+    reference_.build(heads_, points);
+    other_.build(heads_, points);
+    return true;
+  }
+
+  void run() {
+    ModelPair pair(
+        {&reference_.model(), Shapes::Withheld, [this](const Feeds& feeds) { return reference_.with_held(feeds); }, {}},
+        {&other_.model(), Shapes::Withheld, [this](const Feeds& feeds) { return other_.with_held(feeds); },
+         context_.interface.output_names},
+        criteria_);
+    const size_t runs = std::clamp(static_cast<size_t>(budget / (cost_of(other_.model()) + 1)), least_runs, most_runs);
+    bool is_calibrated = std::ranges::none_of(profiles_, &HeadProfile::is_per_row);
+    HeadSchedule schedule(!is_calibrated);
+    Random random(context_.options.seed);
+    for (size_t turn = 0; turn < runs + (schedule.has_seen_all() ? 0 : 2) && !builder_.has_failed(); ++turn) {
+      report_progress("verifying", turn, runs + 2);
+      Feeds feeds = synthesize(profiles_, is_calibrated ? schedule.next() : HeadSettings{}, random);
+      if (!is_calibrated) leave_classes_alone(feeds);
+      const Trial trial = pair.run(feeds, nudge);
+      if (!pair.reference_loads() || trial.result == Trial::Result::Unsupported)
+        throw RequestError(trial.findings.fault);
+      // Some exports fail when no proposal survives.
+      if (trial.result == Trial::Result::ReferenceFailed) continue;
+      is_calibrated ? schedule.observe(trial.findings) : calibrate(trial.expected);
+      is_calibrated = true;
+      builder_.add(trial, "on synthetic head tensors");
+      ++builder_.comparison.driven_runs;
+      if (builder_.has_failed() && context_.options.locate)
+        builder_.comparison.divergence = pair.locate(feeds, trial.findings);
+    }
+  }
+
+ private:
+  std::string difference(const Twin& twin) const {
+    const Tensor &expected = reference_.recorded(twin), &actual = other_.recorded(twin);
+    if (expected.shape() != actual.shape()) return "it has another shape";
+    const Errors errors = TensorComparator(expected, actual, context_.criteria.tolerances, rounding_).measure_all();
+    return errors.differing > 0 ? explain(errors) : "";
+  }
+
+  /// The first run shows what a second stage's heads usually hold.
+  void leave_classes_alone(Feeds& feeds) const {
+    for (const HeadProfile& head : profiles_) {
+      if (!head.is_per_row) continue;
+      feeds[head.input] = Tensor::from_doubles(head.dtype, {head.shape[1]}, std::vector<double>(head.shape[1]));
+    }
+  }
+
+  void calibrate(const NamedTensors& outputs) {
+    for (size_t i = 0; i < profiles_.size(); ++i) {
+      const Tensor* rows = profiles_[i].is_per_row ? find_tensor(outputs, Tail::inner_name(*injected_[i])) : nullptr;
+      if (rows && rows->rank() == 2) profiles_[i] = HeadProfile(*injected_[i], profiles_[i].input, *rows, 1);
+    }
+  }
+
+  const ComparisonContext& context_;
+  std::vector<Head> heads_;
+  ComparisonBuilder& builder_;
+  Criteria criteria_;
+  Tail reference_, other_;
+  double rounding_ = 0;
+  std::vector<HeadProfile> profiles_;
+  std::vector<const Head*> injected_;  ///< One for each profile.
+};
+
+}  // namespace
+
+bool compare_tails(const ComparisonContext& context, const Feeds& feeds, ComparisonBuilder& builder) {
+  std::vector<Head> heads = shared_heads(context.reference, context.other);
+  if (std::ranges::none_of(heads, &Head::has_scores)) return false;
+  try {
+    TailComparer comparer(context, std::move(heads), feeds, builder);
+    if (!comparer.choose_injection_points()) return false;
+    comparer.run();
+    return true;
+  } catch (const RequestError& error) {
+    builder.note(cat("the post-processing could not be run alone: ", error.what()));
+    return false;
+  }
+}
+
+}  // namespace onnxcut::verify

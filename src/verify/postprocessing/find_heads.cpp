@@ -1,0 +1,159 @@
+#include "verify/postprocessing/find_heads.h"
+
+#include <algorithm>
+
+#include "flow/flow.h"
+#include "onnxcut/ops/traits.h"
+#include "verify/run/runner.h"
+
+namespace onnxcut::verify {
+namespace {
+
+const Node* only_reader(const Value& value) {
+  const Node* reader = nullptr;
+  for (const Use& use : value.uses()) {
+    if (reads_only_shape(*use.node)) continue;
+    if (reader || &use.node->graph() != &value.graph()) return nullptr;
+    reader = use.node;
+  }
+  return reader;
+}
+
+class HeadFinder {
+ public:
+  HeadFinder(const Model& reference, const Model& other)
+      : reference_(reference),
+        other_(other),
+        named_(named_values(other)),
+        data_(downstream_of(reference.graph(), required_inputs(reference), reads_only_shape)),
+        other_data_(downstream_of(other.graph(), required_inputs(other), reads_only_shape)) {}
+
+  std::vector<Head> find() const {
+    Values scores, boxes, selectors;
+    for (const Node* node : reference_.graph().all_nodes()) {
+      if (node->op() == Op::NonMaxSuppression) {
+        boxes.push_back(node->input(0));
+        scores.push_back(node->input(1));
+      } else if (selects(*node)) {
+        selectors.push_back(node->input(node->op() == Op::Compress ? 1 : 0));
+      }
+    }
+    // Indices and masks carry no scores into boxes, so the walk from an NMS follows real numbers only.
+    const bool has_nms = !scores.empty();
+    const Values to_scores = walk_back(has_nms ? scores : selectors, has_nms), to_boxes = walk_back(boxes, true);
+    const ValueSet scoring(to_scores.begin(), to_scores.end()), boxing(to_boxes.begin(), to_boxes.end());
+    Values softmax_inputs;
+    for (const Value* value : to_scores) {
+      if (const Node* softmax = value->producer_if(Op::Softmax)) softmax_inputs.push_back(softmax->input(0));
+    }
+    const Values normalised = walk_back(softmax_inputs, true);
+    const ValueSet selected = downstream_of(reference_.graph(), results_where(reference_, selects));
+
+    Values all = to_scores;
+    std::ranges::copy_if(to_boxes, std::back_inserter(all),
+                         [&](const Value* value) { return !scoring.contains(value); });
+    std::vector<Head> heads;
+    for (Value* value : all) {
+      if (!is_head(*value)) continue;
+      Head head{.has_scores = scoring.contains(value),
+                .has_boxes = boxing.contains(value),
+                .feeds_softmax = std::ranges::count(normalised, value) > 0,
+                .is_per_row = selected.contains(value)};
+      if (head.is_per_row && (!head.has_scores || value->rank() != 2 || !value->shape()->back().is_constant()))
+        continue;
+      find_twins(value, head);
+      if (!head.twins.empty()) heads.push_back(std::move(head));
+    }
+    return heads;
+  }
+
+ private:
+  bool is_learned(const Node& node) const {
+    return is_layer(node) && node.input(1) && !(data_.contains(node.input(0)) && data_.contains(node.input(1)));
+  }
+
+  bool is_head(const Value& value) const {
+    // A small input is a setting, such as a threshold or the picture's size.
+    constexpr int64_t least_input = 5;
+    if (!is_float(value.dtype()) || !data_.contains(&value)) return false;
+    if (value.is_input()) return !value.sizes() || element_count(*value.sizes()) >= least_input;
+    return is_learned(*value.producer());
+  }
+
+  Values walk_back(const Values& sinks, bool reals_only) const {
+    return upstream(sinks, [&](const Node& node) {
+      if (is_learned(node) || reads_only_shape(node) || node.op() == Op::RoiAlign) return Values{};
+      Values operands = operands_of(node);
+      std::erase_if(operands, [&](const Value* operand) {
+        return reals_only && operand->dtype() != DType::Undefined && !is_float(operand->dtype());
+      });
+      return operands;
+    });
+  }
+
+  /// Whether a node maps its one varying operand linearly, so that its output may hold any numbers too.
+  static bool is_linear(const Node& node, const ValueSet& data) {
+    const auto varying =
+        std::ranges::count_if(node.inputs(), [&data](const Value* input) { return data.contains(input); });
+    return varying == 1 &&
+           (is_reshaping(node.op()) || node.is({Op::Transpose, Op::Add, Op::Sub, Op::Mul, Op::BatchNormalization}));
+  }
+
+  /// A twin is of no use where something reads past it, from the layer that it comes from.
+  bool is_sole_path(const Value* twin) const {
+    while (twin->producer() && !is_layer(*twin->producer())) {
+      const Node& node = *twin->producer();
+      if (!is_linear(node, other_data_) && node.op() != Op::Split) return false;
+      const auto source =
+          std::ranges::find_if(node.inputs(), [this](const Value* input) { return other_data_.contains(input); });
+      if (source == node.inputs().end() || only_reader(**source) != &node) return false;
+      twin = *source;
+    }
+    return true;
+  }
+
+  static bool may_be_twins(const Value& value, const Value& twin, bool is_per_row) {
+    if (value.dtype() != twin.dtype()) return false;
+    return !is_per_row || (twin.rank() == 2 && value.rank() == 2 && value.shape()->back() == twin.shape()->back());
+  }
+
+  Value* same_layer(const Value& value, bool is_per_row) const {
+    const Node* layer = value.producer();
+    const Tensor* weights = layer ? layer->input(1)->constant() : nullptr;
+    Values found;
+    for (const Node* node : other_.graph().nodes()) {
+      const Tensor* others = weights && is_layer(*node) ? node->input(1)->constant() : nullptr;
+      if (!others || others->shape() != weights->shape() || !may_be_twins(value, *node->output(), is_per_row)) continue;
+      if ((is_per_row || value.sizes() == node->output()->sizes()) && *others == *weights)
+        found.push_back(node->output());
+    }
+    return found.size() == 1 ? found[0] : nullptr;
+  }
+
+  void find_twins(Value* start, Head& head) const {
+    for (Value* value = start; value;) {
+      const auto namesake = named_.find(value->name);
+      if (namesake != named_.end() && may_be_twins(*value, *namesake->second, head.is_per_row) &&
+          is_sole_path(namesake->second)) {
+        head.twins.emplace_back(value, namesake->second);
+      }
+      const Node* reader = only_reader(*value);
+      value = reader && is_linear(*reader, data_) ? reader->output() : nullptr;
+    }
+    head.is_named = !head.twins.empty();
+    if (Value* twin = head.is_named ? nullptr : same_layer(*start, head.is_per_row))
+      head.twins.emplace_back(start, twin);
+  }
+
+  const Model &reference_, &other_;
+  std::map<std::string, Value*> named_;
+  ValueSet data_, other_data_;
+};
+
+}  // namespace
+
+std::vector<Head> shared_heads(const Model& reference, const Model& other) {
+  return HeadFinder(reference, other).find();
+}
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,135 @@
+#include "verify/run/runner.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "flow/flow.h"
+#include "onnxcut/base/error.h"
+#include "onnxcut/infer/infer.h"
+#include "verify/run/crash_guards.h"
+
+namespace onnxcut::verify {
+namespace {
+
+double elements_of(const Value* value) {
+  constexpr int64_t usual_rows = 1000, usual_size = 64;
+  if (!value || !value->shape()) return 0;
+  double count = 1;
+  for (const Dim& dim : *value->shape()) {
+    const int64_t guess = dim.bounds().high == unbounded ? usual_size : usual_rows;
+    count *= static_cast<double>(dim.constant().value_or(std::min(dim.bounds().high, guess)));
+  }
+  return count;
+}
+
+/// In multiply-adds of a matrix product, which are the cheapest operations by far.
+double node_cost(const Node& node) {
+  constexpr double for_each_node = 5e4, for_each_element = 20, for_each_sample = 400;
+  const double results = elements_of(node.output());
+  if (node.op() == Op::Constant) return 0;
+  if (node.op() == Op::RoiAlign) return results * for_each_sample;
+  double terms = 0;
+  if (is_layer(node) && results > 0 && node.output()->rank() > 1) {
+    const Shape& shape = *node.output()->shape();
+    const bool convolves = node.is({Op::Conv, Op::ConvTranspose});
+    const auto width = static_cast<double>((convolves ? shape[1] : shape.back()).constant().value_or(1));
+    terms = convolves ? elements_of(node.input(1)) / width : elements_of(node.input(0)) * width / results;
+  }
+  return for_each_node + results * (for_each_element + terms);
+}
+
+/// Every input and result of the main graph, in an order that a clone shares.
+Values all_values(const Model& model) {
+  Values values = model.graph().inputs();
+  for (const Node* node : model.graph().nodes()) std::ranges::copy(results_of(*node), std::back_inserter(values));
+  return values;
+}
+
+/// ONNX Runtime 1.24 follows the values of Shape nodes while it loads, loses their rank or length on the way, and then
+/// refuses valid TopK and Resize nodes. It does not follow them through an Abs.
+void hide_from_propagation(Value& sizes) {
+  Node& abs = sizes.graph().add_node(Op::Abs, {&sizes});
+  sizes.replace_uses_with(abs.output());
+  abs.set_input(0, &sizes);
+}
+
+Session open(const Model& model, Shapes shapes) {
+  Model bare = inferred(model);
+  // A pool of threads costs more than it saves on a small model.
+  const int threads = cost_of(bare) > 1e10 ? 0 : 1;
+  add_crash_guards(bare);
+  if (shapes == Shapes::AsSaved) return Session(bare, threads);
+  for (const Node* node : bare.graph().all_nodes()) {
+    if (node->op() == Op::Shape && node->output()) hide_from_propagation(*node->output());
+    for (Value* value : results_of(*node)) value->facts.type.shape = value->declared.shape = std::nullopt;
+  }
+  for (size_t i = 0; i < bare.graph().ports().size(); ++i) bare.graph().port(i).declared.shape.reset();
+  return Session(bare, threads);
+}
+
+}  // namespace
+
+Model inferred(const Model& model) {
+  Model clone = model.clone();
+  infer_shapes(clone);
+  return clone;
+}
+
+double cost_of(const Model& model) {
+  double cost = 0;
+  for (const Node* node : model.graph().all_nodes()) cost += node_cost(*node);
+  return cost;
+}
+
+std::map<std::string, Value*> named_values(const Model& model) {
+  std::map<std::string, Value*> named;
+  const Graph& graph = model.graph();
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    if (graph.outputs()[i]->producer()) named.emplace(graph.ports()[i].name, graph.outputs()[i]);
+  }
+  for (Value* value : all_values(model)) {
+    if (!value->name.empty()) named.emplace(value->name, value);
+  }
+  return named;
+}
+
+std::pair<Model, Values> clone_with(const Model& model, const Values& values) {
+  Model clone = model.clone();
+  const Values originals = all_values(model), copies = all_values(clone);
+  std::unordered_map<const Value*, Value*> twin_of;
+  for (size_t i = 0; i < originals.size(); ++i) twin_of[originals[i]] = copies.at(i);
+  Values twins;
+  for (const Value* value : values) twins.push_back(twin_of.at(value));
+  return {std::move(clone), twins};
+}
+
+Runner::Runner(const Model& model, Shapes shapes) : session_(open(model, shapes)) {
+  for (const Value* input : model.graph().inputs()) inputs_.push_back(input->name);
+  for (const Port& port : model.graph().ports()) outputs_.push_back(port.name);
+}
+
+NamedTensors Runner::run(const Feeds& feeds) const {
+  Feeds wanted;
+  for (const std::string& name : inputs_) {
+    if (const auto fed = feeds.find(name); fed != feeds.end()) wanted.insert(*fed);
+  }
+  NamedTensors outputs;
+  for (Tensor& tensor : session_.run(wanted)) outputs.push_back({outputs_[outputs.size()], std::move(tensor)});
+  return outputs;
+}
+
+std::vector<Tensor> record(const Model& model, const Values& values, const Feeds& feeds) {
+  if (values.empty()) return {};
+  const auto [clone, twins] = clone_with(model, values);
+  Graph& graph = clone.graph();
+  graph.clear_outputs();
+  for (Value* value : twins) {
+    graph.add_output(value, {cat("onnxcut::recorded::", graph.outputs().size()), Type{value->dtype()}, {}});
+  }
+  graph.remove_dead_code();
+  std::vector<Tensor> tensors;
+  for (NamedTensor& output : Runner(clone, Shapes::Withheld).run(feeds)) tensors.push_back(std::move(output.tensor));
+  return tensors;
+}
+
+}  // namespace onnxcut::verify
