@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "cut/reach.h"
+#include "cut/freeze.h"
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/infer/infer.h"
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "cut/reach.h"
+#include "cut/freeze.h"
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/ops/traits.h"
 #include "onnxcut/passes/cut.h"
@@ -48,7 +49,9 @@ SplitPoints prepare_split(Model& model, const Values& at) {
   SplitPoints points{.head_outputs = at, .tail_outputs = graph.outputs()};
   std::erase_if(points.tail_outputs, [&](const Value* output) { return in_head.contains(output); });
   if (points.tail_outputs.empty()) throw RequestError("nothing comes after ", quote_some(names_of(at)));
-  const ValueSet needed_by_tail = upstream_of(points.tail_outputs, in_head);
+  const ValueSet needed_by_tail = upstream_of(points.tail_outputs, [&](const Node& node) {
+    return std::ranges::any_of(node.outputs(), [&](const Value* output) { return in_head.contains(output); });
+  });
   for (Value* value : made_by_head) {
     if (!asked.contains(value) && (value->is_output() || needed_by_tail.contains(value)))
       points.head_outputs.push_back(value);

@@ -1,4 +1,3 @@
-#include <strings.h>
 
 #include <algorithm>
 
@@ -84,10 +83,8 @@ void check_tensors(const Arguments& arguments, const Model& model, Failures& fai
 }
 
 void check_ends(const Arguments& arguments, const Model& model, Failures& failures) {
-  std::vector<std::string> outputs;
-  for (const Port& port : model.graph().ports()) outputs.push_back(port.name);
   for (const auto& [key, names] :
-       {std::pair("inputs", names_of(required_inputs(model))), std::pair("outputs", outputs)}) {
+       {std::pair("inputs", names_of(required_inputs(model))), std::pair("outputs", output_names(model.graph()))}) {
     if (!arguments.has(key) || arguments.texts(key) == names) continue;
     failures.push_back(
         cat("the ", key, " are ", quote_some(names, 20), ", not ", quote_some(arguments.texts(key), 20)));
@@ -122,7 +119,7 @@ void check_assertions(const Arguments& arguments) {
     standard.emplace_back(to_string(Op{op}));
   for (const std::string& type : arguments.texts("no_ops")) {
     for (const std::string& known : standard) {
-      if (type != known && strcasecmp(type.c_str(), known.c_str()) == 0)
+      if (type != known && lowercase(type) == lowercase(known))
         throw InputError("'no_ops': ", quote(type), " is spelled ", quote(known));
     }
   }

@@ -43,6 +43,36 @@ std::vector<std::string> names_of(const Values& values) {
   return names;
 }
 
+std::vector<std::string> output_names(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Port& port : graph.ports()) names.push_back(port.name);
+  return names;
+}
+
+Values defined_values(const Graph& graph) {
+  Values values = graph.inputs();
+  std::ranges::copy_if(graph.initializers(), std::back_inserter(values), std::not_fn(&Value::is_input));
+  for (const Node* node : graph.nodes()) std::ranges::copy(results_of(*node), std::back_inserter(values));
+  return values;
+}
+
+std::map<std::string, Value*> named_values(const Model& model) {
+  std::map<std::string, Value*> named;
+  const Graph& graph = model.graph();
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    if (graph.outputs()[i]->producer()) named.emplace(graph.ports()[i].name, graph.outputs()[i]);
+  }
+  for (Value* value : defined_values(graph)) {
+    if (!value->name.empty() && (value->is_input() || value->producer())) named.emplace(value->name, value);
+  }
+  return named;
+}
+
+bool has_size_from(const Value* value, Origin origin) {
+  return value && value->shape() &&
+         std::ranges::any_of(*value->shape(), [origin](const Dim& dim) { return dim.depends_on(origin); });
+}
+
 Values required_inputs(const Model& model) {
   Values inputs = model.graph().inputs();
   std::erase_if(inputs, std::not_fn(is_fed));
@@ -65,6 +95,16 @@ ValueSet downstream_of(const Graph& graph, const Values& sources, const NodeTest
     }
   }
   return reached;
+}
+
+ValueSet data_values(const Model& model) {
+  return downstream_of(model.graph(), required_inputs(model), reads_only_shape);
+}
+
+ValueSet upstream_of(const Values& sinks, const NodeTest& stops) {
+  const Values reached =
+      upstream(sinks, [&stops](const Node& node) { return stops && stops(node) ? Values{} : operands_of(node); });
+  return {reached.begin(), reached.end()};
 }
 
 Values upstream(const Values& sinks, const std::function<Values(const Node&)>& follow) {

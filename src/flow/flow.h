@@ -16,6 +16,13 @@ Values operands_of(const Node& node);
 /// Its outputs, without the omitted ones.
 Values results_of(const Node& node);
 std::vector<std::string> names_of(const Values& values);
+std::vector<std::string> output_names(const Graph& graph);
+/// Its inputs, its other initializers and its nodes' results, in that order, without those of subgraphs.
+Values defined_values(const Graph& graph);
+/// The inputs and computed values of the main graph, by name. An output also goes by its port's name.
+std::map<std::string, Value*> named_values(const Model& model);
+/// Whether one of its sizes depends on a symbol of this origin.
+bool has_size_from(const Value* value, Origin origin);
 /// Whether the caller must give this value on every run.
 inline bool is_fed(const Value* value) { return value->is_input() && !value->initializer() && value->sparse.empty(); }
 /// The main graph's inputs that are fed.
@@ -23,6 +30,10 @@ Values required_inputs(const Model& model);
 
 /// `sources` and every value of the graph that is computed from them, but not through a node that `stops`.
 ValueSet downstream_of(const Graph& graph, const Values& sources, const NodeTest& stops = {});
+/// The values of the main graph that are computed from the elements of its fed inputs, and not just from their shapes.
+ValueSet data_values(const Model& model);
+/// `sinks` and every value that they are computed from, but not through a node that `stops`.
+ValueSet upstream_of(const Values& sinks, const NodeTest& stops = {});
 /// `sinks` and all that is reached by asking each value's producer which values to `follow`, in order of discovery.
 Values upstream(const Values& sinks, const std::function<Values(const Node&)>& follow = operands_of);
 

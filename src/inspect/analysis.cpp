@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/weight_inputs.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/passes/fold.h"
@@ -11,31 +12,12 @@ namespace onnxcut::inspection {
 namespace {
 
 bool is_loose(const Value* value) {
-  const auto is_loose_size = [](const Dim& dim) {
-    return dim.depends_on(Origin::Data) || dim.depends_on(Origin::Unknown);
-  };
-  return value && (!value->shape() || std::ranges::any_of(*value->shape(), is_loose_size));
+  return value && (!value->shape() || has_size_from(value, Origin::Data) || has_size_from(value, Origin::Unknown));
 }
 
 bool has_size_from_data(const Node& node) {
-  return filters(node) || std::ranges::any_of(node.outputs(), [](const Value* value) {
-           return value && value->shape() &&
-                  std::ranges::any_of(*value->shape(), [](const Dim& dim) { return dim.depends_on(Origin::Data); });
-         });
-}
-
-void turn_weights_into_inputs(Graph& main) {
-  constexpr size_t least_weight = 4096;
-  const auto hide = [&main](Value* value) {
-    const Tensor* tensor = value ? value->constant() : nullptr;
-    if (!tensor || tensor->byte_size() < least_weight) return;
-    value->replace_uses_with(main.add_input(value->name, Type::of(*tensor)));
-  };
-  for (const Graph* graph : main.all_graphs()) {
-    for (Value* initializer : graph->initializers()) hide(initializer);
-    for (const Node* node : graph->nodes()) hide(node->output());
-  }
-  main.remove_dead_code();
+  return filters(node) ||
+         std::ranges::any_of(node.outputs(), [](const Value* value) { return has_size_from(value, Origin::Data); });
 }
 
 }  // namespace
@@ -44,7 +26,8 @@ Analysis::Analysis(const Model& original) : model(original.clone()), inputs(requ
   if (const auto found = infer_shapes(model)) conflict = cat(describe(*found->node), ": ", found->reason);
   const auto is_loose_node = [](const Node* node) { return std::ranges::any_of(node->outputs(), is_loose); };
   if (conflict.empty() && std::ranges::any_of(model.graph().nodes(), is_loose_node)) {
-    turn_weights_into_inputs(model.graph());
+    constexpr size_t least_weight = 4096;
+    turn_weights_into_inputs(model.graph(), least_weight);
     try {
       rewrite(model, folding_rules());
     } catch (const RequestError& error) {

@@ -83,8 +83,7 @@ std::string census(const std::vector<const Node*>& nodes) {
 class Drawing {
  public:
   Drawing(const Analysis& analysis, const Values& cut) : analysis_(analysis), graph_(analysis.model.graph()) {
-    const Values in_backbone = upstream(cut);
-    const ValueSet before(in_backbone.begin(), in_backbone.end());
+    const ValueSet before = upstream_of(cut);
     std::vector<const Node*> tail;
     for (const Node* node : graph_.nodes()) {
       const auto is_after = [&](const Value* value) {

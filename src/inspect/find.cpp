@@ -11,7 +11,7 @@ Matches find_matches(const Model& original, const Analysis& analysis, const std:
   const auto is_match = [&regex](std::string_view name) { return regex && !name.empty() && regex->matches(name); };
   // The analysed model has lost what was folded, and knows more about the rest.
   const Model model = verify::inferred(original);
-  const std::map<std::string, Value*> analysed = verify::named_values(analysis.model);
+  const std::map<std::string, Value*> analysed = named_values(analysis.model);
   const auto port_of = [&](const Value* value) {
     const auto better = &value->graph() == &model.graph() ? analysed.find(value->name) : analysed.end();
     return ModelSummary::Port{
@@ -38,12 +38,8 @@ Matches find_matches(const Model& original, const Analysis& analysis, const std:
     matches.tensors.push_back(std::move(found));
   };
   for (const Graph* graph : model.graph().all_graphs()) {
-    std::ranges::for_each(graph->inputs(), visit);
-    for (const Value* weight : graph->initializers()) {
-      if (!weight->is_input()) visit(weight);
-    }
+    std::ranges::for_each(defined_values(*graph), visit);
     for (const Node* node : graph->nodes()) {
-      std::ranges::for_each(results_of(*node), visit);
       if (!is_match(node->name) && !is_match(node->op_type())) continue;
       Matches::FoundNode& found = matches.nodes.emplace_back(Matches::FoundNode{label_of(*node)});
       if (graph->owner()) found.inside = label_of(*graph->owner());

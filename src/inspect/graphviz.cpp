@@ -65,8 +65,7 @@ std::string rendered(const std::string& dot, const std::string& format) {
 }  // namespace
 
 void save_drawing(const Model& model, const Inspection& inspection, const std::string& path) {
-  std::string ending = std::filesystem::path(path).extension().string();
-  std::ranges::transform(ending, ending.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string ending = lowercase(std::filesystem::path(path).extension().string());
   const bool is_text = ending == ".dot" || ending == ".gv";
   if (!is_text && ending != ".svg" && ending != ".png") {
     throw InputError("cannot draw to ", quote(path), ": its name must end in .dot, .svg or .png");

@@ -5,7 +5,6 @@
 #include "inspect/analysis.h"
 #include "job/summary.h"
 #include "onnxcut/passes/targets.h"
-#include "verify/run/runner.h"
 
 namespace onnxcut {
 namespace {
@@ -43,15 +42,15 @@ std::vector<DynamicDimension> dimensions_of(const Analysis& analysis) {
   std::vector<DynamicDimension> dimensions;
   std::vector<const Value*> sources;
   std::map<Dim, size_t, Dim::Less> places;
-  const ValueSet after_strangers = downstream_of(graph, results_where(analysis.model, [&analysis](const Node& node) {
-                                                   return node.op() == Op::Other && !analysis.model.function_of(node);
-                                                 }));
+  const ValueSet after_custom = downstream_of(graph, results_where(analysis.model, [&analysis](const Node& node) {
+                                                return node.op() == Op::Other && !analysis.model.function_of(node);
+                                              }));
   Values free_inputs = analysis.inputs;
   std::erase_if(free_inputs, [](const Value* input) { return input->sizes().has_value(); });
   const ValueSet after_free_sizes = downstream_of(graph, free_inputs);
   // Inference loses track where branches meet and in arithmetic on floats, but the graph still tells the cause.
   const auto cause_of = [&](const Symbol& symbol, const Value* source) {
-    if (symbol.origin != Origin::Unknown || after_strangers.contains(source)) return symbol.origin;
+    if (symbol.origin != Origin::Unknown || after_custom.contains(source)) return symbol.origin;
     return analysis.region.contains(source)    ? Origin::Data
            : after_free_sizes.contains(source) ? Origin::Input
                                                : Origin::Unknown;
@@ -68,8 +67,7 @@ std::vector<DynamicDimension> dimensions_of(const Analysis& analysis) {
   }
   for (size_t i = 0; i < graph.outputs().size() && !dimensions.empty(); ++i) {
     const std::string& name = graph.ports()[i].name;
-    const Values causes = upstream({graph.outputs()[i]});
-    const ValueSet reached(causes.begin(), causes.end());
+    const ValueSet reached = upstream_of({graph.outputs()[i]});
     for (size_t d = 0; d < dimensions.size(); ++d) {
       if (reached.contains(sources[d])) dimensions[d].reaches.push_back(name);
     }
@@ -106,7 +104,7 @@ std::vector<Setting> settings_of(const Analysis& analysis) {
 
 void propose_cut(const Model& original, const Analysis& analysis, const Values& frontier, Inspection& result) {
   const Graph& graph = analysis.model.graph();
-  const auto& named = verify::named_values(original);
+  const auto named = named_values(original);
   // Folding may have lifted a tensor out of a branch, where no flag can name it.
   if (frontier.empty() ||
       !std::ranges::all_of(frontier, [&named](const Value* value) { return named.contains(value->name); }))

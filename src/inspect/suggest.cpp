@@ -25,7 +25,7 @@ std::vector<Choice> shape_choices(const Model& original, const Inspection& inspe
   std::vector<Choice> choices;
   if (has_cause(inspection, Origin::Input)) {
     const Model model = verify::inferred(original);
-    const verify::InputSlots slots = verify::slots_of(model, verify::Interface(model, model));
+    const verify::InputSlots slots = verify::slots_of(model);
     for (const int64_t side : {inspection.settings.empty() ? 224 : 640, 512}) {
       const std::vector<Ints> sizes = verify::usual_sizes(slots, side);
       Map inputs;

@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/passes/shapes.h"
 
 namespace onnxcut {
 namespace {
-
-bool has_size_from(const Value* value, Origin origin) {
-  return value->shape() &&
-         std::ranges::any_of(*value->shape(), [origin](const Dim& dim) { return dim.depends_on(origin); });
-}
 
 std::string on_data_dependence(const Graph& graph, const std::vector<Node*>& nodes) {
   std::map<std::string_view, size_t> counts;

@@ -1,8 +1,5 @@
 #include "onnxcut/job/job.h"
 
-#include <strings.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <chrono>
 #include <deque>
@@ -98,15 +95,6 @@ JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Cat
 
 }  // namespace
 
-size_t size_of_files(const std::vector<std::string>& paths) {
-  size_t bytes = 0;
-  for (const std::string& path : paths) {
-    struct stat status{};
-    if (stat(path.c_str(), &status) == 0) bytes += status.st_size;
-  }
-  return bytes;
-}
-
 JobReport run_job(Model& model, const Job& job, const Catalog& catalog, const std::optional<std::string>& output) {
   const Clock::time_point start = Clock::now();
   const Plan plan = make_plan(job, catalog);
@@ -127,8 +115,8 @@ JobReport run_job(const std::string& input, const std::optional<std::string>& ou
 
 std::string default_output_path(const std::string& input, std::string_view part) {
   const std::string ending = ".onnx";
-  const size_t stem = input.size() - std::min(input.size(), ending.size());
-  return cat(strcasecmp(input.c_str() + stem, ending.c_str()) == 0 ? input.substr(0, stem) : input, '.', part, ending);
+  const size_t stem = input.size() - (lowercase(input).ends_with(ending) ? ending.size() : 0);
+  return cat(input.substr(0, stem), '.', part, ending);
 }
 
 }  // namespace onnxcut

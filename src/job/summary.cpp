@@ -1,5 +1,7 @@
 #include "job/summary.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -86,6 +88,15 @@ class SummaryWriter {
 };
 
 }  // namespace
+
+size_t size_of_files(const std::vector<std::string>& paths) {
+  size_t bytes = 0;
+  for (const std::string& path : paths) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) == 0) bytes += status.st_size;
+  }
+  return bytes;
+}
 
 std::string size_text(size_t bytes) {
   if (bytes < 1000) return cat(bytes, " B");

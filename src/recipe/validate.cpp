@@ -1,7 +1,6 @@
 #include "recipe/validate.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "onnxcut/base/messages.h"
@@ -30,10 +29,6 @@ std::string describe(Kind kind) {
     case Kind::Any: break;
   }
   return "any value";
-}
-
-bool same_but_for_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 class Validator {
@@ -102,7 +97,7 @@ class Validator {
     const std::string given = text(value);
     if (parameter_.choices.empty()) return given;
     for (const std::string& choice : parameter_.choices) {
-      if (same_but_for_case(choice, given)) return choice;
+      if (lowercase(choice) == lowercase(given)) return choice;
     }
     throw InputError("cannot be ", quote(given), suggest(given, parameter_.choices));
   }

@@ -56,7 +56,7 @@ Comparison compare_with_outputs(const Model& model, const std::vector<NamedTenso
                                 const CompareOptions& options) {
   using namespace verify;
   const Model known = inferred(model);
-  std::vector<Sample> samples = given_samples(slots_of(known, Interface(known, known)), options);
+  std::vector<Sample> samples = given_samples(slots_of(known), options);
   if (samples.empty() && required_inputs(known).empty()) samples.push_back({"no inputs", {}});
   if (samples.size() != expected.size()) {
     throw InputError("there are ", samples.size(), " sets of inputs and ", expected.size(),

@@ -20,7 +20,7 @@ struct Endpoint {
 std::vector<Endpoint> inputs_of(const Model& model) {
   std::vector<Endpoint> inputs;
   for (Value* input : model.graph().inputs()) {
-    inputs.push_back({input->name, input->facts.type, input, input->initializer() || !input->sparse.empty()});
+    inputs.push_back({input->name, input->facts.type, input, !is_fed(input)});
   }
   return inputs;
 }

@@ -1,10 +1,8 @@
 #include "onnxcut/verify/unchanged.h"
 
 #include <algorithm>
-#include <set>
 
 #include "flow/flow.h"
-#include "verify/run/runner.h"
 
 namespace onnxcut {
 namespace {
@@ -40,7 +38,7 @@ void drop_unread_inputs(Graph& original, const Graph& edited) {
 UnchangedTensors compare_unchanged(const Model& original, const Model& edited, CompareOptions options) {
   const Model before = original.clone(), after = edited.clone();
   Graph &old_graph = before.graph(), &new_graph = after.graph();
-  Named named = verify::named_values(before);
+  Named named = named_values(before);
   start_alike(old_graph, new_graph, named);
   old_graph.clear_outputs();
   const auto keep = [&](const std::string& name) {
@@ -58,7 +56,7 @@ UnchangedTensors compare_unchanged(const Model& original, const Model& edited, C
       fresh.push_back(new_graph.outputs()[i]);
     }
   }
-  const ValueSet data = downstream_of(new_graph, required_inputs(after), reads_only_shape);
+  const ValueSet data = data_values(after);
   const auto is_shared = [&named](const Value* value) { return named.contains(value->name); };
   const auto unless_shared = [&](const Node& node) {
     return std::ranges::any_of(results_of(node), is_shared) ? Values{} : operands_of(node);

@@ -1,10 +1,9 @@
 #include "edit/batch/trial.h"
 
-#include <algorithm>
-#include <cmath>
-
+#include "flow/flow.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/tensor/movement.h"
+#include "verify/outputs/tensor_comparator.h"
 #include "verify/run/sampler.h"
 
 namespace onnxcut {
@@ -13,14 +12,8 @@ namespace {
 /// Loose, since kernels round differently at another batch size; a mix-up of samples is far larger.
 bool are_close(const Tensor& expected, const Tensor& actual) {
   if (expected.shape() != actual.shape()) return false;
-  if (!is_float(expected.dtype())) return expected == actual;
-  const std::vector<double> numbers = expected.doubles();
-  double largest = 0;
-  for (const double number : numbers) largest = std::isfinite(number) ? std::max(largest, std::abs(number)) : largest;
-  const double tolerance = largest * (bit_width(expected.dtype()) < 32 ? 2e-2 : 1e-3);
-  return std::ranges::equal(numbers, actual.doubles(), [tolerance](double a, double b) {
-    return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance;
-  });
+  const verify::TensorComparator comparator(expected, actual, {}, bit_width(expected.dtype()) < 32 ? 2e-2 : 1e-3);
+  return comparator.agree(0, 0, comparator.expected.size());
 }
 
 bool is_both(const Tensor& first, const Tensor& second, const Tensor& both) {
@@ -31,36 +24,31 @@ bool is_both(const Tensor& first, const Tensor& second, const Tensor& both) {
   return false;
 }
 
-bool has_fixed_rows(const Value* output) {
-  return is_plain(output->dtype()) && (!output->shape() || std::ranges::none_of(*output->shape(), [](const Dim& dim) {
-           return dim.depends_on(Origin::Data);
-         }));
-}
+bool has_fixed_rows(const Value* output) { return is_plain(output->dtype()) && !has_size_from(output, Origin::Data); }
 
 }  // namespace
 
 std::string try_two_batches(const Model& original, const Model& freed, const Values& inputs) {
   Feeds both;
-  std::vector<Tensor> first;
-  std::vector<Tensor> second;
+  NamedTensors first, second, together;
   try {
-    const Sampler sampler(original);
-    const Trial one = sampler.generated(0, 0);
+    const verify::Sampler sampler(original);
+    const verify::SampleRun one = sampler.generated(0, 0);
     Feeds other = both = one.feeds;
     const Feeds fresh = sampler.generated(1, 0).feeds;
     for (const Value* input : inputs) {
+      if (!fresh.contains(input->name)) return cat(quote(input->name), " has a default value");
       other[input->name] = fresh.at(input->name);
       both[input->name] = concatenated({one.feeds.at(input->name), other[input->name]}, 0);
     }
-    first = one.results;
-    second = sampler.session().run(other);
+    first = one.outputs;
+    second = sampler.run(other).outputs;
   } catch (const RequestError& error) {
     return error.what();
   }
 
-  std::vector<Tensor> together;
   try {
-    together = Session(freed).run(both);
+    together = verify::Runner(freed, verify::Shapes::Withheld).run(both);
   } catch (const RequestError& error) {
     throw RequestError("the old batch size is built in where onnxcut cannot follow it: ", error.what());
   }
@@ -69,7 +57,7 @@ std::string try_two_batches(const Model& original, const Model& freed, const Val
     const std::string name = quote(original.graph().ports()[i].name);
     if (!has_fixed_rows(original.graph().outputs()[i])) {
       doubt = cat("the rows of ", name, " depend on the data");
-    } else if (!is_both(first[i], second[i], together[i])) {
+    } else if (!is_both(first[i].tensor, second[i].tensor, together[i].tensor)) {
       throw RequestError(
           "two batches at once do not give in ", name, " what each gives alone: the model mixes samples, or ",
           R"(has the old size built in where onnxcut cannot follow it. If it is meant to mix them, give "check": false)");

@@ -71,8 +71,7 @@ void keep_tail(const std::vector<Node*>& nodes, const Layers& layers, Reasons& r
     if (layers.contains(*node)) std::ranges::copy(results_of(*node), std::back_inserter(ends));
   }
   if (ends.empty()) return;
-  const Values needed = upstream(ends);
-  const ValueSet body(needed.begin(), needed.end());
+  const ValueSet body = upstream_of(ends);
   for (const Node* node : nodes) {
     if (std::ranges::none_of(node->outputs(), [&body](Value* value) { return body.contains(value); }))
       reasons.emplace(node, "after the last layers");
@@ -120,15 +119,15 @@ Values measure_wide_tensors(const Model& model, const std::vector<std::string>& 
     Value* peak = build.reduce(ReduceMax, flat, {0}, false);
     probe.graph().add_output(peak, {cat("onnxcut.peak.", peak->id())});
   }
-  const Sampler sampler(probe);
-  const std::vector<Trial> trials =
+  const verify::Sampler sampler(probe);
+  const std::vector<verify::SampleRun> runs =
       data.empty() ? std::vector{sampler.generated(0, 0), sampler.generated(0, 2)} : sampler.given(data);
   Values wide;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const auto is_too_large = [i](const Trial& trial) {
-      return trial.results[i].doubles().front() * headroom > largest_half;
+    const auto is_too_large = [i](const verify::SampleRun& run) {
+      return run.outputs[i].tensor.doubles().front() * headroom > largest_half;
     };
-    if (std::ranges::any_of(trials, is_too_large)) wide.push_back(tensors[i]);
+    if (std::ranges::any_of(runs, is_too_large)) wide.push_back(tensors[i]);
   }
   return wide;
 }

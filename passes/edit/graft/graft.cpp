@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "cut/reach.h"
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/ir/clone.h"
 #include "onnxcut/passes/cut.h"
@@ -32,12 +32,7 @@ void reconcile_opsets(Model& host, Model& guest) {
 /// The values that a graph and its subgraphs define.
 Values values_in(Graph& main) {
   Values values;
-  for (const Graph* graph : main.all_graphs()) {
-    values.insert(values.end(), graph->inputs().begin(), graph->inputs().end());
-    std::ranges::copy_if(graph->initializers(), std::back_inserter(values), std::not_fn(&Value::is_input));
-    for (const Node* node : graph->nodes()) values.insert(values.end(), node->outputs().begin(), node->outputs().end());
-  }
-  std::erase(values, nullptr);
+  for (const Graph* graph : main.all_graphs()) std::ranges::copy(defined_values(*graph), std::back_inserter(values));
   return values;
 }
 

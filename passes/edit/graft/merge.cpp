@@ -2,7 +2,7 @@
 #include <map>
 #include <utility>
 
-#include "cut/reach.h"
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/passes/cut.h"
 #include "onnxcut/passes/graft.h"
@@ -75,10 +75,9 @@ std::vector<std::pair<std::string, std::string>> merge(Model& host, Graft& graft
   Graph& graph = host.graph();
   const Values parameters = graft.parameters();
   const std::vector<Port>& ports = graft.guest().ports();
-  std::vector<std::string> output_names;
-  for (const Port& port : ports) output_names.push_back(port.name);
+  const std::vector<std::string> port_names = output_names(graft.guest());
   check_names(links.inputs, names_of(parameters), "input");
-  check_names(links.outputs, output_names, "output");
+  check_names(links.outputs, port_names, "output");
 
   GuestSymbols symbols(host);
   for (const Value* parameter : parameters) {
@@ -103,7 +102,7 @@ std::vector<std::pair<std::string, std::string>> merge(Model& host, Graft& graft
   for (size_t i = graph.outputs().size(); i-- > 0 && !links.keep_outputs;) {
     Value* output = graph.outputs()[i];
     if (std::ranges::count(arguments, output) == 0 || output->is_input()) continue;
-    if (std::ranges::count(output_names, output->name) > 0) graft.release_name(std::exchange(output->name, {}));
+    if (std::ranges::count(port_names, output->name) > 0) graft.release_name(std::exchange(output->name, {}));
     graph.erase_output(i);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flow/flow.h"
 #include "onnxcut/base/messages.h"
 
 namespace onnxcut {
@@ -31,8 +32,6 @@ void for_each_declared(Model& model, const std::function<void(Type& type, bool v
     }
   }
 }
-
-bool has_default(const Value* input) { return input->initializer() || !input->sparse.empty(); }
 
 }  // namespace
 
@@ -102,13 +101,14 @@ void forget_declared_sizes(Model& model) {
 
 Values overridable_inputs(const Model& model) {
   Values inputs;
-  if (model.ir_version >= 4) std::ranges::copy_if(model.graph().inputs(), std::back_inserter(inputs), has_default);
+  if (model.ir_version >= 4)
+    std::ranges::copy_if(model.graph().inputs(), std::back_inserter(inputs), std::not_fn(is_fed));
   return inputs;
 }
 
 size_t freeze_inputs(Model& model) {
   Values inputs = model.graph().inputs();
-  const size_t count = std::erase_if(inputs, has_default);
+  const size_t count = std::erase_if(inputs, std::not_fn(is_fed));
   model.graph().set_inputs(inputs);
   return count;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "cut/reach.h"
+#include "flow/flow.h"
 #include "io/fragment.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/passes/graft.h"
@@ -92,14 +92,7 @@ Pattern& Pattern::tolerance(double relative) {
 const Node& Pattern::root() const { return *text_->graph().outputs().front()->producer(); }
 const Values& Pattern::outputs() const { return text_->graph().outputs(); }
 
-std::vector<std::string> Pattern::tensor_names() const {
-  const Graph& graph = text_->graph();
-  Values tensors = graph.inputs();
-  std::ranges::copy(graph.initializers(), std::back_inserter(tensors));
-  for (const Node* node : graph.nodes()) std::ranges::copy(node->outputs(), std::back_inserter(tensors));
-  std::erase(tensors, nullptr);
-  return names_of(tensors);
-}
+std::vector<std::string> Pattern::tensor_names() const { return names_of(defined_values(text_->graph())); }
 
 std::vector<std::string> Pattern::attribute_captures() const { return references_in(text_->graph()); }
 

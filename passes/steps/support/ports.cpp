@@ -39,8 +39,7 @@ Values inputs_named(const Model& model, const std::vector<std::string>& names) {
 }
 
 std::vector<size_t> outputs_named(const Model& model, const std::vector<std::string>& names) {
-  std::vector<std::string> candidates;
-  for (const Port& port : model.graph().ports()) candidates.push_back(port.name);
+  const std::vector<std::string> candidates = output_names(model.graph());
   std::vector<size_t> found;
   for (const std::string& name : names) {
     for (const size_t place : places_of(candidates, name, "output")) found.push_back(place);

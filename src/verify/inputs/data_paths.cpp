@@ -15,14 +15,9 @@ bool exists(const std::string& path) {
   return fs::exists(path, ignored);
 }
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
-
 /// Puts "input_2" before "input_10".
 std::pair<std::string, std::pair<size_t, std::string>> natural_key(const fs::path& path) {
-  const std::string stem = lower_case(path.stem().string());
+  const std::string stem = lowercase(path.stem().string());
   const size_t digits = stem.find_last_not_of("0123456789") + 1;
   return {stem.substr(0, digits), {stem.size(), path.filename().string()}};
 }
@@ -44,7 +39,7 @@ void add_folder(const fs::path& folder, const SourceFile& given, std::string_vie
   const std::string_view other_kind = kind == "input" ? "output_" : "input_";
   const size_t first = files.size();
   for (const fs::path& entry : entries_of(folder)) {
-    const std::string stem = lower_case(entry.stem().string()), extension = lower_case(entry.extension().string());
+    const std::string stem = lowercase(entry.stem().string()), extension = lowercase(entry.extension().string());
     const bool is_array = (extension == ".npy" || extension == ".npz") && !stem.starts_with(other_kind);
     const bool is_picture = kind == "input" && (extension == ".png" || extension == ".jpg" || extension == ".jpeg");
     if (is_array || is_picture || (extension == ".pb" && stem.starts_with(kind))) {
@@ -85,7 +80,7 @@ std::vector<SourceFile> source_files(const std::vector<std::string>& sources, st
     }
     const size_t before = files.size();
     for (const fs::path& entry : entries_of(given.path)) {
-      if (lower_case(entry.filename().string()).starts_with("test_data_set_") && fs::is_directory(entry, ignored)) {
+      if (lowercase(entry.filename().string()).starts_with("test_data_set_") && fs::is_directory(entry, ignored)) {
         add_folder(entry, given, kind, files);
       }
     }

@@ -20,6 +20,8 @@ using InputSlots = std::vector<InputSlot>;
 
 /// The inputs without a default, and those with one that both models have.
 InputSlots slots_of(const Model& reference, const Interface& interface);
+/// The same for one model alone.
+InputSlots slots_of(const Model& model);
 bool has_free_sizes(const InputSlots& slots);
 
 /// How many ways `generate` has to try, should a model refuse the first.

@@ -84,8 +84,7 @@ Scaling Scaling::for_input(Value& input) {
 std::optional<Scaling> Scaling::with(std::string_view words) const {
   Scaling result = *this;
   for (const auto part : std::views::split(words, ',')) {
-    std::string word(part.begin(), part.end());
-    std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string word = lowercase({part.begin(), part.end()});
     const auto* range_name = std::ranges::find(range_names, word);
     if (range_name != range_names.end()) {
       result.range = static_cast<Range>(range_name - range_names.begin());

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "flow/flow.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/mapped_file.h"
 #include "verify/inputs/data_paths.h"
@@ -192,8 +193,7 @@ std::vector<Sample> given_samples(const InputSlots& slots, const CompareOptions&
 }
 
 std::vector<NamedTensors> read_outputs(const Model& model, const std::vector<std::string>& sources) {
-  Names names;
-  for (const Port& port : model.graph().ports()) names.push_back(port.name);
+  const Names names = output_names(model.graph());
   Collector collector(names.size());
   for (const SourceFile& file : source_files(sources, "output", names)) {
     if (!file.name.empty() && !has(names, file.name) && !names_a_count(file.name) && !names_an_overflow(file.name)) {

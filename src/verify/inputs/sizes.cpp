@@ -10,35 +10,11 @@
 namespace onnxcut::verify {
 namespace {
 
-/// Joins the dimensions that must be equal.
-class Equalities {
- public:
-  Dim resolved(Dim dim) const {
-    for (auto found = stands_for_.find(dim); found != stands_for_.end(); found = stands_for_.find(dim))
-      dim = found->second;
-    return dim;
-  }
-
-  void join(const Dim& a, const Dim& b) {
-    const Dim first = resolved(a), second = resolved(b);
-    if (first == second) return;
-    if (!second.is_constant()) {
-      stands_for_[second] = first;
-    } else if (!first.is_constant()) {
-      stands_for_[first] = second;
-    }
-  }
-
- private:
-  std::map<Dim, Dim, Dim::Less> stands_for_;
-};
-
 enum class Role : uint8_t { Batch, Colours, Side, Length, Past };
 
 Role role_of(const InputSlot& slot, size_t axis) {
   const Shape& shape = *slot.shape;
-  std::string name = shape[axis].symbol() ? shape[axis].symbol()->name : "";
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string name = shape[axis].symbol() ? lowercase(shape[axis].symbol()->name) : "";
   if (name.find("batch") != std::string::npos) return Role::Batch;
   if (name.find("past") != std::string::npos) return Role::Past;
   const auto layout = shape.size() > 2 ? picture_layout(shape) : std::nullopt;
@@ -108,34 +84,6 @@ std::vector<Ints> sizes_by(const InputSlots& slots, const std::function<int64_t(
 }
 
 }  // namespace
-
-InputSlots slots_of(const Model& reference, const Interface& interface) {
-  Equalities equal;
-  std::map<const Value*, const Value*> partners;
-  for (const auto& [first, second, permutation] : interface.inputs) {
-    partners[first] = second;
-    if (!first->shape() || first->rank() != second->rank()) continue;
-    for (size_t axis = 0; axis < second->shape()->size(); ++axis) {
-      equal.join((*first->shape())[permutation.empty() ? axis : permutation[axis]], (*second->shape())[axis]);
-    }
-  }
-  InputSlots slots;
-  for (Value* input : reference.graph().inputs()) {
-    const Value* partner = partners.contains(input) ? partners[input] : nullptr;
-    if (!input->sparse.empty() || (input->initializer() && !partner)) continue;
-    InputSlot slot{input, input->facts.type.shape, input->dtype()};
-    if (partner && !slot.shape) slot.shape = partner->facts.type.shape;
-    if (partner && is_float(input->dtype()) && is_integer(partner->dtype())) slot.narrowest = partner->dtype();
-    for (size_t axis = 0; slot.shape && axis < slot.shape->size(); ++axis)
-      (*slot.shape)[axis] = equal.resolved((*slot.shape)[axis]);
-    slots.push_back(std::move(slot));
-  }
-  return slots;
-}
-
-bool has_free_sizes(const InputSlots& slots) {
-  return std::ranges::any_of(slots, [](const InputSlot& slot) { return !slot.shape || !constants(*slot.shape); });
-}
 
 std::vector<Ints> choose_sizes(const InputSlots& slots, size_t round, size_t attempt) {
   const std::array<Ints, generation_attempts> of_unknown_rank{{{2, 3}, {1, 3, 32, 32}, {3}, {}, {2, 3, 4}, {1}}};

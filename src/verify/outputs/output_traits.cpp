@@ -52,8 +52,7 @@ std::string_view without_number(std::string_view name) {
 }
 
 bool names_a_count(std::string_view name) {
-  std::string lower(without_number(name));
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string lower = lowercase(without_number(name));
   return lower == "count" || lower.ends_with("_count") || lower.starts_with("num_det") ||
          lower.starts_with("valid_det");
 }

@@ -7,7 +7,7 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/progress.h"
 #include "verify/outputs/tensor_comparator.h"
-#include "verify/postprocessing/synthetic_heads.h"
+#include "verify/postprocessing/head_schedule.h"
 
 namespace onnxcut::verify {
 namespace {

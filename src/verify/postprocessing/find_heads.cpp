@@ -4,7 +4,6 @@
 
 #include "flow/flow.h"
 #include "onnxcut/ops/traits.h"
-#include "verify/run/runner.h"
 
 namespace onnxcut::verify {
 namespace {
@@ -25,8 +24,8 @@ class HeadFinder {
       : reference_(reference),
         other_(other),
         named_(named_values(other)),
-        data_(downstream_of(reference.graph(), required_inputs(reference), reads_only_shape)),
-        other_data_(downstream_of(other.graph(), required_inputs(other), reads_only_shape)) {}
+        data_(data_values(reference)),
+        other_data_(data_values(other)) {}
 
   std::vector<Head> find() const {
     Values scores, boxes, selectors;

@@ -73,8 +73,7 @@ class Search {
       if (outputs.empty() || std::ranges::count(outputs, graph.ports()[i].name) > 0)
         sinks.push_back(graph.outputs()[i]);
     }
-    const Values causes = upstream(sinks);
-    const ValueSet relevant(causes.begin(), causes.end());
+    const ValueSet relevant = upstream_of(sinks);
     Twins twins = twins_of(reference_, other_);
     std::erase_if(twins, [&relevant](const auto& pair) { return !relevant.contains(pair.first); });
 

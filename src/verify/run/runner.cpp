@@ -38,13 +38,6 @@ double node_cost(const Node& node) {
   return for_each_node + results * (for_each_element + terms);
 }
 
-/// Every input and result of the main graph, in an order that a clone shares.
-Values all_values(const Model& model) {
-  Values values = model.graph().inputs();
-  for (const Node* node : model.graph().nodes()) std::ranges::copy(results_of(*node), std::back_inserter(values));
-  return values;
-}
-
 /// ONNX Runtime 1.24 follows the values of Shape nodes while it loads, loses their rank or length on the way, and then
 /// refuses valid TopK and Resize nodes. It does not follow them through an Abs.
 void hide_from_propagation(Value& sizes) {
@@ -81,21 +74,9 @@ double cost_of(const Model& model) {
   return cost;
 }
 
-std::map<std::string, Value*> named_values(const Model& model) {
-  std::map<std::string, Value*> named;
-  const Graph& graph = model.graph();
-  for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    if (graph.outputs()[i]->producer()) named.emplace(graph.ports()[i].name, graph.outputs()[i]);
-  }
-  for (Value* value : all_values(model)) {
-    if (!value->name.empty()) named.emplace(value->name, value);
-  }
-  return named;
-}
-
 std::pair<Model, Values> clone_with(const Model& model, const Values& values) {
   Model clone = model.clone();
-  const Values originals = all_values(model), copies = all_values(clone);
+  const Values originals = defined_values(model.graph()), copies = defined_values(clone.graph());
   std::unordered_map<const Value*, Value*> twin_of;
   for (size_t i = 0; i < originals.size(); ++i) twin_of[originals[i]] = copies.at(i);
   Values twins;
@@ -103,10 +84,8 @@ std::pair<Model, Values> clone_with(const Model& model, const Values& values) {
   return {std::move(clone), twins};
 }
 
-Runner::Runner(const Model& model, Shapes shapes) : session_(open(model, shapes)) {
-  for (const Value* input : model.graph().inputs()) inputs_.push_back(input->name);
-  for (const Port& port : model.graph().ports()) outputs_.push_back(port.name);
-}
+Runner::Runner(const Model& model, Shapes shapes)
+    : session_(open(model, shapes)), inputs_(names_of(model.graph().inputs())), outputs_(output_names(model.graph())) {}
 
 NamedTensors Runner::run(const Feeds& feeds) const {
   Feeds wanted;

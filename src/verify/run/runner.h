@@ -12,9 +12,6 @@ Model inferred(const Model& model);
 /// A rough count of the operations in one run of an inferred model, where no size exceeds its bound.
 double cost_of(const Model& model);
 
-/// The inputs and computed values of the main graph, by name. An output also goes by its port's name.
-std::map<std::string, Value*> named_values(const Model& model);
-
 /// A clone, and in it the twins of some values of the original's main graph.
 std::pair<Model, Values> clone_with(const Model& model, const Values& values);
 

@@ -1,34 +1,23 @@
 #include "verify/run/sampler.h"
 
 #include "onnxcut/base/error.h"
-#include "verify/inputs/inputs.h"
 
-namespace onnxcut {
-namespace {
+namespace onnxcut::verify {
 
-verify::InputSlots slots_of(const Model& model) { return verify::slots_of(model, verify::Interface(model, model)); }
-
-}  // namespace
-
-Trial Sampler::generated(uint64_t seed, size_t round) const {
-  const verify::InputSlots slots = slots_of(model_);
+SampleRun Sampler::generated(uint64_t seed, size_t round) const {
   for (size_t attempt = 0;; ++attempt) {
     try {
-      Feeds feeds = verify::generate(slots, seed, round, attempt).feeds;
-      std::vector<Tensor> results = session_.run(feeds);
-      return {std::move(feeds), std::move(results)};
+      return run(generate(slots_, seed, round, attempt).feeds);
     } catch (const RequestError&) {
-      if (attempt + 1 == verify::generation_attempts) throw;
+      if (attempt + 1 == generation_attempts) throw;
     }
   }
 }
 
-std::vector<Trial> Sampler::given(const std::vector<std::string>& data) const {
-  std::vector<Trial> trials;
-  for (const verify::Sample& sample : verify::given_samples(slots_of(model_), {.data = data})) {
-    trials.push_back({sample.feeds, session_.run(sample.feeds)});
-  }
-  return trials;
+std::vector<SampleRun> Sampler::given(const std::vector<std::string>& data) const {
+  std::vector<SampleRun> runs;
+  for (const Sample& sample : given_samples(slots_, {.data = data})) runs.push_back(run(sample.feeds));
+  return runs;
 }
 
-}  // namespace onnxcut
+}  // namespace onnxcut::verify

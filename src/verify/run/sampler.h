@@ -1,28 +1,29 @@
 #pragma once
 
-#include "onnxcut/eval/session.h"
+#include "verify/inputs/inputs.h"
+#include "verify/run/runner.h"
 
-namespace onnxcut {
+namespace onnxcut::verify {
 
-struct Trial {
+struct SampleRun {
   Feeds feeds;
-  std::vector<Tensor> results;
+  NamedTensors outputs;
 };
 
-/// Runs an inferred model on the inputs that `compare` would. Throws RequestError where ONNX Runtime cannot.
+/// Runs one inferred model on the inputs that `compare` would. Throws RequestError where ONNX Runtime cannot.
 class Sampler {
  public:
-  explicit Sampler(const Model& model) : model_(model), session_(model, 0) {}
+  explicit Sampler(const Model& model) : slots_(slots_of(model)), runner_(model, Shapes::Withheld) {}
 
-  const Session& session() const { return session_; }
+  SampleRun run(const Feeds& feeds) const { return {feeds, runner_.run(feeds)}; }
   /// The same `round` has the same sizes for every seed.
-  Trial generated(uint64_t seed, size_t round) const;
+  SampleRun generated(uint64_t seed, size_t round) const;
   /// `data` is spelled as for --data.
-  std::vector<Trial> given(const std::vector<std::string>& data) const;
+  std::vector<SampleRun> given(const std::vector<std::string>& data) const;
 
  private:
-  const Model& model_;
-  Session session_;
+  InputSlots slots_;
+  Runner runner_;
 };
 
-}  // namespace onnxcut
+}  // namespace onnxcut::verify

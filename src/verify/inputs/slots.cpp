@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "verify/inputs/inputs.h"
+
+namespace onnxcut::verify {
+namespace {
+
+/// Joins the dimensions that must be equal.
+class Equalities {
+ public:
+  Dim resolved(Dim dim) const {
+    for (auto found = stands_for_.find(dim); found != stands_for_.end(); found = stands_for_.find(dim))
+      dim = found->second;
+    return dim;
+  }
+
+  void join(const Dim& a, const Dim& b) {
+    const Dim first = resolved(a), second = resolved(b);
+    if (first == second) return;
+    if (!second.is_constant()) {
+      stands_for_[second] = first;
+    } else if (!first.is_constant()) {
+      stands_for_[first] = second;
+    }
+  }
+
+ private:
+  std::map<Dim, Dim, Dim::Less> stands_for_;
+};
+
+}  // namespace
+
+InputSlots slots_of(const Model& reference, const Interface& interface) {
+  Equalities equal;
+  std::map<const Value*, const Value*> partners;
+  for (const auto& [first, second, permutation] : interface.inputs) {
+    partners[first] = second;
+    if (!first->shape() || first->rank() != second->rank()) continue;
+    for (size_t axis = 0; axis < second->shape()->size(); ++axis) {
+      equal.join((*first->shape())[permutation.empty() ? axis : permutation[axis]], (*second->shape())[axis]);
+    }
+  }
+  InputSlots slots;
+  for (Value* input : reference.graph().inputs()) {
+    const Value* partner = partners.contains(input) ? partners[input] : nullptr;
+    if (!input->sparse.empty() || (input->initializer() && !partner)) continue;
+    InputSlot slot{input, input->facts.type.shape, input->dtype()};
+    if (partner && !slot.shape) slot.shape = partner->facts.type.shape;
+    if (partner && is_float(input->dtype()) && is_integer(partner->dtype())) slot.narrowest = partner->dtype();
+    for (size_t axis = 0; slot.shape && axis < slot.shape->size(); ++axis)
+      (*slot.shape)[axis] = equal.resolved((*slot.shape)[axis]);
+    slots.push_back(std::move(slot));
+  }
+  return slots;
+}
+
+InputSlots slots_of(const Model& model) { return slots_of(model, Interface(model, model)); }
+
+bool has_free_sizes(const InputSlots& slots) {
+  return std::ranges::any_of(slots, [](const InputSlot& slot) { return !slot.shape || !constants(*slot.shape); });
+}
+
+}  // namespace onnxcut::verify

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "verify/outputs/compare_outputs.h"
+#include "verify/postprocessing/synthetic_heads.h"
+
+namespace onnxcut::verify {
+
+/// Chooses each run's settings from the counts that the earlier runs gave, to see none, a few, and more than the limit.
+class HeadSchedule {
+ public:
+  explicit HeadSchedule(bool has_second_stage)
+      : has_second_stage_(has_second_stage), few_(has_second_stage ? -6 : -1), many_(has_second_stage ? 2 : 5) {}
+
+  HeadSettings next();
+  void observe(const Findings& findings);
+  bool has_seen_all() const { return saw_none_ && saw_few_ && saw_full_; }
+
+ private:
+  enum class Goal : uint8_t { None, Few, Many };
+
+  bool has_second_stage_;
+  Goal goal_ = Goal::Many;
+  size_t turn_ = 0, crowds_ = 0;
+  double few_, many_, step_ = 3;
+  int direction_ = 0;
+  bool saw_none_ = false, saw_few_ = false, saw_full_ = false, saw_overflow_ = false;
+};
+
+}  // namespace onnxcut::verify
