@@ -2,6 +2,7 @@
 
 #include <core/session/onnxruntime_cxx_api.h>
 
+#include "ir/weight_inputs.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/progress.h"
 #include "onnxcut/io/io.h"
@@ -30,6 +31,14 @@ Ort::Value to_runtime(const Tensor& tensor) {
   return value;
 }
 
+/// Another handle on the same bytes.
+Ort::Value view_of(Ort::Value& value) {
+  const auto info = value.GetTensorTypeAndShapeInfo();
+  const Ints shape = info.GetShape();
+  return Ort::Value::CreateTensor(value.GetTensorMemoryInfo(), value.GetTensorMutableRawData(),
+                                  value.GetTensorSizeInBytes(), shape.data(), shape.size(), info.GetElementType());
+}
+
 Tensor from_runtime(const Ort::Value& value) {
   if (!value || !value.HasValue() || !value.IsTensor()) throw RequestError("an output is not a tensor");
   const auto info = value.GetTensorTypeAndShapeInfo();
@@ -44,16 +53,29 @@ Tensor from_runtime(const Ort::Value& value) {
   return Tensor::from_strings(info.GetShape(), std::move(strings));
 }
 
+/// Protobuf holds at most 2 GB. A larger model leaves its weights out, to be fed like inputs on each run.
+std::pair<std::string, Feeds> serialize_any_size(const Model& model) {
+  constexpr size_t least_weight = 4096;
+  try {
+    return {serialize(model), {}};
+  } catch (const RequestError&) {
+    const Model light = model.clone();
+    Feeds weights = turn_weights_into_inputs(light.graph(), least_weight);
+    return {serialize(light), std::move(weights)};
+  }
+}
+
 }  // namespace
 
 struct Session::State {
   Ort::Session session;
   std::vector<std::string> outputs;
+  std::map<std::string, Ort::Value> weights;  ///< Those that the serialized model leaves out.
 };
 
 Session::Session(const Model& model, int threads) {
   const ProgressScope unheard({});  // To the user, this is no saving.
-  const std::string bytes = serialize(model);
+  const auto [bytes, weights] = serialize_any_size(model);
   try {
     Ort::Env& env = environment();
     Ort::SessionOptions options;
@@ -61,6 +83,7 @@ Session::Session(const Model& model, int threads) {
     options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
     state_ = std::make_unique<State>(Ort::Session(env, bytes.data(), bytes.size(), options));
+    for (const auto& [name, tensor] : weights) state_->weights.emplace(name, to_runtime(tensor));
   } catch (const Ort::Exception& error) {
     throw RequestError("ONNX Runtime cannot load the model: ", printable(error.what()));
   }
@@ -77,6 +100,11 @@ std::vector<Tensor> Session::run(const Feeds& feeds) const try {
   for (const auto& [name, tensor] : feeds) {
     input_names.push_back(name.c_str());
     inputs.push_back(to_runtime(tensor));
+  }
+  for (auto& [name, weight] : state_->weights) {
+    if (feeds.contains(name)) continue;
+    input_names.push_back(name.c_str());
+    inputs.push_back(view_of(weight));
   }
   std::vector<const char*> output_names;
   for (const std::string& name : state_->outputs) output_names.push_back(name.c_str());
