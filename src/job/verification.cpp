@@ -91,6 +91,31 @@ class Verifier {
     add_details(group, comparison, {});
   }
 
+  void check_float16(const StepGroup& group) {
+    CompareOptions options;
+    const auto [comparison, unchecked] =
+        with_data(options, [&] { return compare_with_float16(*group.before, *group.after, options); });
+    if (comparison.verdict == Verdict::Different)
+      refuse(
+          comparison,
+          "float16 is too coarse here; the step's 'keep' leaves nodes in float32, and --no-verify accepts the error");
+    const auto error_share = [](const OutputComparison& output) {
+      return output.errors.largest > 0 ? output.errors.max_absolute / output.errors.largest : 0;
+    };
+    if (comparison.agrees()) {
+      const OutputComparison worst = std::ranges::max(comparison.outputs, {}, error_share);
+      add_line(group, cat("compared ", count_of(comparison.outputs.size(), "tensor"),
+                          error_share(worst) > 0 ? cat("; the worst, ", quote(worst.name), ", is ", worst.explanation)
+                                                 : ", identical"));
+    } else {
+      add_line(group, conclusion_of(comparison));
+    }
+    if (!unchecked.empty())
+      add_line(group, "not checked, since that error may tip a decision before them: " + quote_some(unchecked));
+    (comparison.agrees() ? has_evidence_ : has_gap_) = true;
+    add_details(group, comparison, unchecked);
+  }
+
   void check_changed(const StepGroup& group) {
     CompareOptions options;
     const auto [comparison, fresh] =
@@ -169,7 +194,13 @@ Verification verify_step_groups(const std::vector<StepGroup>& groups, const Job&
   }
   Verifier verifier(job, checks.size() > 1);
   for (const auto& [group, reference] : checks) {
-    group->effect == Effect::ChangesResults ? verifier.check_changed(*group) : verifier.check_same(*group, *reference);
+    if (group->effect != Effect::ChangesResults) {
+      verifier.check_same(*group, *reference);
+    } else if (group->steps[0] == "float16") {
+      verifier.check_float16(*group);
+    } else {
+      verifier.check_changed(*group);
+    }
   }
   return std::move(verifier).finish();
 }

@@ -17,8 +17,10 @@ constexpr double nudge = 1e-3;
 constexpr double costly = 3e10;
 
 /// The reference's traits, where the other model knows no better.
-TraitsByOutput joint_traits(const Model& reference, const Model& other, const Interface& interface) {
+TraitsByOutput joint_traits(const Model& reference, const Model& other, const Interface& interface,
+                            double least_rounding) {
   TraitsByOutput traits = traits_of(reference);
+  for (auto& [name, output] : traits) output.rounding = std::max(output.rounding, least_rounding);
   for (const auto& [own_name, theirs] : traits_of(other)) {
     const auto found =
         traits.find(interface.output_names.contains(own_name) ? interface.output_names.at(own_name) : own_name);
@@ -39,8 +41,8 @@ class Comparer {
         options_(options),
         interface_(reference_, other_),
         slots_(slots_of(reference_, interface_)),
-        criteria_{joint_traits(reference_, other_, interface_), options.tolerances, options.rewritten,
-                  options.cut_short},
+        criteria_{joint_traits(reference_, other_, interface_, options.least_rounding), options.tolerances,
+                  options.rewritten, options.cut_short},
         builder_(reference_, criteria_.traits, false),
         pair_({&reference_, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}},
               {&other, Shapes::AsSaved, [this](const Feeds& feeds) { return interface_.adapt(feeds); },

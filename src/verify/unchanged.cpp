@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "flow/flow.h"
+#include "verify/outputs/output_traits.h"
 
 namespace onnxcut {
 namespace {
@@ -33,12 +34,9 @@ void drop_unread_inputs(Graph& original, const Graph& edited) {
   original.set_inputs(inputs);
 }
 
-}  // namespace
-
-UnchangedTensors compare_unchanged(const Model& original, const Model& edited, CompareOptions options) {
-  const Model before = original.clone(), after = edited.clone();
+/// `before` and `after` are clones, which it changes. `named` are the tensors of `before` that may be compared.
+UnchangedTensors compare_shared(const Model& before, const Model& after, Named named, CompareOptions options) {
   Graph &old_graph = before.graph(), &new_graph = after.graph();
-  Named named = named_values(before);
   start_alike(old_graph, new_graph, named);
   old_graph.clear_outputs();
   const auto keep = [&](const std::string& name) {
@@ -64,7 +62,13 @@ UnchangedTensors compare_unchanged(const Model& original, const Model& edited, C
   for (Value* value : upstream(fresh, unless_shared)) {
     if (!is_shared(value) || value->is_input() || !data.contains(value)) continue;
     keep(value->name);
-    if (!has_output(new_graph, value->name)) new_graph.add_output(value, {value->name, Type{value->dtype()}, {}});
+    if (has_output(new_graph, value->name)) continue;
+    // An inner tensor's type is no part of the interface.
+    const DType dtype = named.at(value->name)->dtype();
+    const bool casts = is_float(dtype) && is_float(value->dtype()) && dtype != value->dtype();
+    Value* shown =
+        casts ? new_graph.add_node(Op::Cast, {value}, {{"to", static_cast<int64_t>(dtype)}}).output() : value;
+    new_graph.add_output(shown, {value->name, Type{casts ? dtype : value->dtype()}, {}});
   }
   if (old_graph.outputs().empty()) {
     unchanged.comparison.reason = "no tensor of the original is left to compare";
@@ -74,6 +78,26 @@ UnchangedTensors compare_unchanged(const Model& original, const Model& edited, C
   options.locate = false;
   unchanged.comparison = compare(before, after, options);
   return unchanged;
+}
+
+}  // namespace
+
+UnchangedTensors compare_unchanged(const Model& original, const Model& edited, CompareOptions options) {
+  const Model before = original.clone();
+  return compare_shared(before, edited.clone(), named_values(before), std::move(options));
+}
+
+UnchangedTensors compare_with_float16(const Model& original, const Model& converted, CompareOptions options) {
+  const Model before = original.clone(), after = converted.clone();
+  Named named = named_values(before);
+  Values halves = defined_values(after.graph());
+  std::erase_if(halves, [](const Value* value) { return value->dtype() != DType::Float16; });
+  const ValueSet unsteady = verify::after_decisions(after, halves);
+  for (const auto& [name, value] : named_values(after)) {
+    if (unsteady.contains(value)) named.erase(name);
+  }
+  options.least_rounding = 5e-2;
+  return compare_shared(before, after, std::move(named), std::move(options));
 }
 
 }  // namespace onnxcut

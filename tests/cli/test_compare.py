@@ -189,6 +189,52 @@ def test_a_decision_tipped_by_rounding_is_no_difference(onnxcut):
     assert compare(onnxcut, first, well_below, "--data", "x.npy", status=1)["verdict"] == "different"
 
 
+TIE = """g (float[64] x) => (float[64] y) {{
+    a = {}  keep = {}(a, t)  kept = Where(keep, a, zero)  y = Exp(kept) }}"""
+
+
+def test_an_exact_tie_that_is_decided_otherwise_is_a_difference(onnxcut):
+    def model(scaling, comparison):
+        return parse(TIE.format(scaling, comparison), t=np.float32(1.5), zero=np.float32(0), three=np.float32(3))
+
+    np.save(onnxcut.folder / "x.npy", np.linspace(0.5, 2, 64, dtype=np.float32))
+    first = model("Mul(x, three)", "GreaterOrEqual")
+    report = compare(onnxcut, first, model("Mul(x, three)", "Greater"), "--data", "x.npy", status=1)
+    assert "exact tie" in report["conclusion"] and report["first_difference"]["tensor"] == "keep"
+    # Here the operands differ in their last bit, so that either answer may be right.
+    rounded = parse(
+        TIE.format("Mul(x, three)", "GreaterOrEqual"),
+        t=np.float32(1.5),
+        zero=np.float32(0),
+        three=np.nextafter(np.float32(3), np.float32(0)),
+    )
+    assert compare(onnxcut, first, rounded, "--data", "x.npy")["verdict"] == "borderline"
+
+
+def test_generated_inputs_hold_the_thresholds_that_they_meet(onnxcut):
+    first, second = (
+        parse(TIE.format("Flatten<axis=0>(x)", op).replace("[64] y", "[1,64] y"), t=np.float32(0.3), zero=np.float32(0))
+        for op in ("Less", "LessOrEqual")
+    )
+    assert "exact tie" in compare(onnxcut, first, second, status=1)["conclusion"]
+
+
+def test_a_model_over_2_gb_is_run(onnxcut):
+    """Its table is a hole in a file, but for the last row."""
+    rows, width = 2**21 + 1, 256
+    table = onnx.TensorProto(name="table", data_type=onnx.TensorProto.FLOAT, dims=[rows, width])
+    table.data_location = onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="table.data")
+    with (onnxcut.folder / "table.data").open("wb") as file:
+        file.seek((rows - 1) * width * 4)
+        file.write(np.arange(width, dtype=np.float32).tobytes())
+    model = parse(f"g (int64[1] i) => (float[1,{width}] y) {{ y = Gather(table, i) }}")
+    model.graph.initializer.append(table)
+    (onnxcut.folder / "large.onnx").write_bytes(model.SerializeToString())
+    np.savez(onnxcut.folder / "both.npz", i=[rows - 1], y=np.arange(width, dtype=np.float32)[None])
+    assert onnxcut("compare", "large.onnx", "--expect", "both.npz", "--json").json["verdict"] == "identical"
+
+
 @pytest.mark.parametrize(
     "array",
     [

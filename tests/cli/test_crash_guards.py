@@ -25,3 +25,15 @@ def test_an_original_that_would_crash_the_runtime_merely_fails(onnxcut, tail):
     assert "no rows or a zero divisor" in onnxcut.last.stdout
     onnxcut.apply(model, "--static", "--data", "some.npy")
     assert "verified" in onnxcut.last.stdout and "not verified" not in onnxcut.last.stdout
+
+
+@pytest.mark.parametrize("step", [{"step": "float16"}, {"step": "set_batch", "size": 2}])
+def test_steps_that_run_the_model_are_guarded_too(onnxcut, step):
+    model = """g (float[1,3] x) => (float[?,2] y) <float cut = {1e30}, int64[1] two = {2}> {
+      best = ReduceMax<axes=[1], keepdims=0>(x)
+      mask = Greater(best, cut)
+      kept = Compress<axis=0>(x, mask)
+      y, places = TopK<axis=1>(kept, two)
+    }"""
+    onnxcut.apply(model, steps=[step])
+    assert "no rows or a zero divisor" in onnxcut.last.stdout

@@ -24,6 +24,8 @@ struct CompareOptions {
   bool cut_short = false;
   /// Whether to search for the first node that differs.
   bool locate = true;
+  /// The default tolerances allow at least this relative error, whatever type the reference computes in.
+  double least_rounding = 0;
 };
 
 enum class Verdict : uint8_t {

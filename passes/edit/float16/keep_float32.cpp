@@ -23,13 +23,22 @@ constexpr double headroom = 4;
 
 bool is_single(const Value* value) { return value && value->dtype() == DType::Float32; }
 
+/// Fixed weights on a softmax give its mean. That is how some detectors decode a box's sides, and no layer.
+bool is_expectation(const Node& node) {
+  const Node* source = node.input(0)->producer();
+  while (source && moves_data(*source)) source = source->input(0)->producer();
+  const auto* result = node.output() ? node.output()->shape() : nullptr;
+  if (!source || source->op() != Softmax || !result || !node.input(1)) return false;
+  return node.input(1)->rank() == 1 || (result->size() > 1 && (node.op() == Conv ? (*result)[1] : result->back()) == 1);
+}
+
 /// Where the time goes, and where box arithmetic starts and ends.
 class Layers {
  public:
   explicit Layers(const Model& model) : varying_(downstream_of(model.graph(), required_inputs(model))) {}
 
   bool contains(const Node& node) const {
-    if (!is_layer(node)) return false;
+    if (!is_layer(node) || is_expectation(node)) return false;
     return !node.is({MatMul, Gemm, Einsum}) ||
            std::ranges::any_of(operands_of(node), [this](Value* value) { return !varying_.contains(value); });
   }
@@ -38,11 +47,12 @@ class Layers {
   ValueSet varying_;
 };
 
-/// The operands that hold coordinates, or scores to be ranked: float16 is half a pixel off at 1024, and makes ties.
+/// The operands that hold coordinates, angles, or scores to be ranked: at 1024, float16 is half a pixel or half a
+/// radian off; and it makes ties.
 Values precise_operands(const Node& node) {
   if (node.op() == NonMaxSuppression || !node.subgraphs().empty()) return operands_of(node);
   if (node.is({RoiAlign, MaxRoiPool, GridSample})) return {node.input(1)};
-  if (node.is({TopK, Floor, Ceil, Round})) return {node.input(0)};
+  if (node.is({TopK, Floor, Ceil, Round, Sin, Cos, Tan, Mod})) return {node.input(0)};
   if (node.op() == Cast && is_integer(node.output()->dtype())) return {node.input(0)};
   if (node.is({Resize, Upsample})) return {node.inputs().begin() + 1, node.inputs().end()};
   return {};

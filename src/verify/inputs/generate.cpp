@@ -46,23 +46,43 @@ std::optional<Interval> range_for(const Use& use, const SizeOf& size_of) {
   return is_size ? std::optional(Interval{1, 4}) : std::nullopt;
 }
 
-/// The integers that suit every reader of an input.
-Interval range_for(Value& input, DType dtype, const SizeOf& size_of) {
-  std::optional<Interval> range;
-  const auto keeps_values = [](const Node& node) { return moves_data(node) || node.op() == Op::Concat; };
+/// Where the elements of an input are read, after any nodes that only move them.
+std::vector<Use> uses_of_elements(Value& input) {
+  std::vector<Use> uses;
   Values pending{&input};
   for (ValueSet seen; !pending.empty();) {
     const Value* value = pending.back();
     pending.pop_back();
     for (const Use& use : value->uses()) {
-      if (const auto wanted = range_for(use, size_of)) {
-        range = range ? Interval{std::max(range->low, wanted->low), std::min(range->high, wanted->high)} : *wanted;
-      } else if (keeps_values(*use.node) && (use.index == 0 || use.node->op() == Op::Concat)) {
-        for (Value* result : results_of(*use.node)) {
-          if (seen.insert(result).second) pending.push_back(result);
-        }
+      if (use.node->op() != Op::Concat && !(moves_data(*use.node) && use.index == 0)) {
+        uses.push_back(use);
+        continue;
+      }
+      for (Value* result : results_of(*use.node)) {
+        if (seen.insert(result).second) pending.push_back(result);
       }
     }
+  }
+  return uses;
+}
+
+/// The finite constants that the elements of an input are compared with.
+std::vector<double> thresholds_for(Value& input) {
+  std::vector<double> thresholds;
+  for (const auto& [node, index] : uses_of_elements(input)) {
+    if (!node->is({Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual, Op::Equal})) continue;
+    const std::optional<double> bound = uniform_value(node->input(1 - index));
+    if (bound && std::isfinite(*bound)) thresholds.push_back(*bound);
+  }
+  return thresholds;
+}
+
+/// The integers that suit every reader of an input.
+Interval range_for(Value& input, DType dtype, const SizeOf& size_of) {
+  std::optional<Interval> range;
+  for (const Use& use : uses_of_elements(input)) {
+    if (const auto wanted = range_for(use, size_of))
+      range = range ? Interval{std::max(range->low, wanted->low), std::min(range->high, wanted->high)} : *wanted;
   }
   const int64_t most = dtype == DType::UInt8    ? 255
                        : dtype == DType::Int8   ? 127
@@ -95,7 +115,7 @@ class Generator {
         (is_float(dtype) || bit_width(dtype) == 8) && dtype != DType::Bool) {
       return converted(scenes(*slot.value, dtype, shape, *layout), slot.value->dtype());
     }
-    return converted(is_float(dtype) ? reals(dtype, shape) : integers(*slot.value, dtype, shape, size_of),
+    return converted(is_float(dtype) ? reals(*slot.value, dtype, shape) : integers(*slot.value, dtype, shape, size_of),
                      slot.value->dtype());
   }
 
@@ -127,13 +147,17 @@ class Generator {
     return shape[0] == 0 ? Tensor(dtype, shape, "") : Tensor(dtype, shape, concatenated(pictures, 0).bytes());
   }
 
-  /// In turn: either sign; positive, for roots and logarithms; and large, with exact zeros.
-  Tensor reals(DType dtype, const Ints& shape) {
+  /// In turn: either sign; positive, for roots and logarithms; and large, with exact zeros. Each has exact ties.
+  Tensor reals(Value& input, DType dtype, const Ints& shape) {
     std::vector<double> numbers(element_count(shape));
     for (double& number : numbers) {
       const double value = round_ % 3 == 1 || attempt_ > 2 ? random_.uniform(0.01, 1) : random_.normal();
       number = round_ % 3 != 2 ? value : numbers.size() > 1 && random_.between(0, 3) == 0 ? 0 : value * 4;
     }
+    // In a short input, ties would take the place of all other values.
+    const std::vector<double> thresholds = thresholds_for(input);
+    for (size_t i = 0; i < std::min(thresholds.size(), numbers.size() / 2); ++i)
+      numbers[random_.between(0, std::ssize(numbers) - 1)] = thresholds[i];
     return Tensor::from_doubles(dtype, shape, numbers);
   }
 

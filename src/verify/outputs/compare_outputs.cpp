@@ -127,6 +127,12 @@ bool is_near(double a, double b) {
 
 }  // namespace
 
+double Criteria::largest_rounding() const {
+  double rounding = 0;
+  for (const auto& [name, output] : traits) rounding = std::max(rounding, output.rounding);
+  return rounding;
+}
+
 Findings compare_outputs(const NamedTensors& expected, const NamedTensors& actual, const Criteria& criteria) {
   Findings findings;
 

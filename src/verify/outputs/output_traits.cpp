@@ -11,26 +11,8 @@ namespace {
 
 using Rows = OutputTraits::Rows;
 
-bool decides(const Node& node) {
-  if (node.op() == Op::Cast) {
-    return is_float(node.input(0)->dtype()) && node.output() && !is_float(node.output()->dtype());
-  }
-  const bool on_numbers = node.input(0) && !is_integer(node.input(0)->dtype());
-  return selects(node) || (on_numbers && node.is({Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::Greater, Op::GreaterOrEqual,
-                                                  Op::Less, Op::LessOrEqual, Op::Equal, Op::Floor, Op::Ceil, Op::Round,
-                                                  Op::Sign, Op::QuantizeLinear, Op::DynamicQuantizeLinear}));
-}
-
 bool is_random(const Node& node) {
   return node.op() != Op::Other && node.subgraphs().empty() && !is_deterministic(node);
-}
-
-/// Decisions on sizes and constants come out the same in every run.
-ValueSet after_decisions(const Model& model) {
-  const ValueSet data = downstream_of(model.graph(), model.graph().inputs(), reads_only_shape);
-  Values decisions = results_where(model, decides);
-  std::erase_if(decisions, [&data](const Value* value) { return !data.contains(value); });
-  return downstream_of(model.graph(), decisions);
 }
 
 /// The axis whose size the data decides. Where inference has lost track, the first that is not known.
@@ -45,6 +27,23 @@ std::optional<size_t> counted_axis(const Value& output, bool is_filtered) {
 }
 
 }  // namespace
+
+bool decides(const Node& node) {
+  if (node.op() == Op::Cast) {
+    return is_float(node.input(0)->dtype()) && node.output() && !is_float(node.output()->dtype());
+  }
+  const bool on_numbers = node.input(0) && !is_integer(node.input(0)->dtype());
+  return selects(node) || (on_numbers && node.is({Op::ArgMax, Op::ArgMin, Op::Hardmax, Op::Greater, Op::GreaterOrEqual,
+                                                  Op::Less, Op::LessOrEqual, Op::Equal, Op::Floor, Op::Ceil, Op::Round,
+                                                  Op::Sign, Op::QuantizeLinear, Op::DynamicQuantizeLinear}));
+}
+
+ValueSet after_decisions(const Model& model, const Values& sources) {
+  const ValueSet data = downstream_of(model.graph(), sources, reads_only_shape);
+  Values decisions = results_where(model, decides);
+  std::erase_if(decisions, [&data](const Value* value) { return !data.contains(value); });
+  return downstream_of(model.graph(), decisions);
+}
 
 std::string_view without_number(std::string_view name) {
   const size_t last = name.find_last_not_of("0123456789");
@@ -64,7 +63,7 @@ TraitsByOutput traits_of(const Model& model) {
   const auto after = [&](const NodeTest& test, const NodeTest& stops = {}) {
     return downstream_of(graph, results_where(model, test), stops);
   };
-  const ValueSet random = after(is_random), tipping = after_decisions(model), filtered = after(filters);
+  const ValueSet random = after(is_random), tipping = after_decisions(model, graph.inputs()), filtered = after(filters);
   const ValueSet suppressed = after([](const Node& node) { return node.op() == Op::NonMaxSuppression; });
   const ValueSet ranked = after([](const Node& node) { return node.op() == Op::TopK; }, is_layer);
   const bool has_count = std::ranges::any_of(graph.ports(), names_a_count, &Port::name);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "flow/flow.h"
 #include "onnxcut/verify/compare.h"
 
 namespace onnxcut::verify {
@@ -27,6 +28,11 @@ using TraitsByOutput = std::map<std::string, OutputTraits>;
 
 /// For each output of an inferred model.
 TraitsByOutput traits_of(const Model& model);
+
+/// Whether the least change of a real operand may change its result much: a comparison, a ranking or a rounding.
+bool decides(const Node& node);
+/// All that follows a decision on the elements of `sources`. Those on sizes and constants always come out the same.
+ValueSet after_decisions(const Model& model, const Values& sources);
 
 /// Whether the name is one that tools give to a number of valid rows.
 bool names_a_count(std::string_view name);

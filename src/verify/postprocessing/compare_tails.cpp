@@ -12,7 +12,7 @@
 namespace onnxcut::verify {
 namespace {
 
-using Twin = std::pair<Value*, Value*>;
+using TwinValues = std::pair<Value*, Value*>;
 
 /// The operations, as `cost_of` counts them, that each model may spend on runs of its tail alone.
 constexpr double budget = 8e9;
@@ -26,12 +26,12 @@ std::string input_name(size_t head) { return cat("onnxcut::head::", head); }
 class Tail {
  public:
   /// `side` picks this model's value from a pair of twins.
-  Tail(const Model& model, Value* Twin::* side, const std::vector<Head>& heads, const Feeds& feeds)
+  Tail(const Model& model, Value* TwinValues::* side, const std::vector<Head>& heads, const Feeds& feeds)
       : source_(model), side_(side) {
     Values starts, wanted;
     for (const Head& head : heads) {
       starts.push_back(head.twins[0].*side);
-      for (const Twin& twin : head.twins) {
+      for (const TwinValues& twin : head.twins) {
         if (!head.is_per_row) wanted.push_back(twin.*side);
       }
     }
@@ -41,11 +41,11 @@ class Tail {
     for (size_t i = 0; i < wanted.size(); ++i) recorded_[wanted[i]] = tensors[i];
   }
 
-  const Tensor& recorded(const Twin& twin) const { return recorded_.at(twin.*side_); }
+  const Tensor& recorded(const TwinValues& twin) const { return recorded_.at(twin.*side_); }
   const Model& model() const { return model_; }
 
   /// Makes each injection point an input. A head of the first stage that has none is held like the rest.
-  void build(const std::vector<Head>& heads, const std::vector<const Twin*>& points) {
+  void build(const std::vector<Head>& heads, const std::vector<const TwinValues*>& points) {
     Values values = held_;
     for (size_t h = 0; h < heads.size(); ++h) values.push_back((points[h] ? *points[h] : heads[h].twins[0]).*side_);
     auto [clone, twins] = clone_with(source_, values);
@@ -109,7 +109,7 @@ class Tail {
   }
 
   const Model& source_;
-  Value* Twin::* side_;
+  Value* TwinValues::* side_;
   Model model_;
   Values held_;
   std::map<const Value*, Tensor> recorded_;
@@ -136,17 +136,16 @@ class TailComparer {
         heads_(std::move(heads)),
         builder_(builder),
         criteria_(context.criteria),
-        reference_(context.reference, &Twin::first, heads_, feeds),
-        other_(context.other, &Twin::second, heads_, context.interface.adapt(feeds)) {
-    for (const auto& [name, traits] : criteria_.traits) rounding_ = std::max(rounding_, traits.rounding);
-  }
+        reference_(context.reference, &TwinValues::first, heads_, feeds),
+        other_(context.other, &TwinValues::second, heads_, context.interface.adapt(feeds)),
+        rounding_(criteria_.largest_rounding()) {}
 
   /// Synthetic values go in at each head's first twins that are equal.
   bool choose_injection_points() {
-    std::vector<const Twin*> points;
+    std::vector<const TwinValues*> points;
     for (const Head& head : heads_) {
       const auto equal = std::ranges::find_if(
-          head.twins, [&](const Twin& twin) { return head.is_per_row || difference(twin).empty(); });
+          head.twins, [&](const TwinValues& twin) { return head.is_per_row || difference(twin).empty(); });
       points.push_back(equal == head.twins.end() ? nullptr : &*equal);
       if (!points.back() && head.is_named) {
         builder_.fail(
@@ -200,7 +199,7 @@ class TailComparer {
   }
 
  private:
-  std::string difference(const Twin& twin) const {
+  std::string difference(const TwinValues& twin) const {
     const Tensor &expected = reference_.recorded(twin), &actual = other_.recorded(twin);
     if (expected.shape() != actual.shape()) return "it has another shape";
     const Errors errors = TensorComparator(expected, actual, context_.criteria.tolerances, rounding_).measure_all();
@@ -227,7 +226,7 @@ class TailComparer {
   ComparisonBuilder& builder_;
   Criteria criteria_;
   Tail reference_, other_;
-  double rounding_ = 0;
+  double rounding_;
   std::vector<HeadProfile> profiles_;
   std::vector<const Head*> injected_;  ///< One for each profile.
 };

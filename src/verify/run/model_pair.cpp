@@ -5,13 +5,25 @@
 #include "onnxcut/base/error.h"
 #include "verify/inputs/inputs.h"
 #include "verify/run/divergence.h"
+#include "verify/run/exact_difference.h"
 
 namespace onnxcut::verify {
+namespace {
+
+std::vector<std::string> differing_outputs(const Findings& findings) {
+  std::vector<std::string> names;
+  for (const auto& [name, output] : findings.outputs) {
+    if (!output.fault.empty()) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
 
 bool is_unsupported(std::string_view message) {
   static constexpr std::string_view signs[] = {
       "Could not find an implementation", "is not a registered function/op", "Unsupported model IR version",
-      "official support for domain",      "Failed to find kernel",           "2 GB"};
+      "official support for domain",      "Failed to find kernel",           "protobuf holds at most"};
   return std::ranges::any_of(signs,
                              [message](std::string_view sign) { return message.find(sign) != std::string_view::npos; });
 }
@@ -48,7 +60,7 @@ Trial ModelPair::run_once(const Feeds& feeds) {
 }
 
 // Rounding tips a decision only on inputs within a hair of the border, and a nudge far larger than rounding leaves that
-// zone. A fault has a margin, so the same rows or elements go on differing.
+// zone. Most faults have a margin, so the same rows or elements go on differing.
 Trial ModelPair::run(const Feeds& feeds, double nudge) {
   constexpr uint64_t nudges = 3;
   Trial trial = run_once(feeds);
@@ -59,18 +71,30 @@ Trial ModelPair::run(const Feeds& feeds, double nudge) {
     if (again.result == Trial::Result::ReferenceFailed || again.findings.overflowed) continue;
     mismatches = recurring(std::move(mismatches), again.findings.mismatches);
   }
-  if (mismatches.empty()) trial.result = Trial::Result::Tipped;
+  if (!mismatches.empty()) return trial;
+  if (rules_out_rounding(feeds, trial.findings)) {
+    trial.findings.fault += "; the models decide an exact tie differently, on the same numbers";
+  } else {
+    trial.result = Trial::Result::Tipped;
+  }
   return trial;
 }
 
-std::optional<Divergence> ModelPair::locate(const Feeds& feeds, const Findings& findings) const {
-  std::vector<std::string> outputs;
-  for (const auto& [name, output] : findings.outputs) {
-    if (!output.fault.empty()) outputs.push_back(name);
-  }
+TwinModels ModelPair::twins_on(const Feeds& feeds) const {
+  return {{*reference_.model, reference_.feeds(feeds)}, {*other_.model, other_.feeds(feeds)}};
+}
+
+bool ModelPair::rules_out_rounding(const Feeds& feeds, const Findings& findings) const {
   try {
-    return first_divergence({*reference_.model, reference_.feeds(feeds)}, {*other_.model, other_.feeds(feeds)}, outputs,
-                            criteria_);
+    return differs_without_rounding(twins_on(feeds), differing_outputs(findings));
+  } catch (const RequestError&) {
+    return false;
+  }
+}
+
+std::optional<Divergence> ModelPair::locate(const Feeds& feeds, const Findings& findings) const {
+  try {
+    return first_divergence(twins_on(feeds), differing_outputs(findings), criteria_);
   } catch (const RequestError&) {
     return std::nullopt;  // The difference stands, even where a part of a model cannot run alone.
   }

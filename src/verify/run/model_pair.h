@@ -3,6 +3,7 @@
 #include "onnxcut/eval/session.h"
 #include "verify/outputs/compare_outputs.h"
 #include "verify/run/runner.h"
+#include "verify/run/twins.h"
 
 namespace onnxcut::verify {
 
@@ -45,6 +46,8 @@ class ModelPair {
 
  private:
   Trial run_once(const Feeds& feeds);
+  TwinModels twins_on(const Feeds& feeds) const;
+  bool rules_out_rounding(const Feeds& feeds, const Findings& findings) const;
 
   Side reference_, other_;
   Criteria criteria_;
