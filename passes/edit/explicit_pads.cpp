@@ -1,7 +1,11 @@
 #include "onnxcut/passes/pads.h"
 
+#include <algorithm>
+
 #include "onnxcut/base/error.h"
+#include "onnxcut/infer/infer.h"
 #include "onnxcut/ops/views.h"
+#include "onnxcut/passes/functions.h"
 
 namespace onnxcut {
 namespace {
@@ -46,6 +50,12 @@ std::optional<Ints> same_pads(const Node& node, const Window& window) {
   return pads;
 }
 
+bool has_auto_pad(const Node* node) {
+  if (!is_pool(*node) && !node->is({Op::Conv, Op::ConvInteger, Op::QLinearConv, Op::ConvTranspose})) return false;
+  const auto* mode = node->find<std::string>("auto_pad");
+  return mode ? *mode != "NOTSET" && !mode->empty() : node->attribute("auto_pad") != nullptr;
+}
+
 /// False where the node is left alone.
 bool spell_out(Node& node) {
   const std::optional<Window> window = window_of(node);
@@ -63,11 +73,17 @@ bool spell_out(Node& node) {
 }  // namespace
 
 std::vector<const Node*> make_pads_explicit(Model& model) {
+  // In a function, the pads depend on the sizes of each call.
+  const auto hides_one = [](const Function& function) {
+    return std::ranges::any_of(function.body->all_nodes(), has_auto_pad);
+  };
+  if (std::ranges::any_of(model.functions, hides_one)) {
+    inline_functions(model);
+    infer_shapes(model);
+  }
   std::vector<const Node*> left;
   for (Node* node : model.graph().all_nodes()) {
-    if (!is_pool(*node) && !node->is({Op::Conv, Op::ConvInteger, Op::QLinearConv, Op::ConvTranspose})) continue;
-    const std::string mode = node->get_string("auto_pad", "NOTSET");
-    if (mode != "NOTSET" && !mode.empty() && !spell_out(*node)) left.push_back(node);
+    if (has_auto_pad(node) && !spell_out(*node)) left.push_back(node);
   }
   return left;
 }

@@ -91,7 +91,23 @@ void check_ends(const Arguments& arguments, const Model& model, Failures& failur
   }
 }
 
+std::vector<std::string> standard_operators() {
+  std::vector<std::string> types;
+  for (auto op = static_cast<uint8_t>(Op::Abs); op <= static_cast<uint8_t>(Op::Xor); ++op)
+    types.emplace_back(to_string(Op{op}));
+  return types;
+}
+
+/// A misspelt ban never fails, but it cannot be told from the ban of a vendor's operator.
+void note_unknown_bans(const Arguments& arguments, StepContext& context) {
+  for (const std::string& type : arguments.texts("no_ops")) {
+    const std::string near = parse_op(type) == Op::Other ? did_you_mean(type, standard_operators()) : "";
+    if (!near.empty()) context.note(cat("In 'no_ops', ", quote(type), " is no standard operator", near));
+  }
+}
+
 void run_assertions(const Arguments& arguments, StepContext& context) {
+  note_unknown_bans(arguments, context);
   const Model& model = context.model();
   Failures failures;
   if (arguments.flag("static")) check_static(model, failures);
@@ -114,9 +130,7 @@ void check_assertions(const Arguments& arguments) {
     throw InputError("nothing is asserted");
   }
   for (const auto& [name, written] : arguments.entries("shapes")) ShapeReader().shape(written);
-  std::vector<std::string> standard;
-  for (auto op = static_cast<uint8_t>(Op::Abs); op <= static_cast<uint8_t>(Op::Xor); ++op)
-    standard.emplace_back(to_string(Op{op}));
+  const std::vector<std::string> standard = standard_operators();
   for (const std::string& type : arguments.texts("no_ops")) {
     for (const std::string& known : standard) {
       if (type != known && lowercase(type) == lowercase(known))
@@ -131,7 +145,8 @@ Steps assert_steps() {
   return {{.name = "assert",
            .summary = "Fail, with exit status 1 and no file, unless the model is as stated",
            .details = "It looks at the model as it stands at this step, and reports all that fails. With `--dry-run`, "
-                      "it is a check for your CI.",
+                      "it is a check for your CI. Where a recipe ends with it, and simplifying would then break what "
+                      "it says of operators, the model is not simplified.",
            .parameters =
                {{.name = "static",
                  .kind = Kind::Flag,

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <utility>
 
+#include "flow/flow.h"
 #include "infer/signature.h"
 #include "onnxcut/base/messages.h"
 #include "onnxcut/data/npy.h"
@@ -142,16 +143,20 @@ Step set_constant_step() {
       .check = check_set_constant};
 }
 
-Value* bypass_of(const Arguments& arguments, const Model& model, const Node& node) {
+Value* bypass_of(const Arguments& arguments, const Model& model, const Node& node, const ValueSet& data) {
   if (arguments.has("input")) return node.input(input_place(model, node, arguments.text("input")));
+  // An export may compute a constant, as Cast(weight) does, and that is no more the data than the constant is.
+  const auto fed = std::ranges::find_if(node.inputs(), [&data](const Value* input) { return data.contains(input); });
+  if (fed != node.inputs().end() && !node.graph().owner()) return *fed;
   const auto varying =
       std::ranges::find_if(node.inputs(), [](const Value* input) { return input && !input->constant(); });
   return varying == node.inputs().end() ? node.input(0) : *varying;
 }
 
 void remove_nodes(const Arguments& arguments, StepContext& context) {
+  const ValueSet data = data_values(context.model());
   for (const Node* node : context.nodes("nodes")) {
-    Value* source = bypass_of(arguments, context.model(), *node);
+    Value* source = bypass_of(arguments, context.model(), *node, data);
     if (!source || !node->output()) throw RequestError(describe(*node), " has no such input to pass on");
     for (const Value* output : node->outputs()) {
       if (!output || output == node->output() || output->uses().empty()) continue;

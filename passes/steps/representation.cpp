@@ -1,4 +1,4 @@
-// Steps that respell the whole model.
+// Steps that change how the whole model is computed or stored.
 #include "onnxcut/base/messages.h"
 #include "onnxcut/passes/float16.h"
 #include "onnxcut/passes/pads.h"
@@ -20,47 +20,45 @@ void to_float16(const Arguments& arguments, StepContext& context) {
 }
 
 Step float16_step() {
-  return {.name = "float16",
-          .summary = "Compute in float16, except where that would harm the results",
-          .details =
-              "Inputs and outputs keep their types. These stay in float32: NMS, TopK, and the arithmetic that leads to "
-              "them or to "
-              "coordinates and sizes; all that follows the last layers; subgraphs; quantized nodes; Exp, Pow, sums, "
-              "and readers of "
-              "constants "
-              "outside float16's range, up to where they are normalised; and each tensor that passes a quarter of that "
-              "range when "
-              "the model is run. Run `simplify` first, so that weights are folded in float32.",
-          .parameters =
-              {{.name = "keep", .kind = Kind::Nodes, .description = "Further nodes to leave in float32."},
-               {.name = "measure",
-                .kind = Kind::Flag,
-                .description = "Run the model to find large tensors.",
-                .fallback = true},
-               {.name = "data",
-                .kind = Kind::Path,
-                .description =
-                    "A file or folder of real inputs for that run, as for --data; by default they are generated."}},
-          .example = R"({"step": "float16", "keep": "op:Sigmoid"})",
-          .run = to_float16};
+  return {
+      .name = "float16",
+      .summary = "Compute in float16, except where that would harm the results",
+      .details =
+          "Inputs and outputs keep their types. These stay in float32: NMS, TopK, and the arithmetic that leads to "
+          "them or to coordinates, angles and sizes; all that follows the last layers; subgraphs; quantized nodes; "
+          "Exp, Pow, sums, and readers of constants outside float16's range, up to where they are normalised; and each "
+          "tensor that passes a quarter of that range when the model is run. Run `simplify` first, so that weights are "
+          "folded in float32. Scores move by about 0.001, so detections that nearly tie may change places, and one at "
+          "a threshold may come or go. [`--verify`](compare.md#verification) measures the error.",
+      .parameters =
+          {{.name = "keep", .kind = Kind::Nodes, .description = "Further nodes to leave in float32."},
+           {.name = "measure",
+            .kind = Kind::Flag,
+            .description = "Run the model to find large tensors.",
+            .fallback = true},
+           {.name = "data",
+            .kind = Kind::Path,
+            .description =
+                "A file or folder of real inputs for that run, as for --data; by default they are generated."}},
+      .example = R"({"step": "float16", "keep": "op:Sigmoid"})",
+      .run = to_float16};
 }
 
 Step explicit_pads_step() {
-  return {
-      .name = "explicit_pads",
-      .summary = "Spell auto_pad out as pads, which converters do not misread",
-      .details =
-          "With a stride above 1 the pads depend on the input's size, which must then be fixed. The few nodes on which "
-          "ONNX "
-          "Runtime and the specification disagree, such as a dilated pool, are left alone and named in the summary.",
-      .example = R"({"step": "explicit_pads"})",
-      .effect = Effect::KeepsResults,
-      .run = [](const Arguments& /*arguments*/, StepContext& context) {
-        const std::vector<const Node*> left = make_pads_explicit(context.model());
-        if (left.empty()) return;
-        context.note(cat("Left auto_pad on ", count_of(left.size(), "node"), ", such as ", describe(*left.front()),
-                         ", since no pads mean the same on every runtime."));
-      }};
+  return {.name = "explicit_pads",
+          .summary = "Spell auto_pad out as pads, which converters do not misread",
+          .details =
+              "With a stride above 1 the pads depend on the input's size, which must then be fixed. The few nodes on "
+              "which ONNX Runtime and the specification disagree, such as a dilated pool, are left alone and named in "
+              "the summary. Where a local function has such a node, functions are inlined first.",
+          .example = R"({"step": "explicit_pads"})",
+          .effect = Effect::KeepsResults,
+          .run = [](const Arguments& /*arguments*/, StepContext& context) {
+            const std::vector<const Node*> left = make_pads_explicit(context.model());
+            if (left.empty()) return;
+            context.note(cat("Left auto_pad on ", count_of(left.size(), "node"), ", such as ", describe(*left.front()),
+                             ", since no pads mean the same on every runtime."));
+          }};
 }
 
 Step external_data_step() {

@@ -4,9 +4,11 @@
 #include <chrono>
 #include <deque>
 
+#include "flow/flow.h"
 #include "job/advice.h"
 #include "job/summary.h"
 #include "job/verification.h"
+#include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
 
@@ -65,8 +67,39 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
   if (job.verify.value_or(replaced || job.has_data())) report.verification = verify_step_groups(groups, job);
 }
 
-JobReport run_planned(Model& model, const Plan& plan, const Job& job, const Catalog& catalog) {
+/// What the assertions just before a job's own last step, which simplifies, say of operators.
+Plan closing_operator_assertions(const Plan& plan) {
+  Plan assertions;
+  if (plan.empty() || plan.back().step->name != "simplify" || !plan.back().place.empty()) return assertions;
+  for (auto planned = plan.rbegin() + 1; planned != plan.rend() && planned->step->name == "assert"; ++planned) {
+    Datum::Map claims;
+    for (const char* key : {"no_ops", "only_ops", "max_operators"}) {
+      if (planned->arguments.has(key)) claims.push_back({key, planned->arguments.datum(key)});
+    }
+    if (!claims.empty()) assertions.push_back({planned->step, Arguments(claims), planned->place});
+  }
+  return assertions;
+}
+
+/// The simplifier fuses operators into others, which a recipe may have ruled out. Returns how it would fail, if so.
+std::optional<std::string> assertion_broken_by_simplifying(const Model& model, const Plan& plan, const Job& job,
+                                                           const Catalog& catalog) {
+  const Plan assertions = closing_operator_assertions(plan);
+  if (assertions.empty()) return std::nullopt;
+  Model trial = model.clone();
+  run_plan(trial, plan, catalog, {job.rewrite});
+  try {
+    run_plan(trial, assertions, catalog);
+    return std::nullopt;
+  } catch (const RequestError& error) {
+    return error.what();
+  }
+}
+
+JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog) {
   JobReport report{.before = summarize(model)};
+  const std::optional<std::string> broken = assertion_broken_by_simplifying(model, plan, job, catalog);
+  if (broken) plan.pop_back();
   const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
   if (job.verify.value_or(may_replace || job.has_data())) {
     run_and_verify(model, plan, job, catalog, report);
@@ -74,6 +107,7 @@ JobReport run_planned(Model& model, const Plan& plan, const Job& job, const Cata
     report.run = run_plan(model, plan, catalog, {job.rewrite});
   }
   report.after = summarize(model);
+  if (broken) report.run.notes.push_back(cat("Not simplified, since this would then fail: ", *broken, '.'));
   std::ranges::copy(advice_for(model, report.run), std::back_inserter(report.run.notes));
   return report;
 }
@@ -87,6 +121,9 @@ JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Cat
     report.before.bytes = size_of_files(files);
   }
   if (output) {
+    if (output->find('.') == std::string::npos && named_values(model).contains(*output))
+      report.run.notes.push_back(
+          cat("-o and --output name the file; to end the model at the tensor ", quote(*output), ", give --outputs."));
     report.after.bytes = save(model, *output);
     report.after.path = *output;
   }

@@ -18,7 +18,7 @@ SplitReport split_model(const std::string& input, const std::vector<std::string>
   Job tail_job = head_job;
   Job preparation = job;
   preparation.simplify = false;
-  preparation.verify = false;
+  if (!job.opset) preparation.verify = false;  // The rest of it changes no node.
   Model head = load(input);
   run_job(head, preparation, catalog);
 

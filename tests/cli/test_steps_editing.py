@@ -148,6 +148,11 @@ def test_a_node_whose_other_output_is_read_is_not_removed(onnxcut):
     assert "'mask'" in onnxcut.refuses(text, steps=[{"step": "remove_node", "nodes": "op:Dropout"}], status=1)
 
 
+def test_a_removed_node_passes_on_the_data_and_not_a_computed_constant(onnxcut):
+    text = "g (float[2,3] x) => (float[2,3] y) <float[2,3] w = {1,2,3,4,5,6}> { k = Neg(w) y = Mul(k, x) }"
+    np.testing.assert_array_equal(edit(onnxcut, {"step": "remove_node", "nodes": "op:Mul"}, text)["y"], X)
+
+
 def test_replace_keeps_names_and_drops_the_region(onnxcut):
     onnxcut.save("g (float[2,3] x) => (float[2,3] a) { y = Abs(x) a = Sqrt(y) }", "other.onnx")
     steps = [{"step": "replace", "inputs": "x", "outputs": "a", "model": "other.onnx"}]

@@ -69,6 +69,41 @@ def test_float16_leaves_what_would_overflow(onnxcut, body, more, kept):
     assert_same_results(model, result, tolerance=3e-2)
 
 
+def test_float16_leaves_the_decoding_of_distributions(onnxcut):
+    """As YOLOv8 ends: each side of a box is the mean of a softmax over 16 bins, spelled as a Conv."""
+    text = """g (float[1,8,4,4] x) => (float[1,1,4,4] y) {
+        logits = Conv(x, w)  t = Transpose<perm=[0,2,3,1]>(logits)  p = Softmax(t)
+        back = Transpose<perm=[0,3,1,2]>(p)  side = Conv(back, bins)  y = Mul(side, stride) }"""
+    bins = np.arange(16, dtype=np.float32).reshape(1, 16, 1, 1)
+    model = parse(text, w=weights(16, 8, 1, 1), bins=bins, stride=np.float32(32))
+    assert halves(onnxcut.apply(model, "--no-simplify", steps=FLOAT16)) == ["Conv"]
+
+
+def test_float16_leaves_angles(onnxcut):
+    """Rotary embeddings: positions in the thousands, times frequencies."""
+    text = """g (float[4,8] x, int64[4,1] places) => (float[4,8] y) {
+        p = Cast<to=1>(places)  angles = MatMul(p, rates)  both = Concat<axis=1>(angles, angles)  c = Cos(both)
+        a = MatMul(x, w)  b = Mul(a, c)  y = MatMul(b, w) }"""
+    model = parse(text, w=weights(8, 8), rates=np.float32([[0.9, 0.7, 0.3, 0.1]]))
+    result = onnxcut.apply(model, "--no-simplify", steps=FLOAT16)
+    assert halves(result) == ["MatMul", "Mul", "MatMul"]
+    feeds = {"x": weights(4, 8), "places": np.int64([[8001], [8002], [8003], [8004]])}
+    assert_same_results(model, result, feeds, tolerance=1e-2)
+
+
+def test_verification_measures_what_float16_costs(onnxcut):
+    text = (
+        "g (float[4,8] x) => (int64[4,1] best) { a = MatMul(x, w) logits = MatMul(a, w) best = ArgMax<axis=1>(logits) }"
+    )
+    onnxcut.apply(parse(text, w=weights(8, 8)), "--verify", "--no-simplify", "--json", steps=FLOAT16)
+    check = onnxcut.last.json["verification"]
+    assert check["verified"] and "'logits', is off by up to" in check["lines"][0]
+    assert check["details"][0]["not_checked"] == ["best"]
+    # The two constants are one number in float16.
+    cancelling = between_layers("s = Add(a, big) b = Sub(s, near)", big=np.float32(8001), near=np.float32(8000))
+    assert "float16 is too coarse" in onnxcut.refuses(cancelling, "--verify", steps=FLOAT16, status=1)
+
+
 def test_float16_leaves_quantized_nodes_whole(onnxcut):
     body = "q = QuantizeLinear(a, s) d = DequantizeLinear(q, s) r = Relu(d) p = QuantizeLinear(r, s) b = DequantizeLinear(p, s)"
     model = between_layers(body, s=np.float32(0.1))
@@ -162,6 +197,16 @@ def test_explicit_pads_of_tiny_yolo(onnxcut):
     )
 
 
+def test_explicit_pads_inside_functions(onnxcut):
+    model = parse("""<ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+        g (float[1,1,5,5] x) => (float[1,1,3,3] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["" : 17]>
+        F (p) => (q) { q = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [2, 2], strides = [2, 2]>(p) }""")
+    result = onnxcut.apply(model, steps=[{"step": "explicit_pads"}])
+    assert b"auto_pad" not in result.SerializeToString()
+    assert_same_results(model, result)
+
+
 def test_external_data_on_and_off(onnxcut):
     model = parse("g (float[1,256] x) => (float[1,256] y) { y = MatMul(x, w) }", w=weights(256, 256))
     assert_same_results(model, onnxcut.apply(model, steps=[{"step": "external_data"}]))
@@ -211,3 +256,16 @@ def test_assertions_that_hold(onnxcut):
 )
 def test_assertions_that_fail(onnxcut, claims, status, message):
     assert message in onnxcut.refuses(FILTER, "--dim", "n=2", steps=[{"step": "assert", **claims}], status=status)
+
+
+def test_simplifying_does_not_break_a_closing_assertion(onnxcut):
+    text = "g (float[4,8] x) => (float[4,8] y) { a = MatMul(x, w) b = Identity(a) y = Add(b, bias) }"
+    model = parse(text, w=weights(8, 8), bias=weights(8))
+    assert op_types(onnxcut.apply(model, steps=[{"step": "assert", "no_ops": "If"}])) == ["Gemm"]
+    assert "Gemm" not in op_types(onnxcut.apply(model, steps=[{"step": "assert", "no_ops": "Gemm"}]))
+    assert "Not simplified" in onnxcut.last.stdout
+
+
+def test_a_ban_that_may_be_misspelt_is_pointed_out(onnxcut):
+    onnxcut.apply(FILTER, steps=[{"step": "assert", "no_ops": "NonZeros"}])
+    assert "did you mean 'NonZero'" in onnxcut.last.stdout
