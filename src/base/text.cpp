@@ -30,7 +30,8 @@ size_t harmless_length(std::string_view text) {
   }
   constexpr std::array<char32_t, 3> least = {0xa0, 0x800, 0x10000};
   const bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  const bool is_character = code >= least.at(length - 2) && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+  const bool is_character = code >= least.at(length - 2) && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) &&
+                            (code & 0xfffeU) != 0xfffe;
   return is_character && !reorders_text ? length : 0;
 }
 

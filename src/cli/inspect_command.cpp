@@ -18,8 +18,10 @@ Outcome run(const Invocation& call) {
 
   if (call.has("--json")) return {to_json(to_datum(inspection))};
   if (call.has("--suggest")) return {to_json(inspection.recipe)};
-  if (inspection.obstacles) return {to_text(*inspection.obstacles, call.style, call.has("--verbose"))};
-  if (inspection.matches) return {to_text(*inspection.matches, call.style)};
+  std::vector<std::string> answers;
+  if (inspection.matches) answers.push_back(to_text(*inspection.matches, call.style));
+  if (inspection.obstacles) answers.push_back(to_text(*inspection.obstacles, call.style, call.has("--verbose")));
+  if (!answers.empty()) return {join(answers, "\n")};
   return {call.has("--quiet") && options.draws ? "" : to_text(inspection, call.style, call.has("--verbose"))};
 }
 

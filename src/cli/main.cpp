@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -22,22 +24,35 @@ std::vector<Command> subcommands() {
   };
 }
 
+/// A first word that names no file, and does not look like a path, was probably meant as a command.
+void refuse_unknown_command(const Words& words, const Words& commands) {
+  if (words.empty() || words[0].starts_with('-')) return;
+  const bool is_file = access(words[0].c_str(), F_OK) == 0;
+  if (is_file && words.size() > 1 && std::ranges::count(commands, words[1]) > 0)
+    throw InputError("the command comes first: onnxcut ", words[1], ' ', shell_word(words[0]));
+  if (is_file || words[0].find_first_of("./") != std::string::npos) return;
+  Words candidates = commands;
+  if (access((words[0] + ".onnx").c_str(), F_OK) == 0) candidates = {words[0] + ".onnx"};
+  const std::string near = did_you_mean(words[0], candidates);
+  throw InputError(
+      "there is no command or file ", quote(words[0]),
+      near.empty() ? "; to simplify or cut, start with the model, as in `onnxcut model.onnx`, or see --help" : near);
+}
+
 /// Takes a subcommand's name off the front of the words.
 Command choose_command(Words& words) {
   Command main = job_command();
   main.examples += "\nOTHER COMMANDS, each with its own --help:\n";
+  Words names;
   for (const Command& command : subcommands()) {
     if (!words.empty() && words.front() == command.name) {
       words.erase(words.begin());
       return command;
     }
-    const bool may_be_misspelt =
-        words.size() > 1 && !words[1].starts_with('-') && words[0].find_first_of("-./") == std::string::npos;
-    if (may_be_misspelt && !nearest(words[0], {command.name}).empty()) {
-      throw InputError("there is no command ", quote(words[0]), did_you_mean(words[0], {command.name}));
-    }
+    names.push_back(command.name);
     main.examples += cat("  onnxcut ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
   }
+  refuse_unknown_command(words, names);
   main.examples += "\nExit status: 0 done; 1 results differ, or the request cannot be met; 2 bad usage or bad input.\n";
   return main;
 }

@@ -11,6 +11,6 @@ struct Help {
 };
 
 /// Reads the words after the command's name. Throws InputError.
-std::variant<Invocation, Help> parse(const Command& command, std::vector<std::string> words);
+std::variant<Invocation, Help> parse(const Command& command, const std::vector<std::string>& words);
 
 }  // namespace onnxcut::cli

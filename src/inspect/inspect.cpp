@@ -164,7 +164,7 @@ Inspection inspect(const Model& model, const InspectOptions& options) {
   const Values frontier = inspection::static_frontier(analysis);
   propose_cut(model, analysis, frontier, result);
   if (options.find) result.matches = inspection::find_matches(model, analysis, *options.find);
-  if (options.target) result.obstacles = obstacles_of(analysis.model, *options.target);
+  if (options.target) result.obstacles = obstacles_of(analysis.model, lowercase(*options.target));
   if (options.draws) result.drawing = inspection::draw(analysis, frontier);
   return result;
 }

@@ -80,7 +80,8 @@ Datum suggest_recipe(const Model& model, const Inspection& inspection, const Cat
       const Datum recipe = recipe_of({shape, tail, simplify});
       try {
         Model trial = model.clone();
-        run_job(trial, {.recipe = Recipe{"the suggestion", {}, recipe}, .verify = false}, catalog);
+        // As it will be read back: JSON cannot spell a name that is not UTF-8.
+        run_job(trial, {.recipe = Recipe::parse(to_json(recipe), "the suggestion"), .verify = false}, catalog);
         return recipe;
       } catch (const Error& error) {
         refusal = error.what();

@@ -6,6 +6,7 @@
 #include "onnxcut/base/messages.h"
 #include "onnxcut/job/job.h"
 #include "onnxcut/passes/targets.h"
+#include "onnxcut/recipe/select.h"
 
 namespace onnxcut {
 namespace {
@@ -25,10 +26,18 @@ Datum::Entry split_at(const std::string& text, size_t place) {
   return {literal(text.substr(0, place)), literal(text.substr(place + 1))};
 }
 
+/// In "image=1,3" or "image[1,3]", all before the comma would pass for the name of a dimension.
+bool has_name_before_sizes(const std::string& text) {
+  return NamePattern::parse(R"(re:^[^\[( ,][^,]*(=|\[|\w[ (]\d+,))")->matches(text);
+}
+
 Datum set_shape_step(const Job& job) {
   Map inputs;
   for (const std::string& text : job.input_shapes) {
     const size_t colon = text.rfind(':');
+
+    if (colon == std::string::npos && has_name_before_sizes(text))
+      throw InputError("--input-shape takes NAME:SIZES, with a colon, such as image:1,3,640,640, not ", quote(text));
     inputs.push_back(colon == std::string::npos ? Datum::Entry{"", literal(text)} : split_at(text, colon));
   }
   Map dims;
@@ -66,9 +75,9 @@ Recipe unplaced(Recipe recipe) {
 
 Recipe target_recipe(const std::string& target, const Catalog& catalog) {
   const std::vector<std::string> targets = target_names();
-  if (std::ranges::count(targets, target) == 0)
+  if (std::ranges::count(targets, lowercase(target)) == 0)
     throw InputError("there is no target ", quote(target), suggest(target, targets));
-  return catalog.find_recipe(target);
+  return catalog.find_recipe(lowercase(target));
 }
 
 std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {

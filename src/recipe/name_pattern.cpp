@@ -16,7 +16,9 @@ std::optional<NamePattern> NamePattern::parse(std::string_view text) {
   NamePattern pattern;
   pattern.compiled_ = std::make_shared<const Compiled>(text.substr(prefix.size()));
   const RE2& regex = pattern.compiled_->regex;
-  if (!regex.ok()) throw InputError(quote(text), " is no regular expression: ", printable(regex.error()));
+  if (!regex.ok())
+    throw InputError(quote(text), " is no regular expression: ", printable(regex.error()),
+                     regex.error_code() == RE2::ErrorRepeatArgument ? "; write .* for any text" : "");
   return pattern;
 }
 

@@ -83,7 +83,7 @@ class Planner {
     }
     std::vector<std::string> names;
     for (const Step& step : catalog_.steps) {
-      if (step.name == *name->as<std::string>()) return step;
+      if (lowercase(step.name) == lowercase(*name->as<std::string>())) return step;
       names.push_back(step.name);
     }
     throw InputError("unknown step ", quote(*name->as<std::string>()), suggest(*name->as<std::string>(), names));
@@ -93,7 +93,7 @@ class Planner {
     const Datum* condition = written.find("if");
     if (!condition) return true;
     const Datum value = in_place("'if'", [&] { return params.expand(*condition); });
-    return !value.is_null() && value != Datum(false) && value.number() != 0;
+    return !value.is_null() && as_flag(value) != false && value.number() != 0;
   }
 
   /// Nothing where the step's "if" leaves it out.
@@ -164,7 +164,8 @@ Plan make_plan(const std::vector<Recipe>& recipes, const Catalog& catalog, const
   for (const auto& [name, value] : settings) {
     if (!known.contains(name)) {
       throw InputError("no recipe in this run has the parameter ", quote(name),
-                       suggest(name, {known.begin(), known.end()}));
+                       known.empty() ? "; --set goes with --recipe, --static or --target"
+                                     : suggest(name, {known.begin(), known.end()}));
     }
     for (Params& each : params) each.set(name, value, {});
   }

@@ -25,6 +25,7 @@ Recipe Catalog::find_recipe(const std::string& name_or_path, const std::string& 
   }
   const std::string path = resolve_path(folder, name_or_path);
   if (name_or_path.find_first_of("./") == std::string::npos && access(path.c_str(), F_OK) != 0) {
+    if (access((path + ".json").c_str(), F_OK) == 0) names = {name_or_path + ".json"};
     throw InputError(quote(name_or_path), " is neither a file nor a built-in recipe", suggest(name_or_path, names));
   }
   return Recipe::read(path);

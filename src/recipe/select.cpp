@@ -226,7 +226,11 @@ std::string Selection::explain_miss(const Datum& selector, Selects what) const {
   if (NamePattern::parse(*name) || wanted_op(selector)) return miss;
   std::unordered_set<std::string> seen{""};
   std::erase_if(names, [&](const std::string& candidate) { return !seen.insert(candidate).second; });
-  const std::string near = did_you_mean(*name, names);
+  std::string near = did_you_mean(*name, names);
+  const std::string first = name->substr(0, name->find_first_of(", "));
+  if (first != *name && !first.empty() && seen.contains(first))
+    near = "; give each name on its own, as in --outputs a b";
+  if (near.empty() && name->ends_with(".onnx")) near = "; the file to write goes after -o";
   return cat("no tensor or node is named ", quote(*name),
              near.empty() ? "; `onnxcut inspect MODEL --find REGEX` lists names" : near);
 }

@@ -38,7 +38,7 @@ class Validator {
 
   Datum whole(const Datum& value) const {
     switch (parameter_.kind) {
-      case Kind::Flag: return value.as<bool>() ? value : refuse(value);
+      case Kind::Flag: return as_flag(value) ? Datum(*as_flag(value)) : refuse(value);
       case Kind::Integer: return integer(value);
       case Kind::Number: return number(value);
       case Kind::Text: return choice(value);
@@ -144,6 +144,12 @@ class Validator {
 
 std::string describe(const Parameter& parameter) {
   return parameter.by_name ? "an object: for each name, " + describe(parameter.kind) : describe(parameter.kind);
+}
+
+std::optional<bool> as_flag(const Datum& value) {
+  if (const auto* flag = value.as<bool>()) return *flag;
+  const std::string word = value.as<std::string>() ? lowercase(*value.as<std::string>()) : "";
+  return word == "true" || word == "false" ? std::optional(word == "true") : std::nullopt;
 }
 
 bool is_selector(Kind kind) {

@@ -8,6 +8,8 @@ namespace onnxcut {
 std::string describe(const Parameter& parameter);
 
 bool is_selector(Kind kind);
+/// true or false, also as text in any letter case: that is what `--set flag=False` gives.
+std::optional<bool> as_flag(const Datum& value);
 
 /// The argument in the form that `Arguments` reads, its paths starting at `folder`. Throws InputError.
 Datum validate(const Parameter& parameter, const Datum& argument, const Catalog& catalog, const std::string& folder);

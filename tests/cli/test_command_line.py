@@ -214,3 +214,41 @@ def test_verbose_logs_each_stage_on_standard_error(onnxcut):
     stages = [line.split(" ", 1)[1] for line in onnxcut(model, "-v").stderr.splitlines()]
     assert stages.index("reading") < stages.index("rewriting")
     assert onnxcut(model).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("simplify model.onnx", "no command or file 'simplify'; to simplify or cut, start with the model"),
+        ("model", "did you mean 'model.onnx'"),
+        ("model.onnx inspect", "the command comes first: onnxcut inspect model.onnx"),
+        ("model.onnx --input-shape x=1,3", "with a colon"),
+        ("model.onnx --input-shape x[1,3]", "with a colon"),
+        ("model.onnx --input-shape x 1,3", "--input-shape takes one NAME:1,3,h,w, without spaces"),
+        ("model.onnx --output a b", "did you mean '--outputs'"),
+        ("model.onnx --outputs a,b", "give each name on its own"),
+        ("model.onnx --outputs a out.onnx", "goes after -o"),
+        ("model.onnx --outputs", "--outputs needs its NAME"),
+        ("model.onnx --opset 13 --opset 14", "--opset may be given only once"),
+        ("model.onnx --set iou=0.5", "--set goes with --recipe"),
+        ("model.onnx --recipe mine", "did you mean 'mine.json'"),
+        ("split model.onnx --att a", "did you mean '--at'"),
+        ("inspect model.onnx --find *a", "write .* for any text"),
+    ],
+)
+def test_a_typing_mistake_is_told_its_way_out(onnxcut, words, message):
+    onnxcut.save(CHAIN)
+    (onnxcut.folder / "mine.json").write_text('{"steps": []}')
+    assert message in onnxcut(*words.split(), status=2).stderr
+
+
+def test_an_output_file_that_is_named_like_a_tensor_gets_a_note(onnxcut):
+    assert "give --outputs" in onnxcut(onnxcut.save(CHAIN), "--output", "b").stdout
+
+
+def test_letter_case_does_not_matter_in_words(onnxcut):
+    assert shapes(onnxcut.apply(CHAIN, "--input-shape", "x:2X3", "--target", "TFLite").graph.input) == {"x": [2, 3]}
+    recipe = '{"params": {"on": true}, "steps": [{"step": "Cut", "outputs": "b", "if": "${on}"}]}'
+    (onnxcut.folder / "r.json").write_text(recipe)
+    for word, output in (("True", "b"), ("False", "y")):
+        assert list(shapes(onnxcut.apply(CHAIN, "--recipe", "r.json", "--set", f"on={word}").graph.output)) == [output]

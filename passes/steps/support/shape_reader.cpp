@@ -19,10 +19,10 @@ std::string_view trimmed(std::string_view text, std::string_view unwanted) {
 Datum::List split_sizes(std::string_view text) {
   text = trimmed(text, " []()");
   // trtexec's spelling
-  const bool is_product = text.size() > 1 && text.find_first_not_of("0123456789x") == std::string_view::npos;
+  const bool is_product = text.size() > 1 && text.find_first_not_of("0123456789xX") == std::string_view::npos;
   Datum::List sizes;
   while (!text.empty()) {
-    const size_t end = std::min(text.size(), text.find(is_product ? 'x' : ','));
+    const size_t end = std::min(text.size(), text.find_first_of(is_product ? "xX" : ","));
     sizes.emplace_back(std::string(trimmed(text.substr(0, end), " ")));
     text.remove_prefix(std::min(text.size(), end + 1));
   }
