@@ -90,8 +90,10 @@ UnchangedTensors compare_unchanged(const Model& original, const Model& edited, C
 UnchangedTensors compare_with_float16(const Model& original, const Model& converted, CompareOptions options) {
   const Model before = original.clone(), after = converted.clone();
   Named named = named_values(before);
+  const ValueSet data = data_values(after);
   Values halves = defined_values(after.graph());
-  std::erase_if(halves, [](const Value* value) { return value->dtype() != DType::Float16; });
+  std::erase_if(halves,
+                [&data](const Value* value) { return value->dtype() != DType::Float16 || !data.contains(value); });
   const ValueSet unsteady = verify::after_decisions(after, halves);
   for (const auto& [name, value] : named_values(after)) {
     if (unsteady.contains(value)) named.erase(name);

@@ -253,3 +253,16 @@ def test_set_batch_refuses_a_model_that_would_mix_samples(onnxcut):
     onnxcut.apply(first_only, steps=[{"step": "set_batch", "size": 2, "check": False}])
     squeezed = parse("g (float[1,4] x) => (float[4] y) { y = Squeeze(x, zero) }", zero=sizes(0))
     assert "Squeeze" in onnxcut.refuses(squeezed, steps=[{"step": "set_batch", "size": "n"}], status=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[1,4] x) => (float[4] y) { r = Gather(x, zero) s = Sub(r, far) y = Relu(s) }",
+        "g (float[1,4] x) => (float[n] y) { r = Gather(x, zero) m = Less(r, far) y = Compress(r, m) }",
+    ],
+    ids=["finds nothing", "counted rows"],
+)
+def test_set_batch_refuses_a_detector_that_would_look_at_one_picture_only(onnxcut, text):
+    model = parse(text, zero=np.int64(0), far=np.float32(100))
+    assert "do not give in 'y'" in onnxcut.refuses(model, steps=[{"step": "set_batch", "size": 2}], status=1)

@@ -17,7 +17,6 @@ bool are_close(const Tensor& expected, const Tensor& actual) {
 }
 
 bool is_both(const Tensor& first, const Tensor& second, const Tensor& both) {
-  if (first == second && are_close(first, both)) return true;
   for (int64_t axis = 0; axis < first.rank() && first.shape() == second.shape(); ++axis) {
     if (are_close(concatenated({first, second}, axis), both)) return true;
   }
@@ -52,12 +51,24 @@ std::string try_two_batches(const Model& original, const Model& freed, const Val
   } catch (const RequestError& error) {
     throw RequestError("the old batch size is built in where onnxcut cannot follow it: ", error.what());
   }
+  const ValueSet batched = downstream_of(freed.graph(), inputs, reads_only_shape);
   std::string doubt;
   for (size_t i = 0; i < together.size(); ++i) {
-    const std::string name = quote(original.graph().ports()[i].name);
-    if (!has_fixed_rows(original.graph().outputs()[i])) {
+    const Tensor &one = first[i].tensor, &two = second[i].tensor, &all = together[i].tensor;
+    const std::string name = quote(first[i].name);
+    bool is_right = false;
+    if (!batched.contains(freed.graph().outputs()[i])) {
+      is_right = are_close(one, all) || is_both(one, two, all);
+    } else if (!has_fixed_rows(original.graph().outputs()[i])) {
+      // How such rows of two pictures are to be joined is open, but neither's may be lost.
       doubt = cat("the rows of ", name, " depend on the data");
-    } else if (!is_both(first[i].tensor, second[i].tensor, together[i].tensor)) {
+      const bool drops_one = (two.size() > 0 && are_close(one, all)) || (one.size() > 0 && are_close(two, all));
+      is_right = !drops_one || !is_plain(all.dtype());
+    } else {
+      if (one == two) doubt = cat(name, " was the same for both made-up inputs");
+      is_right = is_both(one, two, all);
+    }
+    if (!is_right) {
       throw RequestError(
           "two batches at once do not give in ", name, " what each gives alone: the model mixes samples, or ",
           R"(has the old size built in where onnxcut cannot follow it. If it is meant to mix them, give "check": false)");
