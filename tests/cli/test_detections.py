@@ -156,6 +156,15 @@ def test_a_fault_before_the_heads_is_found_even_without_detections(onnxcut):
     assert onnxcut("compare", right, wrong, "--json", status=1).json["first_difference"]["node"] == "head"
 
 
+def test_a_static_filter_that_keeps_a_tie_is_a_fault(onnxcut):
+    text = "g (float[40] x) => (float[n] y) {{ keep = {}(x, least) y = Compress(x, keep) }}"
+    strict, lax = (parse(text.format(op), least=np.float32(0.3)) for op in ("Greater", "GreaterOrEqual"))
+    path = onnxcut.save(strict, "strict.onnx")
+    for model, status in ((strict, 0), (lax, 1)):
+        onnxcut.apply(model, "--static")
+        assert ("exact tie" in onnxcut("compare", path, "result.onnx", status=status).stdout) == bool(status)
+
+
 CHAIN = "g (float[n,4] x) => (float[n,4] y) { a = Sin(x) b = Identity(a) c = Exp(b) y = Neg(c) }"
 
 
