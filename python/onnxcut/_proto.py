@@ -51,9 +51,11 @@ def _serialize(message: Message, weights: ProtoWeights) -> bytes:
     if len(others.get("raw_data", b"")) < _LARGE_BYTES:
         return b"".join([kind(**others).SerializeToString(), *parts])
     raw_data = others.pop("raw_data")
+    for name in ("data_location", "external_data"):  # onnx.load leaves these behind.
+        others.pop(name, None)
     header = kind(**others).SerializeToString()
     entry = {"key": "location", "value": weights.add(message, header, raw_data)}
-    return kind(**others | {"data_location": _EXTERNAL, "external_data": [entry]}).SerializeToString()
+    return kind(**others, data_location=_EXTERNAL, external_data=[entry]).SerializeToString()
 
 
 def _serialize_node(node: Message, weights: ProtoWeights) -> bytes:

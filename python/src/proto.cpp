@@ -102,6 +102,7 @@ bool copy_if_unchanged(const Tensor& tensor, const nb::object& target) {
   const auto* source = dynamic_cast<const BorrowedRawData*>(tensor.storage());
   if (!source || view_of(nb::bytes(target.attr("SerializeToString")())) != source->header()) return false;
   target.attr("CopyFrom")(source->tensor());
+  for (const char* name : {"data_location", "external_data"}) target.attr("ClearField")(name);
   return true;
 }
 

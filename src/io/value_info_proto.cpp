@@ -1,6 +1,7 @@
 #include "io/value_info_proto.h"
 
 #include <algorithm>
+#include <array>
 
 #include "io/schema.h"
 
@@ -55,7 +56,8 @@ class TypeReader {
     }
     if (size >= 0) return size;
     // Exporters write these for sizes that have nothing to do with each other.
-    if (name.empty() || name == "?" || name == "-1" || name == "None") return symbol({});
+    constexpr auto placeholders = std::to_array<std::string_view>({"", "?", "*", "-1", "none", "unknown"});
+    if (std::ranges::count(placeholders, lowercase(name)) > 0) return symbol({});
     const auto [place, is_new] = named_dims_.try_emplace(name);
     if (is_new) place->second = symbol(name);
     return place->second;

@@ -86,6 +86,13 @@ def test_a_protobuf_that_cannot_list_unknown_fields(model, monkeypatch):
     assert_like_its_bytes(model)
 
 
+def test_external_data_that_onnx_has_loaded(model, tmp_path):
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True)
+    assert_like_its_bytes(onnx.load(tmp_path / "model.onnx"))
+    with pytest.raises(onnxcut.InputError, match="given by its path"):
+        onnxcut.simplify(onnx.load(tmp_path / "model.onnx", load_external_data=False))
+
+
 def test_a_sparse_initializer_does_not_shift_the_others(model):
     values, indices = numpy_helper.from_array(np.float32([1]), "sparse"), numpy_helper.from_array(np.int64([0]))
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [SIDE, SIDE]))
