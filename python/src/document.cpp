@@ -25,7 +25,7 @@ Document::Document(Model model, const std::vector<std::string>& mapped_files) : 
 }
 
 Document::Document(Model model, const Document& original, bool is_inferred)
-    : model_(std::move(model)), files_(original.files_), is_inferred_(is_inferred) {}
+    : model_(std::move(model)), files_(original.files_), inference_(is_inferred) {}
 
 void Document::check_files() const {
   const auto contents = [](const struct stat& of) {
@@ -41,22 +41,25 @@ void Document::check_files() const {
 }
 
 void Document::edited(Node* node) {
-  is_inferred_ = false;
-  if (node && node->op() != Op::Return) edited_nodes_.push_back(node);
+  selections_.clear();
+  if (!node) return;
+  inference_.outdate(*node);
+  if (node->op() != Op::Return) edited_nodes_.push_back(node);
 }
 
-void Document::infer() {
-  if (is_inferred_) return;
-  check_files();
-  infer_shapes(model_);
-  is_inferred_ = true;
+const Type& Document::type_of(const Value& value) {
+  if (!inference_.is_current()) check_files();
+  inference_.update(model_, value);
+  return value.facts.type;
 }
+
+const Selection& Document::selection(Graph& graph) { return selections_.try_emplace(&graph, graph).first->second; }
 
 Model Document::snapshot() {
   check_files();
   if (!edited_nodes_.empty()) {
     io::validate(model_);
-    infer();
+    inference_.update_all(model_);
   }
   for (const Node* node : edited_nodes_) {
     const std::string fault = node->is_removed() ? "" : violation(*node, model_);
@@ -68,7 +71,7 @@ Model Document::snapshot() {
 
 void Document::write(const std::function<void(const Model&)>& writer) {
   Model model = snapshot();
-  without_gil([&, is_inferred = is_inferred_] {
+  without_gil([&, is_inferred = inference_.is_current()] {
     if (!is_inferred) infer_shapes(model);
     writer(model);
   });

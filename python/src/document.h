@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 
 #include <functional>
+#include <map>
 
-#include "onnxcut/ir/model.h"
+#include "lazy_inference.h"
+#include "onnxcut/recipe/select.h"
 
 namespace onnxcut::python {
 
@@ -24,8 +26,10 @@ class Document {
   void check_files() const;
   /// Notes an edit, and the node that it added or changed.
   void edited(Node* node = nullptr);
-  /// Brings the facts up to date.
-  void infer();
+  /// Up to date.
+  const Type& type_of(const Value& value);
+  /// Valid until the next edit.
+  const Selection& selection(Graph& graph);
   /// A copy that shares the weights. Throws InputError where the edits have left the model broken.
   Model snapshot();
   /// Hands an inferred snapshot to `writer`, without the GIL.
@@ -34,7 +38,8 @@ class Document {
  private:
   Model model_;
   std::vector<std::pair<std::string, struct stat>> files_;
-  bool is_inferred_ = false;
+  LazyInference inference_;
+  std::map<const Graph*, Selection> selections_;
   std::vector<Node*> edited_nodes_;
 };
 

@@ -45,6 +45,7 @@ void rename(const ValueHandle& self, const std::string& name) {
     if (port.name == old) port.name = name;
   }
   value.name = name;
+  self.document().edited();
 }
 
 void set_weights(const ValueHandle& self, nb::handle array) {
@@ -57,8 +58,8 @@ void set_weights(const ValueHandle& self, nb::handle array) {
   } else {
     throw InputError("tensor ", quote(value.name), " is not a weight");
   }
+  self.document().edited(value.producer());
   for (const Use use : value.uses()) self.document().edited(use.node);
-  self.document().edited();
 }
 
 void replace_uses(const ValueHandle& self, const ValueHandle& other) {
@@ -115,6 +116,7 @@ NodeHandle add_node(const GraphHandle& self, const std::string& op_type, const O
     for (const auto& [key, value] : attributes) set_attribute(self.to(&node), key, value);
   } catch (...) {
     graph.remove(node);
+    self.document().edited();
     throw;
   }
   if (!domain.empty() && model.opset(domain) == 0) model.set_opset(domain, 1);
@@ -153,12 +155,14 @@ ValueHandle add_input(const GraphHandle& self, const std::string& name, const st
     const Dim fresh = number && *number >= 0 ? Dim(*number) : Dim(Symbol{Origin::Input, word, {}, input->id()});
     input->declared.shape->push_back(word.empty() ? fresh : named.emplace(word, fresh).first->second);
   }
+  input->facts = {input->declared};
   return self.to(input);
 }
 
 void remove_dead_code(const GraphHandle& self) {
   self.get().all_nodes();  // throws on a cycle, before anything is removed
   self.get().remove_dead_code();
+  self.document().edited();
 }
 
 }  // namespace onnxcut::python

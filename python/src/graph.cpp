@@ -14,10 +14,7 @@ Operands to_operands(const NodeHandle& node, const Values& values) {
   return operands;
 }
 
-const Type& type_of(const ValueHandle& self) {
-  self.document().infer();
-  return self.get().facts.type;
-}
+const Type& type_of(const ValueHandle& self) { return self.document().type_of(self.get()); }
 
 std::optional<std::vector<Size>> shape_of(const ValueHandle& self) {
   const std::optional<Shape>& shape = type_of(self).shape;
@@ -49,7 +46,7 @@ std::vector<Handle<Part>> find_all(const GraphHandle& self, nb::handle selector,
                                    std::vector<Part*> (Selection::*find)(const Datum&) const) {
   const Datum datum = to_datum(selector);
   check_selector(datum, what);
-  const Selection all(self.get());
+  const Selection& all = self.document().selection(self.get());
   try {
     return self.to_each((all.*find)(datum));
   } catch (const InputError&) {  // nothing matches
@@ -95,7 +92,11 @@ void bind_node(nb::class_<NodeHandle>& node) {
   node.def("__repr__", [](const NodeHandle& self) { return cat('<', describe(*self.address()), '>'); })
       .def_prop_rw(
           "name", [](const NodeHandle& self) { return self.get().name; },
-          [](const NodeHandle& self, const std::string& name) { self.get().name = name; }, "It may be empty.")
+          [](const NodeHandle& self, const std::string& name) {
+            self.get().name = name;
+            self.document().edited();
+          },
+          "It may be empty.")
       .def_prop_ro(
           "op_type", [](const NodeHandle& self) { return self.get().op_type(); }, "Such as 'Conv'.")
       .def_prop_ro(
@@ -148,14 +149,14 @@ void bind_graph_methods(nb::class_<GraphHandle>& graph) {
           "node",
           [](const GraphHandle& self, nb::handle selector) {
             const Datum datum = to_datum(selector);
-            return self.to(&Selection(self.get()).node(datum));
+            return self.to(&self.document().selection(self.get()).node(datum));
           },
           "selector"_a, "The one node that a name, 're:PATTERN', 'op:TYPE' or a dict of conditions selects.")
       .def(
           "tensor",
           [](const GraphHandle& self, nb::handle selector) {
             const Datum datum = to_datum(selector);
-            return self.to(Selection(self.get()).tensor(datum));
+            return self.to(self.document().selection(self.get()).tensor(datum));
           },
           "selector"_a, "The one tensor that a selector selects. A node stands for its outputs.")
       .def(
@@ -176,6 +177,7 @@ void bind_graph_methods(nb::class_<GraphHandle>& graph) {
           "add_constant",
           [](const GraphHandle& self, nb::handle array, const std::string& name) {
             Tensor tensor = to_tensor(array);
+            self.document().edited();
             return self.to(self.get().add_initializer(std::move(tensor), name));
           },
           "array"_a, "name"_a = "",

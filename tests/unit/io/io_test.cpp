@@ -79,11 +79,11 @@ TEST(Load, PassesOperatorsOfOtherOpsetsThrough) {
 }
 
 TEST(Load, GivesEachNameOfADimensionOneSymbol) {
-  const Model model = parse("g (float[n,?,-1] a, float[n,?,-1] b) => (float[n,?,?] y) { y = Add(a, b) }");
+  const Model model =
+      parse("g (float[n,?,-1,None,unknown] a, float[n,?,-1,None,unknown] b) => (float[] y) { y = Add(a, b) }");
   const Shape &a = *model.graph().inputs()[0]->shape(), &b = *model.graph().inputs()[1]->shape();
   EXPECT_TRUE(a[0] == b[0]);
-  EXPECT_FALSE(a[1] == b[1]);
-  EXPECT_FALSE(a[2] == b[2]);
+  for (size_t axis = 1; axis < a.size(); ++axis) EXPECT_FALSE(a[axis] == b[axis]) << axis;
 }
 
 TEST(Load, RefusesEveryCutOffFile) {
