@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from ._core import Model, ProtoWeights, serialize_field
@@ -47,7 +48,7 @@ def _serialize(message: Message, weights: ProtoWeights) -> bytes:
             parts.append(serialize_field(field.number, [_serialize(value, weights)]))
         else:
             others[field.name] = value
-    kind = type(message)
+    kind: Callable[..., Message] = type(message)
     if len(others.get("raw_data", b"")) < _LARGE_BYTES:
         return b"".join([kind(**others).SerializeToString(), *parts])
     raw_data = others.pop("raw_data")
