@@ -119,7 +119,7 @@ class Verifier {
   void check_changed(const StepGroup& group) {
     CompareOptions options;
     const auto [comparison, fresh] =
-        with_data(options, [&] { return compare_unchanged(*group.before, *group.after, options); });
+        with_data(options, [&] { return compare_survivors(*group.before, *group.after, options); });
     Names same, unchecked = fresh;
     for (const OutputComparison& output : comparison.outputs) {
       if (output.verdict == Verdict::Different && only_moves_ends(group))
