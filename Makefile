@@ -1,4 +1,5 @@
 # Needs only git, make and python3: the first run installs the compiler and the libraries into .env/.
+# docs/architecture.md lists the checks, and docs/python.md the packages.
 SHARED ?= ../shared
 BUILD ?= build
 ONNXCUT := $(BUILD)/onnxcut
@@ -20,6 +21,7 @@ SITE := $(abspath $(BUILD))/site
 python: build
 	$(ACTIVATE) cmake --install $(BUILD) --component python --prefix $(SITE) >/dev/null
 
+# The interpreter that the wheel is for.
 FOR ?= python3
 
 wheel: .env/.installed
@@ -45,8 +47,7 @@ FUZZ_SECONDS ?= 600
 sanitize: build-sanitize/build.ninja
 	$(WITH_CLANG) cmake --build --preset sanitize --parallel $$(nproc)
 	$(WITH_CLANG) ctest --preset sanitize
-	$(WITH_CLANG) ONNXCUT=build-sanitize/onnxcut $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli \
-	  --ignore tests/cli/test_install.py
+	$(WITH_CLANG) ONNXCUT=build-sanitize/onnxcut $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli
 
 fuzz: build-sanitize/build.ninja
 	$(WITH_CLANG) cmake --build --preset sanitize --parallel $$(nproc)

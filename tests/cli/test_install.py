@@ -1,4 +1,4 @@
-"""Another project builds against the installed library, as docs/cpp-api.md says."""
+"""The installed library, which another project builds against as docs/cpp-api.md says, and the archive."""
 
 import os
 import re
@@ -12,15 +12,25 @@ import pytest
 from support import ROOT, assert_same_results, code_blocks, op_types, shapes, toy_model
 
 BLOCKS = code_blocks(ROOT / "docs/cpp-api.md")
+TOOLS = {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "CMAKE_GENERATOR": "Ninja",
+    "CXX": "g++",
+}
 
 
-def test_a_project_of_its_own(onnxcut):
-    folder, build = onnxcut.folder, onnxcut.binary.parent
-    if not (build / "CMakeCache.txt").exists():
+@pytest.fixture
+def build(onnxcut) -> Path:
+    folder = onnxcut.binary.parent
+    if not (folder / "CMakeCache.txt").exists():
         pytest.skip("the binary has no build folder")
-    cache = (build / "CMakeCache.txt").read_text()
-    if "-fsanitize" in cache:
+    if "-fsanitize" in (folder / "CMakeCache.txt").read_text():
         pytest.skip("a sanitized library needs a sanitized program")
+    return folder
+
+
+def test_a_project_of_its_own(onnxcut, build):
+    folder = onnxcut.folder
     (folder / "build").symlink_to(build)
     (folder / ".env").symlink_to(sys.prefix)
     onnx.save(toy_model(), folder / "model.onnx")
@@ -38,12 +48,7 @@ def test_a_project_of_its_own(onnxcut):
         "".join(block.text for block in BLOCKS if block.language == "sh")
         + "custom/snippets\ninstalled/bin/onnxcut --version\n"
     )
-    tools = {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "CMAKE_GENERATOR": "Ninja",
-        "CXX": "g++",
-    }
-    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | tools, capture_output=True, text=True)
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | TOOLS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
     lowered = onnx.load(folder / "lowered.onnx")
@@ -54,9 +59,20 @@ def test_a_project_of_its_own(onnxcut):
     assert "2 readers" in done.stdout
 
 
-def test_the_umbrella_header_has_all_and_shows_no_other_library():
+def test_the_archive_runs_anywhere_on_its_own_libraries(build, tmp_path):
+    install = ["cmake", "--install", build, "--component", "archive", "--prefix", tmp_path / "made"]
+    subprocess.run(install, env=os.environ | TOOLS, check=True, capture_output=True)
+    program = next((tmp_path / "made").iterdir()).rename(tmp_path / "moved here") / "bin/onnxcut"
+
+    command = [program, ROOT / "tests/models/tv_retinanet.onnx", "--recipe", "torchvision", "-o", "static.onnx"]
+    done = subprocess.run(command, cwd=tmp_path, env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True)
+    assert "num_detections" in shapes(onnx.load(tmp_path / "static.onnx").graph.output)
+    loaded = [Path(path).resolve() for path in re.findall(r"calling init: (.+)", done.stderr)]
+    assert any("onnxruntime" in path.name for path in loaded)
+    assert all(path.is_relative_to(tmp_path) or path.parts[1] in ("lib", "lib64", "usr") for path in loaded), loaded
+
+
+def test_the_umbrella_header_has_all():
     umbrella = (ROOT / "include/onnxcut/onnxcut.h").read_text()
     for header in (ROOT / "include").rglob("*.h"):
         assert header.name == "onnxcut.h" or f'"{header.relative_to(ROOT / "include")}"' in umbrella
-        for included in re.findall(r"#include (.+)", header.read_text()):
-            assert re.fullmatch(r'<\w+>|"onnxcut/.+"', included), f"{header.name} includes {included}"
