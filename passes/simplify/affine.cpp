@@ -5,6 +5,7 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/rebuild.h"
 #include "simplify/weights.h"
 
 namespace onnxcut {
@@ -157,7 +158,7 @@ Value* absorb(const Node& root, size_t side, Rewriter& build) {
     inputs[2] = build.constant(Tensor::from_doubles(dtype, {count}, *bias));
     if (node->input(2) && inputs[2]->name.empty()) inputs[2]->name = node->input(2)->name;
   }
-  Node& fused = successor(*node, inputs, build);
+  Node& fused = with_inputs(*node, inputs, build);
   fused.erase_attribute("beta");
   return fused.output();
 }
@@ -191,7 +192,7 @@ Replacement fuse_input_scale(Node& node, Rewriter& build) {
     Values inputs = node.inputs();
     inputs[0] = x;
     inputs[1] = scaled_weight(node, layer->inputs, affine->scale, build);
-    if (inputs[1]) return successor(node, inputs, build).output();
+    if (inputs[1]) return with_inputs(node, inputs, build).output();
   }
   return no_match;
 }

@@ -6,6 +6,7 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/readers.h"
 
 namespace onnxcut {
 namespace {
@@ -128,14 +129,10 @@ bool holds_for_pairs(const Chain& chain, const Predicate& predicate) {
   return true;
 }
 
-bool has_spare_digits(const Value* value) {
-  return value->dtype() == DType::Float32 || value->dtype() == DType::Float64;
-}
-
 // (x + 2^23) - 2^23 rounds x, and in (x - 1) + 1e-9 the small term keeps a divisor from zero. Both stay.
 Replacement merge_addends(Node& root, Rewriter& build) {
-  const auto chain = has_spare_digits(root.output()) ? chain_of(root, {Add, Sub}) : std::nullopt;
-  if (!chain || feeds_a_step(root.output())) return no_match;
+  const auto chain = has_spare_digits(root.output()->dtype()) ? chain_of(root, {Add, Sub}) : std::nullopt;
+  if (!chain || last_bit_matters(root.output())) return no_match;
   const Signs minus = signs_of(root, *chain);
   const auto are_alike = [&](double a, double b) {
     const double sum = minus.a == minus.b ? a + b : a - b;
@@ -146,8 +143,8 @@ Replacement merge_addends(Node& root, Rewriter& build) {
 
 // In (x * 1e30) / 1e30 a large x overflows, and it would not without them.
 Replacement merge_factors(Node& root, Rewriter& build) {
-  const auto chain = has_spare_digits(root.output()) ? chain_of(root, {Div, Mul}) : std::nullopt;
-  if (!chain || feeds_a_step(root.output())) return no_match;
+  const auto chain = has_spare_digits(root.output()->dtype()) ? chain_of(root, {Div, Mul}) : std::nullopt;
+  if (!chain || last_bit_matters(root.output())) return no_match;
   const bool inner_divides = chain->inner_node->op() == Div;
   const bool outer_divides = root.op() == Div;
   if ((inner_divides && chain->inner.constant_is_first) || (outer_divides && chain->outer.constant_is_first)) {
@@ -170,7 +167,7 @@ Replacement merge_factors(Node& root, Rewriter& build) {
 
 // The reciprocal of a square root cannot overflow, as that of a tiny number can.
 Replacement divide_by_root(Node& product, Rewriter& build) {
-  if (!has_spare_digits(product.output()) || feeds_a_step(product.output())) return no_match;
+  if (!has_spare_digits(product.output()->dtype()) || last_bit_matters(product.output())) return no_match;
   for (const size_t side : {1, 0}) {
     const Node* inverse = sole_producer(product.input(side), {Div, Reciprocal});
     if (!inverse) continue;
@@ -202,30 +199,6 @@ Replacement drop_idle_sign(Node& node, Rewriter& /*build*/) {
   return modulus && range.high < modulus->number ? x : no_match;
 }
 
-// ONNX Runtime has fast kernels for one run of adjacent axes, so axes that lie apart stay in two nodes.
-Replacement merge_reductions(Node& outer, Rewriter& build) {
-  const Node* inner = sole_producer(outer.input(0), {outer.op()});
-  auto axes = inner ? axes_of(*inner) : std::nullopt;
-  const auto later = axes ? axes_of(outer) : std::nullopt;
-  const int64_t keeps = outer.get_int("keepdims", 1);
-  if (!later || axes->empty() || later->empty() || inner->get_int("keepdims", 1) != keeps) return no_match;
-  // Means of integers round at each step, and which NaN an extreme overlooks depends on the order.
-  const bool is_extreme = outer.is({ReduceMax, ReduceMin});
-  if (is_extreme ? !is_integer(outer.output()->dtype()) : !has_spare_digits(outer.output())) return no_match;
-  const auto* shape = inner->input(0)->shape();
-  if (!shape) return no_match;
-  Ints remaining = iota(std::ssize(*shape));
-  if (keeps == 0) std::erase_if(remaining, [&](int64_t axis) { return std::ranges::count(*axes, axis) > 0; });
-  for (const int64_t axis : *later) axes->push_back(remaining.at(axis));
-  std::ranges::sort(*axes);
-  const auto is_gap = [](int64_t a, int64_t b) { return b != a + 1; };
-  if (std::ranges::adjacent_find(*axes, is_gap) != axes->end()) return no_match;
-  // A mean of nothing need not be what a mean of such means is.
-  const auto may_be_empty = [&](int64_t axis) { return !provably_lt(0, (*shape)[axis]); };
-  if (outer.op() == ReduceMean && std::ranges::any_of(*axes, may_be_empty)) return no_match;
-  return build.reduce(outer.op(), inner->input(0), *axes, keeps != 0);
-}
-
 }  // namespace
 
 Rules arithmetic_rules() {
@@ -253,11 +226,6 @@ Rules arithmetic_rules() {
       {"merge_addends", "(x + a) + b = x + (a + b), for floats of like size", {Add, Sub}, merge_addends, rounds},
       {"merge_factors", "(x * a) * b = x * (a * b), where that undoes no overflow", {Div, Mul}, merge_factors, rounds},
       {"divide_by_root", "x * (1 / Sqrt(y)) = x / Sqrt(y)", {Mul}, divide_by_root, rounds},
-      {"merge_reductions",
-       "ReduceSum(ReduceSum(x, a), b) = ReduceSum(x, a and b)",
-       {ReduceMax, ReduceMean, ReduceMin, ReduceSum},
-       merge_reductions,
-       rounds},
       {"fuse_remainder", "x - x / n * n = Mod(x, n), for integers x >= 0", {Sub}, fuse_remainder},
   };
 }

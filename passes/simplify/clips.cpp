@@ -7,6 +7,8 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/readers.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
@@ -79,7 +81,7 @@ Replacement merge_clamps(const Node& root, const Node* before, Rewriter& build) 
   if (both.low == outer->low && both.high == outer->high) {
     Values inputs = root.inputs();
     std::ranges::replace(inputs, outer->x, inner->x);
-    return successor(root, inputs, build).output();
+    return with_inputs(root, inputs, build).output();
   }
   return build_clip(both, build);
 }

@@ -22,6 +22,7 @@ Rules region_rules();
 Rules cast_rules();
 Rules clip_rules();
 Rules arithmetic_rules();
+Rules reduction_rules();
 Rules logic_rules();
 Rules optional_part_rules();
 Rules affine_rules();
@@ -29,7 +30,8 @@ Rules gemm_rules();
 Rules window_rules();
 Rules activation_rules();
 Rules normalization_rules();
-Rules control_flow_rules();
+Rules branch_rules();
+Rules loop_rules();
 Rules sequence_rules();
 
 }  // namespace onnxcut

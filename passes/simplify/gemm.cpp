@@ -4,6 +4,7 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
@@ -17,10 +18,7 @@ bool is_matrix_product(const Node& node) {
 }
 
 Node& gemm_for(const Node& product, const Values& inputs, Attributes attributes, Rewriter& build) {
-  Node& gemm = build.node(Gemm, inputs, std::move(attributes));
-  gemm.name = product.name;
-  gemm.extra = product.extra;
-  return gemm;
+  return named_after(product, build.node(Gemm, inputs, std::move(attributes)));
 }
 
 Replacement fuse_gemm(Node& root, Rewriter& build) {
@@ -28,8 +26,7 @@ Replacement fuse_gemm(Node& root, Rewriter& build) {
     const Node* product = sole_producer(root.input(side), {Gemm, MatMul});
     if (!product || product->input(2) || !is_matrix_product(*product) || is_quantized(root)) continue;
     if (!keeps_shape_of(root, product->output()) || build.opset() < 7) continue;
-    Attributes attributes = product->attributes();
-    std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "beta"; });
+    const Attributes attributes = without_attribute(product->attributes(), "beta");
     return gemm_for(*product, {product->input(0), product->input(1), root.input(1 - side)}, attributes, build).output();
   }
   return no_match;
@@ -51,8 +48,7 @@ Replacement fuse_gemm_transpose(Node& product, Rewriter& build) {
     Values inputs = product.inputs();
     inputs[side] = transpose->input(0);
     const std::string flag = side == 0 ? "transA" : "transB";
-    Attributes attributes = product.attributes();
-    std::erase_if(attributes, [&](const Attribute& attribute) { return attribute.name == flag; });
+    Attributes attributes = without_attribute(product.attributes(), flag);
     if (product.get_int(flag, 0) == 0) attributes.push_back({flag, int64_t{1}});
     return gemm_for(product, inputs, attributes, build).output();
   }
@@ -79,9 +75,7 @@ Replacement unflatten_product(Node& restore, Rewriter& build) {
   const bool is_plain_product = product->get_int("transA", 0) == 0 && product->get_int("transB", 0) == 0 &&
                                 product->get_float("alpha", 1) == 1 && product->get_float("beta", 1) == 1;
   if (!is_plain_product || (bias && bias->rank() != 1)) return no_match;
-  Node& batched = build.node(MatMul, {x, product->input(1)});
-  batched.name = product->name;
-  batched.extra = product->extra;
+  const Node& batched = named_after(*product, build.node(MatMul, {x, product->input(1)}));
   return bias ? build.op(Add, {batched.output(), bias}) : batched.output();
 }
 

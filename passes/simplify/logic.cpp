@@ -6,6 +6,8 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/readers.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
@@ -94,7 +96,7 @@ Replacement where_to_cast(Node& where, Rewriter& build) {
 Replacement swap_where(Node& where, Rewriter& build) {
   const Node* negation = where.input(0)->producer_if(Not);
   if (!negation || sign_of_zero_matters(where.output())) return no_match;
-  return successor(where, {negation->input(0), where.input(2), where.input(1)}, build).output();
+  return with_inputs(where, {negation->input(0), where.input(2), where.input(1)}, build).output();
 }
 
 // With a NaN, both a comparison and its opposite are false.

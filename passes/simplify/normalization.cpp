@@ -5,6 +5,7 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
@@ -116,9 +117,9 @@ Replacement fuse_norm_operand(Node& root, Rewriter& build) {
     if (!norm || norm->outputs().size() > 1 || norm->input(2) || is_quantized(root)) continue;
     if (!operand->sizes() || operand->facts.type != norm->input(1)->facts.type) continue;
     if (root.op() == Mul && fill_of(norm->input(1)) == 1)
-      return successor(*norm, {norm->input(0), operand}, build).output();
+      return with_inputs(*norm, {norm->input(0), operand}, build).output();
     if (root.op() == Add && norm->op() == LayerNormalization) {
-      return successor(*norm, {norm->input(0), norm->input(1), operand}, build).output();
+      return with_inputs(*norm, {norm->input(0), norm->input(1), operand}, build).output();
     }
   }
   return no_match;

@@ -24,19 +24,12 @@ struct WithNumber {
 };
 std::optional<WithNumber> with_number(const Node* node, Op op);
 
+/// Whether the type is precise enough for rounding in another order to do no harm.
+inline bool has_spare_digits(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
 /// Whether a constant in the model is this real number, to the precision of its type.
 bool is_about(double constant, double wanted, DType dtype);
 
-/// Whether -0 in the place of 0 could change a later result by more than the sign of a zero, as 1/x does.
-bool sign_of_zero_matters(const Value* value);
-
-/// Whether it is soon rounded to a whole number or compared, so that an error in its last bit could become a large one.
-bool feeds_a_step(const Value* value);
-
 /// Whether a DequantizeLinear feeds the node. Runtimes match such nodes as they stand.
 bool is_quantized(const Node& node);
-
-/// A copy of a node that absorbs a neighbour: it has other inputs, and the same name and metadata.
-Node& successor(const Node& node, const Values& inputs, Rewriter& build);
 
 }  // namespace onnxcut

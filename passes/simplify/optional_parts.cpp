@@ -2,13 +2,13 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/readers.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
 
 using enum Op;
-
-bool is_read(const Value* value) { return value && !value->uses().empty(); }
 
 Replacement drop_dropout(Node& dropout, Rewriter& build) {
   if (build.opset() < 7 && dropout.get_int("is_test", 0) == 0) return no_match;
@@ -34,7 +34,7 @@ Replacement drop_unread_outputs(Node& node, Rewriter& build) {
 Replacement drop_zero_bias(Node& node, Rewriter& build) {
   if (!node.input(2) || (node.op() == Gemm && build.opset() < 11) || is_quantized(node)) return no_match;
   if (fill_of(node.input(2)) != 0 || !is_about(node.get_float("beta", 1), 1, DType::Float32)) return no_match;
-  return successor(node, {node.input(0), node.input(1)}, build).output();
+  return with_inputs(node, {node.input(0), node.input(1)}, build).output();
 }
 
 }  // namespace

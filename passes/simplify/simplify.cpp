@@ -4,7 +4,7 @@
 #include "onnxcut/passes/functions.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
-#include "simplify/movement/cost.h"
+#include "simplify/kernels.h"
 
 namespace onnxcut {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 Rules for_movable_types(Rules rules) {
   for (Rule& rule : rules) {
     rule.apply = [apply = std::move(rule.apply)](Node& root, Rewriter& build) {
-      return movement::every_operator_moves(root.input(0)->dtype(), build.opset()) ? apply(root, build) : no_match;
+      return every_operator_moves(root.input(0)->dtype(), build.opset()) ? apply(root, build) : no_match;
     };
   }
   return rules;
@@ -43,6 +43,7 @@ Rules simplify_rules() {
       cast_rules(),
       clip_rules(),
       arithmetic_rules(),
+      reduction_rules(),
       logic_rules(),
       optional_part_rules(),
       affine_rules(),
@@ -50,7 +51,8 @@ Rules simplify_rules() {
       window_rules(),
       activation_rules(),
       normalization_rules(),
-      control_flow_rules(),
+      branch_rules(),
+      loop_rules(),
       sequence_rules(),
   };
   Rules rules;

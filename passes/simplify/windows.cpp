@@ -6,6 +6,7 @@
 #include "onnxcut/ops/pooling.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
@@ -46,10 +47,8 @@ Replacement fuse_pad(Node& node, Rewriter& build) {
 Replacement spell_out_ceil_mode(Node& pool, Rewriter& build) {
   auto attributes = without_dropped_window(pool);
   if (!attributes) return no_match;
-  Node& plain = build.node(pool.op(), pool.inputs(), std::move(*attributes), pool.outputs().size());
-  plain.name = pool.name;
-  plain.extra = pool.extra;
-  return plain.outputs();
+  return named_after(pool, build.node(pool.op(), pool.inputs(), std::move(*attributes), pool.outputs().size()))
+      .outputs();
 }
 
 Replacement drop_unit_pool(Node& pool, Rewriter& /*build*/) {

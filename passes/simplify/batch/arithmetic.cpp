@@ -7,6 +7,7 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/tensor/movement.h"
 #include "simplify/batch/bundle.h"
+#include "simplify/kernels.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
 
@@ -59,7 +60,7 @@ Bundle* spread_constants(Bundles& bundles, const Values& operands, const Values&
     shapes.push_back(to_dims(sizes));
   }
   const auto shape = joined_shape(shapes, {axis, false});
-  return shape ? bundles.step(*shape, constant_recipe(concatenated(parts, axis))) : nullptr;
+  return shape ? bundles.step(*shape, constant_plan(concatenated(parts, axis))) : nullptr;
 }
 
 /// The operands of the lanes as one tensor that broadcasts as each of them did.
@@ -86,7 +87,7 @@ Bundle* joined_operand(Bundles& bundles, const Values& operands, const Values& l
 }
 
 /// Clip takes one number for each bound, so upper bounds that differ need a Min.
-std::optional<Recipe> batched_clip(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_clip(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   const auto first = clip_bounds_of(*lanes[0]->producer());
   const DType dtype = lanes[0]->dtype();
   if (!first || dtype != DType::Float32 || shape[layout.axis] != std::ssize(lanes)) return std::nullopt;
@@ -111,15 +112,15 @@ std::optional<Recipe> batched_clip(Bundles& bundles, const Values& lanes, Layout
     return build.op(Op::Min, {clipped, build.constant(Tensor::from_doubles(dtype, sizes, highs))});
   };
   const double work = movement::likely_size(shape) + movement::work_of_broadcasting(shape, {shape, to_dims(sizes)});
-  return Recipe{.operands = {x}, .nodes = 2, .work = work, .make = make};
+  return Plan{.operands = {x}, .nodes = 2, .work = work, .make = make};
 }
 
 }  // namespace
 
-std::optional<Recipe> batched_arithmetic(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_arithmetic(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   constexpr int fused_steps = 4;
   const Node* node = lanes[0]->producer();
-  if (!is_deterministic(*node) || !(bundles.allows_functions() || movement::rounds_alike_everywhere(*node)) ||
+  if (!is_deterministic(*node) || !(bundles.allows_functions() || rounds_alike_everywhere(*node)) ||
       std::ranges::any_of(lanes, [](const Value* lane) { return ends_a_layer(lane, fused_steps); })) {
     return std::nullopt;
   }
@@ -128,7 +129,7 @@ std::optional<Recipe> batched_arithmetic(Bundles& bundles, const Values& lanes, 
   for (size_t i = count; alike && i < node->inputs().size(); ++i) alike = all_same(operands_of(lanes, i));
   if (!alike) return node->op() == Op::Clip ? batched_clip(bundles, lanes, layout, shape) : std::nullopt;
 
-  Recipe recipe{.nodes = 1};
+  Plan plan{.nodes = 1};
   // PRelu never widens its first input, and something must bring the axis of the lanes.
   if (all_same(lanes) || (node->op() == Op::PRelu && all_same(operands_of(lanes, 0)))) return std::nullopt;
   std::vector<Shape> shapes;
@@ -137,14 +138,14 @@ std::optional<Recipe> batched_arithmetic(Bundles& bundles, const Values& lanes, 
     const Values operands = operands_of(lanes, i);
     Bundle* operand = i < count ? joined_operand(bundles, operands, lanes, layout) : as_it_is(bundles, operands[0]);
     if (!operand) return std::nullopt;
-    recipe.operands.push_back(operand);
+    plan.operands.push_back(operand);
     if (i < count) shapes.push_back(operand->shape);
     varies |= !all_same(operands);
   }
   if (!varies || std::ranges::max(shapes, {}, &Shape::size).size() != shape.size()) return std::nullopt;
-  recipe.work = movement::work_of_broadcasting(shape, shapes);
-  recipe.make = [node](Builder& build, const Values& operands) { return build.copy(*node, operands).output(); };
-  return recipe;
+  plan.work = movement::work_of_broadcasting(shape, shapes);
+  plan.make = [node](Builder& build, const Values& operands) { return build.copy(*node, operands).output(); };
+  return plan;
 }
 
 }  // namespace onnxcut::batch

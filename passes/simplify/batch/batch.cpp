@@ -9,6 +9,7 @@
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/batch/bundle.h"
 #include "simplify/families.h"
+#include "simplify/kernels.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
 
@@ -117,7 +118,7 @@ std::vector<Node*> companions_of(const Node& node, Bundles& bundles) {
   return found;
 }
 
-struct Verdict {
+struct Estimate {
   int64_t nodes_saved = 0;
   double merit = 0;  ///< The nodes saved, less what the extra work is worth.
   int64_t growth = 0;
@@ -125,19 +126,19 @@ struct Verdict {
   std::unordered_set<const Bundle*> used;
 };
 
-Verdict judge(const std::vector<Root>& roots) {
-  Verdict verdict;
+Estimate assess(const std::vector<Root>& roots) {
+  Estimate estimate;
   std::vector<Node*> replaced;
   Values kept;
   std::vector<const Bundle*> used;
   double work = 0;
   const auto use = [&](const Bundle* bundle) {
-    if (verdict.used.insert(bundle).second) used.push_back(bundle);
+    if (estimate.used.insert(bundle).second) used.push_back(bundle);
   };
   for (const Root& root : roots) {
     if (!root.changes()) continue;
     replaced.push_back(root.node);
-    verdict.nodes_saved -= root.nodes();
+    estimate.nodes_saved -= root.nodes();
     work += root.work();
     for (const Run& run : root.runs) {
       if (run.is_batched()) {
@@ -148,38 +149,38 @@ Verdict judge(const std::vector<Root>& roots) {
     }
   }
   for (size_t next = 0; next < used.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
-    const Recipe& recipe = used[next]->recipe();
-    std::ranges::for_each(recipe.operands, use);
-    kept.insert(kept.end(), recipe.kept.begin(), recipe.kept.end());
-    verdict.nodes_saved -= recipe.nodes;
-    verdict.growth += recipe.constant_bytes;
-    work += recipe.work;
+    const Plan& plan = used[next]->plan();
+    std::ranges::for_each(plan.operands, use);
+    kept.insert(kept.end(), plan.kept.begin(), plan.kept.end());
+    estimate.nodes_saved -= plan.nodes;
+    estimate.growth += plan.constant_bytes;
+    work += plan.work;
   }
 
   const movement::Savings savings = movement::savings_of(replaced, kept);
   for (const Bundle* bundle : used) {
     const Node* maker = bundle->is_batched ? bundle->lanes[0]->producer() : nullptr;
     if (!maker) continue;
-    verdict.has_function |= !movement::rounds_alike_everywhere(*maker);
+    estimate.has_function |= !rounds_alike_everywhere(*maker);
     // Sorting is too slow to be done twice.
     if (maker->op() == Op::TopK && !savings.nodes.contains(maker)) work += 1e12;
   }
-  verdict.nodes_saved += std::ssize(savings.nodes);
-  verdict.growth -= savings.constant_bytes;
-  verdict.merit = static_cast<double>(verdict.nodes_saved) - std::max(0.0, work - savings.work) / work_of_a_node;
-  return verdict;
+  estimate.nodes_saved += std::ssize(savings.nodes);
+  estimate.growth -= savings.constant_bytes;
+  estimate.merit = static_cast<double>(estimate.nodes_saved) - std::max(0.0, work - savings.work) / work_of_a_node;
+  return estimate;
 }
 
 /// Starts from batching all that can be, and leaves out each bundle that the result is better without.
-Verdict choose(const std::vector<Root>& roots, Bundles& bundles) {
+Estimate choose(const std::vector<Root>& roots, Bundles& bundles) {
   for (Bundle& bundle : bundles.all()) bundle.is_batched = bundle.batched.has_value();
-  Verdict best = judge(roots);
+  Estimate best = assess(roots);
   for (bool improved = true; improved;) {
     improved = false;
     for (Bundle& bundle : bundles.all()) {
       if (!bundle.is_batched || !best.used.contains(&bundle)) continue;
       bundle.is_batched = false;
-      Verdict without = judge(roots);
+      Estimate without = assess(roots);
       if (without.merit > best.merit) {
         best = std::move(without);
         improved = true;
@@ -191,13 +192,13 @@ Verdict choose(const std::vector<Root>& roots, Bundles& bundles) {
   return best;
 }
 
-void apply(const std::vector<Root>& roots, const Verdict& verdict, Bundles& bundles, Rewriter& build) {
+void apply(const std::vector<Root>& roots, const Estimate& estimate, Bundles& bundles, Rewriter& build) {
   std::unordered_map<const Bundle*, Value*> made;
   for (const Bundle& bundle : bundles.all()) {
-    if (!verdict.used.contains(&bundle)) continue;
+    if (!estimate.used.contains(&bundle)) continue;
     Values operands;
-    for (const Bundle* operand : bundle.recipe().operands) operands.push_back(made.at(operand));
-    made[&bundle] = bundle.recipe().make(build, operands);
+    for (const Bundle* operand : bundle.plan().operands) operands.push_back(made.at(operand));
+    made[&bundle] = bundle.plan().make(build, operands);
   }
   std::vector<std::pair<Value*, Value*>> replacements;
   for (const Root& root : roots) {
@@ -231,10 +232,10 @@ Replacement batch_chains(Node& node, Rewriter& build, bool functions) {
     const double together = choose(roots, bundles).merit;
     if (choose({*root}, bundles).merit >= together) roots.resize(1, *root);
   }
-  const Verdict verdict = choose(roots, bundles);
-  const int64_t excess = std::max<int64_t>(0, verdict.growth - verdict.nodes_saved * bytes_for_a_node);
-  if (verdict.merit <= 0 || verdict.has_function != functions || !build.may_grow(excess)) return no_match;
-  apply(roots, verdict, bundles, build);
+  const Estimate estimate = choose(roots, bundles);
+  const int64_t excess = std::max<int64_t>(0, estimate.growth - estimate.nodes_saved * bytes_for_a_node);
+  if (estimate.merit <= 0 || estimate.has_function != functions || !build.may_grow(excess)) return no_match;
+  apply(roots, estimate, bundles, build);
   return edited;
 }
 

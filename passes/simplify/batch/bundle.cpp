@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxcut/tensor/movement.h"
+#include "simplify/kernels.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 bool is_movable_constant(const Value* value) { return value->constant() && is_movable(value->dtype()); }
 
-Recipe joined_recipe(const Values& lanes, Layout layout, const Shape& shape) {
+Plan joined_plan(const Values& lanes, Layout layout, const Shape& shape) {
   if (std::ranges::all_of(lanes, is_movable_constant)) {
     std::vector<Tensor> parts;
     for (const Value* lane : lanes) {
@@ -19,27 +20,27 @@ Recipe joined_recipe(const Values& lanes, Layout layout, const Shape& shape) {
       if (layout.stacked) sizes.insert(sizes.begin() + layout.axis, 1);
       parts.push_back(lane->constant()->reshaped(sizes));
     }
-    return constant_recipe(concatenated(parts, layout.axis));
+    return constant_plan(concatenated(parts, layout.axis));
   }
 
-  Recipe recipe{.kept = lanes, .nodes = 1};
+  Plan plan{.kept = lanes, .nodes = 1};
   for (Shape part : shapes_of(lanes)) {
     if (layout.stacked) part.insert(part.begin() + layout.axis, 1);
-    recipe.work += movement::work_of_copying(part, layout.axis, part[layout.axis]);
+    plan.work += movement::work_of_copying(part, layout.axis, part[layout.axis]);
   }
   const auto flat = joined_shape(shapes_of(lanes), {layout.axis, false});
   if (const auto way = flat ? movement::reshaping(*flat, shape) : std::nullopt) {
-    recipe.nodes += way->nodes();
-    recipe.make = [=](Builder& build, const Values&) { return way->apply(build, build.concat(lanes, layout.axis)); };
-    return recipe;
+    plan.nodes += way->nodes();
+    plan.make = [=](Builder& build, const Values&) { return way->apply(build, build.concat(lanes, layout.axis)); };
+    return plan;
   }
-  recipe.nodes += static_cast<int>(lanes.size());
-  recipe.make = [=](Builder& build, const Values&) {
+  plan.nodes += static_cast<int>(lanes.size());
+  plan.make = [=](Builder& build, const Values&) {
     Values parts;
     for (Value* lane : lanes) parts.push_back(build.unsqueeze(lane, {layout.axis}));
     return build.concat(parts, layout.axis);
   };
-  return recipe;
+  return plan;
 }
 
 }  // namespace
@@ -71,7 +72,7 @@ Bundles::Key Bundles::key_of(const Values& lanes, Layout layout) {
 
 Bundle* Bundles::of(const Values& lanes, Layout layout) {
   const auto fits = [&](const Value* lane) { return lane && lane->shape() && lane->dtype() == lanes[0]->dtype(); };
-  if (!std::ranges::all_of(lanes, fits) || !movement::every_operator_moves(lanes[0]->dtype(), opset_)) return nullptr;
+  if (!std::ranges::all_of(lanes, fits) || !every_operator_moves(lanes[0]->dtype(), opset_)) return nullptr;
   const auto shape = joined_shape(shapes_of(lanes), layout);
   if (!shape) return nullptr;
   const Key key = key_of(lanes, layout);
@@ -91,9 +92,9 @@ Bundle* Bundles::of(const Values& lanes, Layout layout) {
 }
 
 Bundle* Bundles::create(const Values& lanes, Layout layout, const Shape& shape) {
-  std::optional<Recipe> batched;
+  std::optional<Plan> batched;
   if (reach_-- > 0) {
-    batched = batched_recipe(*this, lanes, layout, shape);
+    batched = batched_plan(*this, lanes, layout, shape);
     // What cannot be done along an axis of the lanes may be done along a new one.
     const Layout stack{layout.axis, true};
     if (const auto stacked = batched || layout.stacked ? std::nullopt : joined_shape(shapes_of(lanes), stack)) {
@@ -106,29 +107,29 @@ Bundle* Bundles::create(const Values& lanes, Layout layout, const Shape& shape) 
     }
   }
   const bool possible = batched.has_value();
-  all_.push_back({lanes, shape, joined_recipe(lanes, layout, shape), std::move(batched), possible});
+  all_.push_back({lanes, shape, joined_plan(lanes, layout, shape), std::move(batched), possible});
   return known_[key_of(lanes, layout)] = &all_.back();
 }
 
-Bundle* Bundles::step(Shape shape, Recipe recipe) {
-  all_.push_back({.shape = std::move(shape), .joined = std::move(recipe)});
+Bundle* Bundles::step(Shape shape, Plan plan) {
+  all_.push_back({.shape = std::move(shape), .joined = std::move(plan)});
   return &all_.back();
 }
 
-Bundle* Bundles::step_once(StepKey key, Shape shape, Recipe recipe) {
+Bundle* Bundles::step_once(StepKey key, Shape shape, Plan plan) {
   const auto known = std::ranges::find(steps_, key, &std::pair<StepKey, Bundle*>::first);
   if (known != steps_.end()) return known->second;
-  return steps_.emplace_back(std::move(key), step(std::move(shape), std::move(recipe))).second;
+  return steps_.emplace_back(std::move(key), step(std::move(shape), std::move(plan))).second;
 }
 
 Bundle* Bundles::reshaped(Bundle* bundle, const Shape& shape) {
   if (!bundle || bundle->shape == shape) return bundle;
   if (!bundle->lanes.empty() && std::ranges::all_of(bundle->lanes, is_movable_constant) && constants(shape)) {
-    Recipe recipe = bundle->joined;
-    recipe.make = [make = recipe.make, shape](Builder& build, const Values& none) {
+    Plan plan = bundle->joined;
+    plan.make = [make = plan.make, shape](Builder& build, const Values& none) {
       return build.constant(make(build, none)->constant()->reshaped(*constants(shape)));
     };
-    return step(shape, recipe);
+    return step(shape, plan);
   }
   const auto way = movement::reshaping(bundle->shape, shape);
   if (!way) return nullptr;
@@ -136,12 +137,12 @@ Bundle* Bundles::reshaped(Bundle* bundle, const Shape& shape) {
   return step(shape, {.operands = {bundle}, .nodes = 1, .make = make});
 }
 
-std::optional<Recipe> same_as(Bundle* bundle) {
+std::optional<Plan> same_as(Bundle* bundle) {
   if (!bundle) return std::nullopt;
-  return Recipe{.operands = {bundle}, .make = [](Builder&, const Values& operands) { return operands[0]; }};
+  return Plan{.operands = {bundle}, .make = [](Builder&, const Values& operands) { return operands[0]; }};
 }
 
-Recipe constant_recipe(const Tensor& tensor) {
+Plan constant_plan(const Tensor& tensor) {
   return {.constant_bytes = static_cast<int64_t>(tensor.byte_size()),
           .make = [tensor](Builder& build, const Values&) { return build.constant(tensor); }};
 }

@@ -20,7 +20,7 @@ std::optional<Shape> joined_shape(const std::vector<Shape>& lanes, Layout layout
 struct Bundle;
 
 /// A way to make a tensor. No rule needs to run afterwards for its cost to be true.
-struct Recipe {
+struct Plan {
   std::vector<Bundle*> operands;
   Values kept;  ///< The old values that it reads.
   int nodes = 0;
@@ -33,11 +33,11 @@ struct Recipe {
 struct Bundle {
   Values lanes;  ///< None for a step on the way to another bundle.
   Shape shape;
-  Recipe joined;                  ///< From the lanes as they are.
-  std::optional<Recipe> batched;  ///< By doing once what made each lane.
-  bool is_batched = false;        ///< Which of the two is chosen.
+  Plan joined;                  ///< From the lanes as they are.
+  std::optional<Plan> batched;  ///< By doing once what made each lane.
+  bool is_batched = false;      ///< Which of the two is chosen.
 
-  const Recipe& recipe() const { return is_batched ? *batched : joined; }
+  const Plan& plan() const { return is_batched ? *batched : joined; }
 };
 
 /// Finds the bundles upstream of some lanes, each once. It changes nothing in the graph.
@@ -51,7 +51,7 @@ class Bundles {
   /// Null where the shapes do not provably fit together.
   Bundle* of(const Values& lanes, Layout layout);
   /// A tensor that is no bundle of lanes.
-  Bundle* step(Shape shape, Recipe recipe);
+  Bundle* step(Shape shape, Plan plan);
   /// What tells a step from others.
   struct StepKey {
     Values values;
@@ -59,7 +59,7 @@ class Bundles {
     bool operator==(const StepKey&) const = default;
   };
   /// A step that several bundles share, as the two outputs of a TopK do.
-  Bundle* step_once(StepKey key, Shape shape, Recipe recipe);
+  Bundle* step_once(StepKey key, Shape shape, Plan plan);
   /// Null where `bundle` is, or where that needs a computed shape.
   Bundle* reshaped(Bundle* bundle, const Shape& shape);
 
@@ -83,16 +83,16 @@ class Bundles {
   std::vector<std::pair<StepKey, Bundle*>> steps_;
 };
 
-/// A recipe that hands on another tensor as it is.
-std::optional<Recipe> same_as(Bundle* bundle);
-/// A recipe for a new constant.
-Recipe constant_recipe(const Tensor& tensor);
+/// A plan that hands on another tensor as it is.
+std::optional<Plan> same_as(Bundle* bundle);
+/// A plan for a new constant.
+Plan constant_plan(const Tensor& tensor);
 std::vector<Shape> shapes_of(const Values& lanes);
 
-/// The recipe that does once what made each lane, and gives a tensor of `shape`.
-std::optional<Recipe> batched_recipe(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape);
-/// The part of `batched_recipe` for element-wise operators.
-std::optional<Recipe> batched_arithmetic(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape);
+/// The plan that does once what made each lane, and gives a tensor of `shape`.
+std::optional<Plan> batched_plan(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape);
+/// The part of `batched_plan` for element-wise operators.
+std::optional<Plan> batched_arithmetic(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape);
 
 /// Whether the same operator with the same attributes made each lane, as the same output.
 bool made_alike(const Values& lanes);

@@ -94,20 +94,4 @@ double work_of_broadcasting(const Shape& result, const std::vector<Shape>& opera
   return likely_size(result) * (1 + start / std::max(stretch, 1.0));
 }
 
-bool rounds_alike_everywhere(const Node& node) {
-  if (node.is({Op::Softmax, Op::LogSoftmax})) return false;
-  if (!is_elementwise(node.op()) || !is_float(node.output()->dtype())) return node.op() != Op::Pow;
-  return node.is({Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Mod, Op::Neg, Op::Abs, Op::Sign, Op::Min, Op::Max, Op::Clip,
-                  Op::Relu, Op::LeakyRelu, Op::PRelu, Op::Floor, Op::Ceil, Op::Round, Op::Where, Op::Cast});
-}
-
-bool every_operator_moves(DType dtype, int64_t opset) {
-  if (opset < 9) return is_float(dtype);
-  return is_plain(dtype) || dtype == DType::String || dtype == DType::Undefined;
-}
-
-bool all_readers(const Value* value, const std::function<bool(const Node&)>& accepts) {
-  return std::ranges::all_of(value->uses(), [&](const Use& use) { return accepts(*use.node); });
-}
-
 }  // namespace onnxcut::movement

@@ -24,15 +24,4 @@ double likely_work(const Node& node);
 double work_of_copying(const Shape& result, int64_t axis, const Dim& length);
 double work_of_broadcasting(const Shape& result, const std::vector<Shape>& operands);
 
-/// Whether the result is the same bits wherever in a tensor an element lies. Runtimes compute Exp and the like in one
-/// way for whole vectors and in another for the elements left over.
-bool rounds_alike_everywhere(const Node& node);
-
-/// Whether all operators that move data take this type. The 8-bit floats and 4-bit integers came to them one by one,
-/// and Flatten took floats only before opset 9.
-bool every_operator_moves(DType dtype, int64_t opset);
-
-/// Whether every reader is a node that `accepts`.
-bool all_readers(const Value* value, const std::function<bool(const Node&)>& accepts);
-
 }  // namespace onnxcut::movement

@@ -7,8 +7,9 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
-#include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
+#include "simplify/readers.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace movement {
@@ -116,9 +117,7 @@ Replacement merge_pads(Node& outer, Rewriter& build) {
     if (outer.input(2)) inputs.push_back(outer.input(2));
     return build.copy(outer, inputs).output();
   }
-  Attributes attributes = outer.attributes();
-  std::ranges::find(attributes, "pads", &Attribute::name)->value = pads;
-  return build.op(Op::Pad, {inner->input(0)}, attributes);
+  return build.op(Op::Pad, {inner->input(0)}, with_attribute(outer.attributes(), {"pads", pads}));
 }
 
 /// Only powers of two: a size times any other float may round down.

@@ -7,6 +7,7 @@
 #include "onnxcut/tensor/movement.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut::movement {
 namespace {
@@ -67,8 +68,7 @@ class Transposed : public Relayout {
       }
       inputs[1] = build.ints(pads);
     } else if (!is_elementwise(node.op())) {
-      std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "axis"; });
-      attributes.push_back({"axis", undo_.at(*axis_of(node, node.op() == Op::Split ? 0 : -1))});
+      attributes = with_attribute(attributes, {"axis", undo_.at(*axis_of(node, node.op() == Op::Split ? 0 : -1))});
     }
     return build.node(node.op(), inputs, attributes, node.outputs().size());
   }

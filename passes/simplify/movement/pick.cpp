@@ -4,6 +4,7 @@
 
 #include "onnxcut/ops/views.h"
 #include "simplify/movement/cost.h"
+#include "simplify/readers.h"
 
 namespace onnxcut::movement {
 namespace {
@@ -130,7 +131,7 @@ std::optional<Pick> compose(const Pick& inner, const Pick& outer) {
 Replacement replace_picks(const Node& node, const std::function<Value*(const Pick&)>& replace) {
   Replacement replacement;
   for (const Value* output : node.outputs()) {
-    const auto pick = output && !output->uses().empty() ? pick_of(output) : std::nullopt;
+    const auto pick = is_read(output) ? pick_of(output) : std::nullopt;
     replacement.values.push_back(pick ? replace(*pick) : nullptr);
     replacement.matched |= replacement.values.back() != nullptr;
   }

@@ -7,6 +7,7 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
+#include "simplify/kernels.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/layout.h"
 #include "simplify/movement/reshaping.h"

@@ -8,6 +8,7 @@
 #include "simplify/families.h"
 #include "simplify/movement/pick.h"
 #include "simplify/movement/reshaping.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace movement {
@@ -85,9 +86,7 @@ Replacement reshape_into_reduction(Node& reshaper, Rewriter& build) {
     if (keep || !reduced) other.push_back(reduced ? 1 : reduction->input(0)->shape()->at(axis));
   }
   if (other != *reshaper.output()->shape()) return no_match;
-  Attributes attributes = reduction->attributes();
-  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "keepdims"; });
-  attributes.push_back({"keepdims", int64_t{keep}});
+  const Attributes attributes = with_attribute(reduction->attributes(), {"keepdims", int64_t{keep}});
   return build.op(reduction->op(), reduction->inputs(), attributes);
 }
 

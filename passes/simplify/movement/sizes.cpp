@@ -170,36 +170,6 @@ Replacement rebuild_sizes(Node& node, Rewriter& build) {
   return build.concat(parts, 0);
 }
 
-Replacement product_of_shape(Node& reduction, Rewriter& build) {
-  const Node* shape = reduction.input(0)->producer_if(Op::Shape);
-  if (!shape || !reduction.input(0)->has_one_reader() || reduction.output()->rank() != 0) return no_match;
-  const bool whole = shape->get_int("start", 0) == 0 && !shape->attribute("end");
-  return whole ? build.op(Op::Size, {shape->input(0)}) : nullptr;
-}
-
-/// Floats are left alone: runtimes treat NaN in a reduction differently.
-Replacement extremum_of_pair(Node& reduction, Rewriter& build) {
-  const Value* pair = reduction.input(0);
-  const Node* concat = pair->producer_if(Op::Concat);
-  if (!concat || !pair->has_one_reader() || concat->inputs().size() != 2 || build.opset() < 12 ||
-      (pair->dtype() != DType::Int64 && pair->dtype() != DType::Int32) || axes_of(reduction) != Ints{0} ||
-      !std::ranges::all_of(concat->inputs(), [](const Value* part) { return part->sizes() == Ints{1}; })) {
-    return no_match;
-  }
-  Value* result = build.op(reduction.op() == Op::ReduceMin ? Op::Min : Op::Max, concat->inputs());
-  return reduction.get_int("keepdims", 1) != 0 ? result : build.squeeze(result, {0});
-}
-
-Replacement reduction_to_reshape(Node& reduction, Rewriter& build) {
-  Value* x = reduction.input(0);
-  const auto axes = axes_of(reduction);
-  if (!axes || !x->shape() || !reduction.output()->shape()) return no_match;
-  // A sum that starts from 0 turns -0 into 0.
-  if (is_float(x->dtype()) && !axes->empty() && !reduction.is({Op::ReduceMin, Op::ReduceMax})) return no_match;
-  if (!std::ranges::all_of(*axes, [&](int64_t axis) { return x->shape()->at(axis) == 1; })) return no_match;
-  return reshape_to(build, x, *reduction.output()->shape());
-}
-
 }  // namespace
 }  // namespace movement
 
@@ -214,15 +184,6 @@ Rules size_rules() {
        "Any computation of known sizes = Concat(sizes, numbers), where that takes fewer nodes",
        {},
        rebuild_sizes},
-      {"product_of_shape", "ReduceProd(Shape(x)) = Size(x)", {Op::ReduceProd}, product_of_shape},
-      {"extremum_of_pair",
-       "ReduceMin(Concat(a, b)) = Min(a, b) for two integers, and likewise Max",
-       {Op::ReduceMin, Op::ReduceMax},
-       extremum_of_pair},
-      {"reduction_to_reshape",
-       "ReduceMax(x, axes of size 1) = Reshape(x), and likewise Min, and Sum and Prod of integers",
-       {Op::ReduceMin, Op::ReduceMax, Op::ReduceSum, Op::ReduceProd},
-       reduction_to_reshape},
   };
 }
 

@@ -5,8 +5,8 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
-#include "simplify/movement/cost.h"
 #include "simplify/movement/pick.h"
+#include "simplify/readers.h"
 
 namespace onnxcut {
 namespace movement {
@@ -163,7 +163,6 @@ Replacement slice_of_pad(Node& slice, Rewriter& /*build*/) {
 }
 
 Replacement split_to_slice(Node& split, Rewriter& build) {
-  const auto is_read = [](const Value* output) { return output && !output->uses().empty(); };
   if (std::ranges::count_if(split.outputs(), is_read) != 1) return no_match;
   return replace_picks(split, [&](const Pick& pick) { return pick.can_take() ? pick.take(build) : nullptr; });
 }

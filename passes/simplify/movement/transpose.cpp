@@ -5,8 +5,8 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
-#include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
+#include "simplify/readers.h"
 
 namespace onnxcut {
 namespace movement {

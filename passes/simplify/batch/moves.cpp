@@ -9,6 +9,7 @@
 #include "simplify/movement/cost.h"
 #include "simplify/movement/pick.h"
 #include "simplify/movement/reshaping.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut::batch {
 namespace {
@@ -20,13 +21,13 @@ using movement::product_of;
 /// Where an axis of the lanes lies in their bundle.
 int64_t axis_in(Layout layout, int64_t axis) { return layout.stacked && layout.axis <= axis ? axis + 1 : axis; }
 
-std::optional<Recipe> one_node(std::vector<Bundle*> operands, const Shape& shape, decltype(Recipe::make) make) {
+std::optional<Plan> one_node(std::vector<Bundle*> operands, const Shape& shape, decltype(Plan::make) make) {
   if (std::ranges::count(operands, nullptr) > 0) return std::nullopt;
-  return Recipe{.operands = std::move(operands), .nodes = 1, .work = likely_size(shape), .make = std::move(make)};
+  return Plan{.operands = std::move(operands), .nodes = 1, .work = likely_size(shape), .make = std::move(make)};
 }
 
 /// Any layout of the lanes before their reshaping will do that has as many elements in front of its axis.
-std::optional<Recipe> before_reshapes(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> before_reshapes(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   Values originals;
   for (Value* lane : lanes) originals.push_back(movement::before_reshaping(lane));
   if (!std::ranges::all_of(originals, &Value::shape)) return std::nullopt;
@@ -57,8 +58,8 @@ Bundle* taken(Bundles& bundles, const Pick& pick) {
 }
 
 /// Lanes that are cut from one tensor along one axis.
-std::optional<Recipe> picks_of_one_source(Bundles& bundles, const std::vector<Pick>& picks, Layout layout,
-                                          const Shape& shape) {
+std::optional<Plan> picks_of_one_source(Bundles& bundles, const std::vector<Pick>& picks, Layout layout,
+                                        const Shape& shape) {
   const Pick& first = picks[0];
   std::vector<Ints> lists;
   for (const Pick& pick : picks) {
@@ -86,7 +87,7 @@ std::optional<Recipe> picks_of_one_source(Bundles& bundles, const std::vector<Pi
     const auto make = [=](Builder& build, const Values&) {
       return build.gather(all.source, build.constant(table), all.axis);
     };
-    return Recipe{.kept = {all.source}, .nodes = 1, .work = all.likely_work(), .make = make};
+    return Plan{.kept = {all.source}, .nodes = 1, .work = all.likely_work(), .make = make};
   }
   Bundle* result = taken(bundles, all);
   Ints permutation = iota(std::ssize(result->shape));
@@ -100,8 +101,8 @@ std::optional<Recipe> picks_of_one_source(Bundles& bundles, const std::vector<Pi
 }
 
 /// Lanes that are the same cut of different tensors.
-std::optional<Recipe> same_pick_of_each(Bundles& bundles, const Values& lanes, const std::vector<Pick>& picks,
-                                        Layout layout, const Shape& shape) {
+std::optional<Plan> same_pick_of_each(Bundles& bundles, const Values& lanes, const std::vector<Pick>& picks,
+                                      Layout layout, const Shape& shape) {
   Pick pick = picks[0];
   if (!pick.can_take() ||
       !std::ranges::all_of(picks, [&](const Pick& other) { return other.has_positions_of(pick); })) {
@@ -110,18 +111,18 @@ std::optional<Recipe> same_pick_of_each(Bundles& bundles, const Values& lanes, c
   if (pick.drops_axis && layout.axis >= pick.axis + (layout.stacked ? 1 : 0)) ++layout.axis;
   if (!layout.stacked && layout.axis == pick.axis) return std::nullopt;
   pick.axis = axis_in(layout, pick.axis);
-  auto recipe =
+  auto plan =
       one_node({bundles.of(operands_of(lanes, 0), layout)}, shape, [pick](Builder& build, const Values& operands) {
         Pick moved = pick;
         moved.source = operands[0];
         return moved.take(build);
       });
-  if (recipe) recipe->work = 0;
-  for (size_t i = 0; recipe && i < picks.size(); ++i) recipe->work += picks[i].likely_work();
-  return recipe;
+  if (plan) plan->work = 0;
+  for (size_t i = 0; plan && i < picks.size(); ++i) plan->work += picks[i].likely_work();
+  return plan;
 }
 
-std::optional<Recipe> batched_picks(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_picks(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   std::vector<Pick> picks;
   for (const Value* lane : lanes) {
     const auto pick = movement::pick_of(lane);
@@ -133,8 +134,8 @@ std::optional<Recipe> batched_picks(Bundles& bundles, const Values& lanes, Layou
 }
 
 /// Gathers from tensors of their own become one from all of those, once each lane's indices are moved to its rows.
-std::optional<Recipe> gather_from_joined(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape,
-                                         int64_t axis) {
+std::optional<Plan> gather_from_joined(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape,
+                                       int64_t axis) {
   const Values data = operands_of(lanes, 0);
   const Values indices = operands_of(lanes, 1);
   const Layout within{layout.axis - axis, false};
@@ -159,7 +160,7 @@ std::optional<Recipe> gather_from_joined(Bundles& bundles, const Values& lanes, 
   Bundle* local = bundles.of(indices, within);
   Ints sizes(local->shape.size() - within.axis, 1);
   sizes[0] = std::ssize(offsets);
-  Bundle* table = bundles.step_once({{}, offsets, sizes}, to_dims(sizes), constant_recipe(Tensor::of(sizes, offsets)));
+  Bundle* table = bundles.step_once({{}, offsets, sizes}, to_dims(sizes), constant_plan(Tensor::of(sizes, offsets)));
   const auto add = [](Builder& build, const Values& operands) { return build.op(Op::Add, operands); };
   Bundle* global =
       bundles.step_once({indices, offsets, sizes}, local->shape, *one_node({local, table}, local->shape, add));
@@ -168,7 +169,7 @@ std::optional<Recipe> gather_from_joined(Bundles& bundles, const Values& lanes, 
   });
 }
 
-std::optional<Recipe> batched_gather(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_gather(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   const Values data = operands_of(lanes, 0);
   const Values indices = operands_of(lanes, 1);
   const auto axis = axis_of(*lanes[0]->producer());
@@ -176,13 +177,13 @@ std::optional<Recipe> batched_gather(Bundles& bundles, const Values& lanes, Layo
   if (!axis || !rank) return std::nullopt;
   const int64_t within = layout.axis - *axis;
   if (all_same(data) && within >= 0 && within < *rank + (layout.stacked ? 1 : 0)) {
-    auto recipe = one_node(
+    auto plan = one_node(
         {bundles.of(indices, {within, layout.stacked})}, shape,
         [x = data[0], axis](Builder& build, const Values& operands) { return build.gather(x, operands[0], *axis); });
-    if (recipe) recipe->kept = {data[0]};
-    return recipe;
+    if (plan) plan->kept = {data[0]};
+    return plan;
   }
-  if (auto recipe = gather_from_joined(bundles, lanes, layout, shape, *axis)) return recipe;
+  if (auto plan = gather_from_joined(bundles, lanes, layout, shape, *axis)) return plan;
   if (data[0]->rank() != 1 || rank != 1 || layout != Layout{0, true} || bundles.opset() < 11) return std::nullopt;
   return one_node({bundles.of(data, layout), bundles.of(indices, layout)}, shape,
                   [](Builder& build, const Values& operands) {
@@ -190,13 +191,11 @@ std::optional<Recipe> batched_gather(Bundles& bundles, const Values& lanes, Layo
                   });
 }
 
-std::optional<Recipe> batched_top_k(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_top_k(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   const Node* node = lanes[0]->producer();
   const auto axis = axis_of(*node, -1);
   if (!axis || (!layout.stacked && layout.axis == *axis) || !all_same(operands_of(lanes, 1))) return std::nullopt;
-  Attributes attributes = node->attributes();
-  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "axis"; });
-  attributes.push_back({"axis", axis_in(layout, *axis)});
+  const Attributes attributes = with_attribute(node->attributes(), {"axis", axis_in(layout, *axis)});
   auto both = one_node({bundles.of(operands_of(lanes, 0), layout)}, shape, [=](Builder& build, const Values& operands) {
     Values inputs = node->inputs();
     inputs[0] = operands[0];
@@ -209,24 +208,23 @@ std::optional<Recipe> batched_top_k(Bundles& bundles, const Values& lanes, Layou
   };
   Values firsts;
   for (const Value* lane : lanes) firsts.push_back(lane->producer()->output());
-  return Recipe{.operands = {bundles.step_once({firsts, {}, {layout.axis, layout.stacked}}, shape, *both)},
-                .make = make};
+  return Plan{.operands = {bundles.step_once({firsts, {}, {layout.axis, layout.stacked}}, shape, *both)}, .make = make};
 }
 
-std::optional<Recipe> batched_concat(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_concat(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   const Node& node = *lanes[0]->producer();
   const auto axis = axis_of(node);
   if (!axis || (!layout.stacked && layout.axis == *axis)) return std::nullopt;
   std::vector<Bundle*> parts;
   for (size_t i = 0; i < node.inputs().size(); ++i) parts.push_back(bundles.of(operands_of(lanes, i), layout));
   const int64_t moved = axis_in(layout, *axis);
-  auto recipe =
+  auto plan =
       one_node(parts, shape, [moved](Builder& build, const Values& operands) { return build.concat(operands, moved); });
-  if (recipe) recipe->work = movement::work_of_copying(shape, moved, parts[0]->shape[moved]);
-  return recipe;
+  if (plan) plan->work = movement::work_of_copying(shape, moved, parts[0]->shape[moved]);
+  return plan;
 }
 
-std::optional<Recipe> batched_transpose(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_transpose(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   const auto permutation = permutation_of(*lanes[0]->producer());
   if (!permutation || layout.stacked) return std::nullopt;
   return one_node(
@@ -236,12 +234,12 @@ std::optional<Recipe> batched_transpose(Bundles& bundles, const Values& lanes, L
 
 }  // namespace
 
-std::optional<Recipe> batched_recipe(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
+std::optional<Plan> batched_plan(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   if (std::ranges::any_of(lanes, movement::reshaper_of)) return before_reshapes(bundles, lanes, layout, shape);
   // Work from outside must not move into a loop.
   const auto is_local = [&](const Value* lane) { return lane->producer() && &lane->graph() == &bundles.graph(); };
   if (!std::ranges::all_of(lanes, is_local)) return std::nullopt;
-  if (auto recipe = batched_picks(bundles, lanes, layout, shape)) return recipe;
+  if (auto plan = batched_picks(bundles, lanes, layout, shape)) return plan;
 
   const Op op = lanes[0]->producer()->op();
   if (!std::ranges::all_of(lanes, [op](const Value* lane) { return lane->producer()->op() == op; }))

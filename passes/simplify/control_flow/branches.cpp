@@ -1,0 +1,79 @@
+// Rules for the dead and the constant parts of an If.
+#include <algorithm>
+#include <array>
+
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/passes/fold.h"
+#include "simplify/control_flow/subgraphs.h"
+#include "simplify/families.h"
+#include "simplify/readers.h"
+
+namespace onnxcut {
+namespace {
+
+using enum Op;
+
+bool has_sound_branches(const Node& branch) {
+  return std::ranges::all_of(std::array{"then_branch", "else_branch"}, [&](const char* name) {
+    const Graph* body = branch.get_graph(name);
+    return body && body->inputs().empty() && body->outputs().size() == branch.outputs().size();
+  });
+}
+
+// Only operators whose demands on shapes no runtime relaxes are asked.
+bool cannot_run(const Graph& body, const Model& model) {
+  return std::ranges::any_of(body.nodes(), [&](Node* node) {
+    const bool is_strict =
+        node->is({Add, Conv, Div, Gather, Gemm, MatMul, Mul, Reshape, Squeeze, Sub, Transpose, Unsqueeze});
+    return is_strict && node->is_used() && !node->output()->shape() && infer_node(model, *node);
+  });
+}
+
+// Once the sizes are folded, checkers would see the fault too, and refuse the whole model.
+Replacement drop_failing_branch(Node& branch, Rewriter& build) {
+  if (!has_sound_branches(branch)) return no_match;
+  Graph& first = *branch.get_graph("then_branch");
+  Graph& second = *branch.get_graph("else_branch");
+  const bool first_fails = cannot_run(first, build.model());
+  if (first_fails == cannot_run(second, build.model())) return no_match;
+  return hoist(first_fails ? second : first, build);
+}
+
+Replacement drop_dead_branch_outputs(Node& branch, Rewriter& build) {
+  if (!has_sound_branches(branch) || std::ranges::all_of(branch.outputs(), is_read)) return no_match;
+  for (size_t i = branch.outputs().size(); i-- > 0;) {
+    if (is_read(branch.output(i))) continue;
+    for (Graph* body : branch.subgraphs()) erase_body_output(*body, i, build);
+    branch.erase_output(i);
+  }
+  build.touch(branch);
+  return edited;
+}
+
+Replacement hoist_common_output(Node& branch, Rewriter& build) {
+  if (!has_sound_branches(branch)) return no_match;
+  const Graph& first = *branch.get_graph("then_branch");
+  const Graph& second = *branch.get_graph("else_branch");
+  for (size_t i = 0; i < branch.outputs().size(); ++i) {
+    Value* a = returned(first, i);
+    Value* b = returned(second, i);
+    const bool are_equal_constants = a->constant() && b->constant() && *a->constant() == *b->constant();
+    if (!is_read(branch.output(i)) || (a != b && !are_equal_constants)) continue;
+    Values results(i + 1);
+    results[i] = a == b ? a : build.constant(*a->constant());
+    return results;
+  }
+  return no_match;
+}
+
+}  // namespace
+
+Rules branch_rules() {
+  return {
+      {"drop_failing_branch", "If(c) {a} else {what cannot run on these shapes} = a", {If}, drop_failing_branch},
+      {"drop_dead_branch_outputs", "y, unread = If(c) becomes y = If(c)", {If}, drop_dead_branch_outputs},
+      {"hoist_common_output", "If(c) {x} else {x} = x", {If}, hoist_common_output},
+  };
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "onnxcut/ir/graph.h"
+
+/// What rules may rely on in the kernels of a runtime.
+namespace onnxcut {
+
+/// Whether the result is the same bits wherever in a tensor an element lies. Runtimes compute Exp and the like in one
+/// way for whole vectors and in another for the elements left over.
+bool rounds_alike_everywhere(const Node& node);
+
+/// Whether all operators that move data take this type. The 8-bit floats and 4-bit integers came to them one by one,
+/// and Flatten took floats only before opset 9.
+bool every_operator_moves(DType dtype, int64_t opset);
+
+}  // namespace onnxcut
