@@ -41,6 +41,12 @@ void hand_over(Node& node, Node& heir, Value* result);
 /// Makes a Reshape do without `allowzero`.
 void provide_zeros(Node& node, Builder& build);
 
+/// Carry an AveragePool up to opset 19, and down from it.
+void pad_the_overhang(Node& pool, Builder& build);
+void leave_out_the_overhang(Node& pool, Builder& build);
+/// Makes a pool do without ceil_mode, where that drops a window. Returns whether it did.
+bool spell_out_dropped_window(Node& pool);
+
 /// A change that erases an attribute.
 inline auto erasing(std::string_view attribute) {
   return [attribute](Node& node, Builder& /*build*/) { node.erase_attribute(attribute); };

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "onnxcut/ops/pooling.h"
+#include "onnxcut/ops/views.h"
 #include "opset/change.h"
 
 namespace onnxcut {
@@ -32,13 +32,6 @@ void axes_to_attribute(Node& node, Builder& build) {
   // Reducing an added axis of one element keeps the square of ReduceSumSquare, and the like.
   Node& reduction = *build.reduce(node.op(), build.unsqueeze(node.input(0), {0}), {0}, false)->producer();
   hand_over(node, reduction, reduction.output());
-}
-
-void spell_out_ceil_mode(Node& node, Builder& /*build*/) {
-  const auto attributes = without_dropped_window(node);
-  if (!attributes) return;
-  for (const char* name : {"auto_pad", "ceil_mode"}) node.erase_attribute(name);
-  for (const Attribute& attribute : *attributes) node.set_attribute(attribute);
 }
 
 void dft_axis_to_attribute(Node& node, Builder& /*build*/) {
@@ -341,12 +334,13 @@ const std::vector<Change>& downgrades() {
   static const std::vector<Change> changes = {
       // Both matter only for types that came with them, and those are refused.
       {24, {Cast, CastLike}, erasing("round_mode")},
-      {22, {AveragePool, LpPool, MaxPool}, spell_out_ceil_mode},
+      {22, {AveragePool, LpPool, MaxPool}, [](Node& node, Builder&) { spell_out_dropped_window(node); }},
       {20, {DFT}, dft_axis_to_attribute},
       {20, {GridSample}, rename_sampling_mode},
       {20, {GridSample}, refuse_doubles},
       {19, {Cast, CastLike, QuantizeLinear}, erasing("saturate")},
       {19, {AveragePool}, erase_unit_dilations},
+      {19, {AveragePool}, leave_out_the_overhang},
       {19, {Pad}, without("mode", {"wrap"})},
       {19, {Resize}, without("coordinate_transformation_mode", {"half_pixel_symmetric"})},
       {18, later_reductions, axes_to_attribute},

@@ -26,7 +26,9 @@ Values normalize_layer(const Node& node, Builder& build) {
   if (axis >= 0) axis -= need(node.input(0)->rank(), "its rank");
   if (axis >= 0 || axis < -64) throw Refusal("its axis is out of range");
   Ints axes = iota(-axis);
-  for (int64_t& each : axes) each += axis;
+  // Runtimes fuse axes that count from the end, but ONNX Runtime gives their means the wrong shape on an empty input.
+  const int64_t origin = node.output(1) || node.output(2) ? node.input(0)->rank().value_or(0) : 0;
+  for (int64_t& each : axes) each += origin + axis;
   Value* x = build.cast(node.input(0), dtype == DType::Float64 ? dtype : DType::Float32);
   Value* centre = node.op() == LayerNormalization ? mean(x, axes, build) : nullptr;
   if (centre) x = build.op(Sub, {x, centre});

@@ -5,6 +5,7 @@
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
+#include "simplify/readers.h"
 #include "simplify/rebuild.h"
 #include "simplify/weights.h"
 
@@ -149,7 +150,7 @@ Value* absorb(const Node& root, size_t side, Rewriter& build) {
   const int64_t count = layer->outputs.channels();
   const auto affine = affine_of(root, side, {layer->rank, layer->axis, count});
   const auto bias = affine ? mapped_bias(*node, *affine, count) : std::nullopt;
-  if (!bias) return nullptr;
+  if (!bias || last_bit_matters(root.output())) return nullptr;
   Values inputs = node->inputs();
   if (!affine->scale.empty()) inputs[1] = scaled_weight(*node, layer->outputs, affine->scale, build);
   if (!inputs[1]) return nullptr;
@@ -188,7 +189,7 @@ Replacement fuse_input_scale(Node& node, Rewriter& build) {
   for (const size_t side : {0, 1}) {
     Value* x = product->input(side);
     const auto affine = affine_of(*product, side, {layer->rank, layer->axis, layer->inputs.channels()});
-    if (!affine || !keeps_shape_of(*product, x) || is_twice_gelu(x)) continue;
+    if (!affine || !keeps_shape_of(*product, x) || is_twice_gelu(x) || last_bit_matters(node.output())) continue;
     Values inputs = node.inputs();
     inputs[0] = x;
     inputs[1] = scaled_weight(node, layer->inputs, affine->scale, build);

@@ -1,6 +1,7 @@
 // Rules for Cast and CastLike.
 #include <cmath>
 
+#include <algorithm>
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ops/traits.h"
 #include "simplify/families.h"
@@ -65,16 +66,20 @@ Replacement merge_casts(Node& outer, Rewriter& build) {
   return build.cast(x, to);
 }
 
-// A Cast to bool that reads the value once it has been moved.
-Node* later_test(const Value* value, int depth) {
-  for (const Use& use : value->uses()) {
-    Node& reader = *use.node;
-    const bool is_cast = reader.op() == Cast;
-    if (is_cast && reader.output()->dtype() == DType::Bool && depth > 0) return &reader;
-    const bool moves = is_reshaping(reader.op()) || reader.is({Concat, Expand, Gather, Slice, Split, Tile, Transpose});
-    const bool passes_on = is_cast ? reader.output()->dtype() == value->dtype() : moves && use.index == 0;
-    if (Node* test = passes_on && reader.output() && depth < 4 ? later_test(reader.output(), depth + 1) : nullptr)
-      return test;
+// A Cast to bool that reads the value through nodes that keep its type, which rules may find to do nothing.
+Node* later_test(const Value* value) {
+  constexpr size_t most_visited = 64;
+  std::vector<const Value*> found = {value};
+  for (size_t next = 0; next < found.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
+    for (const Use& use : found[next]->uses()) {
+      Node& reader = *use.node;
+      if (reader.op() == Cast && reader.output()->dtype() == DType::Bool && next > 0) return &reader;
+      const bool reads_indices = use.index > 0 && !is_broadcasting(reader.op()) && reader.op() != Concat;
+      if (reads_indices || reader.is({Op::Shape, Size, NonZero})) continue;
+      std::ranges::copy_if(reader.outputs(), std::back_inserter(found),
+                           [value](const Value* output) { return output && output->dtype() == value->dtype(); });
+    }
+    if (found.size() > most_visited) found.resize(most_visited);
   }
   return nullptr;
 }
@@ -85,7 +90,7 @@ Replacement keep_truncation(Node& cast, Rewriter& build) {
   const DType dtype = cast.output()->dtype();
   if (!is_integer(dtype) || (build.opset() < 11 && bit_width(dtype) < 32)) return no_match;
   const bool truncates = is_float(cast.input(0)->dtype()) || bit_width(dtype) < bit_width(cast.input(0)->dtype());
-  Node* test = truncates ? later_test(cast.output(), 0) : nullptr;
+  Node* test = truncates ? later_test(cast.output()) : nullptr;
   if (!test) return no_match;
   build.build_in(test->graph());
   build.replace(test->output(), build.op(Not, {build.with(Equal, test->input(0), 0)}));

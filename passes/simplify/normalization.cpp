@@ -1,7 +1,9 @@
 // Rules that recognise normalisations written out in simpler operators.
 #include <algorithm>
 
+#include "infer/layers.h"
 #include "onnxcut/infer/range.h"
+#include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
@@ -75,24 +77,26 @@ Value* normalize(Op op, const std::optional<RootMeanSquare>& norm, Rewriter& bui
                   {{"axis", -std::ssize(axes)}, {"epsilon", norm->epsilon}});
 }
 
+// Whether the graph shows that the elements lie far from 0.
+bool has_large_offset(const Value* x, int depth = 3) {
+  constexpr double far = 16;
+  const ValueRange range = range_of(x);
+  if (range.low > far || range.high < -far) return true;
+  const Node* node = depth > 0 ? x->producer() : nullptr;
+  if (!node) return false;
+  if (node->is({Add, Sub}) && has_large_offset(node->input(1), depth - 1)) return true;
+  return (node->is({Add, Sub, Transpose}) || is_reshaping(node->op())) && has_large_offset(node->input(0), depth - 1);
+}
+
+// ONNX Runtime's kernel takes the variance as E[x²] - E[x]², which cancels where the mean is large.
 Replacement fuse_layer_norm(Node& quotient, Rewriter& build) {
-  return build.opset() >= 17 ? normalize(LayerNormalization, standardisation_of(quotient), build) : no_match;
+  const auto norm = build.opset() >= 17 ? standardisation_of(quotient) : std::nullopt;
+  return norm && !has_large_offset(norm->over.x) ? normalize(LayerNormalization, norm, build) : no_match;
 }
 
 Replacement fuse_rms_norm(Node& quotient, Rewriter& build) {
   if (build.opset() < 23 || standardisation_of(quotient)) return no_match;
   return normalize(RMSNormalization, root_mean_square_of(quotient), build);
-}
-
-// Whether the axes after the second cannot be empty. A convolution that would give such a tensor fails.
-bool has_positions(const Value* x, int depth = 4) {
-  const auto positions = [](const Value* value) { return std::span(*value->shape()).subspan(2); };
-  if (std::ranges::all_of(positions(x), [](const Dim& size) { return provably_lt(0, size); })) return true;
-  if (!x->producer() || depth == 0) return false;
-  return x->producer_if(Conv) || std::ranges::any_of(x->producer()->inputs(), [&](const Value* input) {
-           return input && input->rank() == x->rank() && std::ranges::equal(positions(input), positions(x)) &&
-                  has_positions(input, depth - 1);
-         });
 }
 
 // With fixed sizes it may be a transformer's layer norm, which runtimes fuse with its neighbours as it is written.
@@ -103,7 +107,7 @@ Replacement fuse_instance_norm(Node& quotient, Rewriter& build) {
   const auto channels = (*x->shape())[1].constant();
   if (!channels || *channels == 0 || constants({x->shape()->begin() + 2, x->shape()->end()})) return no_match;
   // ONNX Runtime may crash on the mean of nothing.
-  if (!has_positions(x)) return no_match;
+  if (!is_spatially_nonempty(x)) return no_match;
   return build.op(InstanceNormalization,
                   {x, build.filled(x->dtype(), {*channels}, 1), build.filled(x->dtype(), {*channels}, 0)},
                   {{"epsilon", norm->epsilon}});

@@ -10,7 +10,8 @@ namespace onnxcut {
 
 Node* sole_producer(const Value* value, std::initializer_list<Op> ops) {
   Node* producer = value && value->has_one_reader() && value->index() == 0 ? value->producer() : nullptr;
-  return producer && producer->is(ops) ? producer : nullptr;
+  // Fusing it with a reader in a subgraph could move its work into a loop.
+  return producer && producer->is(ops) && &value->uses()[0].node->graph() == &value->graph() ? producer : nullptr;
 }
 
 bool keeps_shape_of(const Node& node, const Value* x) {

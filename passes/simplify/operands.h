@@ -8,7 +8,7 @@ namespace onnxcut {
 /// Integers up to this size pass through a double unchanged.
 inline constexpr double largest_exact_integer = 0x1p53;
 
-/// The producer, where it is one of these operators and nothing else reads the value, its first output.
+/// The producer, where it is one of these operators and one node of its graph alone reads the value, its first output.
 Node* sole_producer(const Value* value, std::initializer_list<Op> ops);
 
 /// Whether an elementwise node's output has the shape of `x`, which is not widened by broadcasting.

@@ -74,12 +74,24 @@ Verdict judge_sign_of_zero(const Use& use) {
 
 Verdict judge_last_bit(const Use& use) {
   const Node& reader = *use.node;
-  if (reader.is({Ceil, Equal, Floor, Mod, Range, Round, Sign})) return Verdict::Matters;
+  if (reader.is({Ceil, Floor, Mod, Range, Round, Sign})) return Verdict::Matters;
+  if (reader.is({Equal, Greater, GreaterOrEqual, Less, LessOrEqual})) return Verdict::Matters;
   if (reader.is({Resize, Upsample}) && use.index > 0) return Verdict::Matters;
   if (reader.op() == Cast && !is_float(reader.output()->dtype())) return Verdict::Matters;
-  const bool keeps_values = is_reshaping(reader.op()) || reader.is({Concat, Gather, Slice, Split, Transpose});
-  return keeps_values || reader.is({Abs, Add, Cast, Clip, Div, Max, Min, Mul, Neg, Relu, Sub}) ? Verdict::PassesOn
-                                                                                               : Verdict::Harmless;
+  if (reader.op() == CastLike && use.index == 0 && !is_float(reader.output()->dtype())) return Verdict::Matters;
+  const bool moves = is_reshaping(reader.op()) ||
+                     reader.is({Compress, Concat, Expand, Gather, GatherElements, GatherND, Pad, ReduceMax, ReduceMin,
+                                Return, ScatterElements, ScatterND, Slice, Split, Tile, Transpose, Where});
+  const bool is_exact = reader.is({Abs, Add, Cast, Clip, Div, Max, Min, Mul, Neg, Relu, Sub, Sum});
+  return moves || is_exact ? Verdict::PassesOn : Verdict::Harmless;
+}
+
+// Stops where the shape changes.
+Verdict judge_reshaping(const Use& use) {
+  const Node& reader = *use.node;
+  if (reader.is({Reshape, Flatten}) && use.index == 0) return Verdict::Matters;
+  const bool keeps_shape = is_elementwise(reader.op()) && keeps_shape_of(reader, reader.input(use.index));
+  return keeps_shape ? Verdict::PassesOn : Verdict::Harmless;
 }
 
 }  // namespace
@@ -93,5 +105,7 @@ bool sign_of_zero_matters(const Value* value) {
 }
 
 bool last_bit_matters(const Value* value) { return matters_downstream(value, judge_last_bit, 32, false); }
+
+bool is_soon_reshaped(const Value* value) { return matters_downstream(value, judge_reshaping, 32, false); }
 
 }  // namespace onnxcut

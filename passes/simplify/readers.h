@@ -15,5 +15,7 @@ bool all_readers(const Value* value, const std::function<bool(const Node&)>& acc
 bool sign_of_zero_matters(const Value* value);
 /// Whether it is soon rounded to a whole number or compared, so that an error in its last bit could become a large one.
 bool last_bit_matters(const Value* value);
+/// Whether a Reshape or a Flatten reads it, perhaps after element-wise operators.
+bool is_soon_reshaped(const Value* value);
 
 }  // namespace onnxcut

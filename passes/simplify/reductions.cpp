@@ -6,11 +6,33 @@
 #include "simplify/families.h"
 #include "simplify/movement/reshaping.h"
 #include "simplify/operands.h"
+#include "simplify/readers.h"
+#include "simplify/rebuild.h"
 
 namespace onnxcut {
 namespace {
 
 using enum Op;
+
+// Of an empty tensor, ONNX Runtime reduces no axis that is counted from the end. A Reshape may be all that mends that,
+// and rules would remove it.
+Replacement count_axes_from_front(Node& reduction, Rewriter& build) {
+  Value* x = reduction.input(0);
+  const bool has_one_axis = reduction.is({ArgMax, ArgMin});
+  const Ints written = has_one_axis ? Ints{reduction.get_int("axis", 0)}
+                                    : known_ints(reduction.input(1)).value_or(reduction.get_ints("axes"));
+  if (written.empty() || std::ranges::min(written) >= 0 || !x->shape() || provably_lt(0, product(*x->shape())) ||
+      !is_soon_reshaped(reduction.output())) {
+    return no_match;
+  }
+  Value* result = nullptr;
+  if (const auto axis = has_one_axis ? axis_of(reduction) : std::nullopt) {
+    result = build.op(reduction.op(), {x}, with_attribute(reduction.attributes(), {"axis", *axis}));
+  } else if (const auto axes = has_one_axis ? std::nullopt : axes_of(reduction)) {
+    result = build.reduce(reduction.op(), x, *axes, reduction.get_int("keepdims", 1) != 0);
+  }
+  return result ? named_after(reduction, *result->producer()).output() : no_match;
+}
 
 Replacement product_of_shape(Node& reduction, Rewriter& build) {
   const Node* shape = reduction.input(0)->producer_if(Op::Shape);
@@ -70,6 +92,13 @@ Replacement merge_reductions(Node& outer, Rewriter& build) {
 
 Rules reduction_rules() {
   return {
+      {"count_axes_from_front",
+       "Reshape(Reduce(x, -1)) = Reshape(Reduce(x, rank - 1)), where x may be empty",
+       {ArgMax, ArgMin, ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin, ReduceProd,
+        ReduceSum, ReduceSumSquare},
+       count_axes_from_front,
+       Exactness::BitExact,
+       Stage::Fold},
       {"product_of_shape", "ReduceProd(Shape(x)) = Size(x)", {ReduceProd}, product_of_shape},
       {"extremum_of_pair",
        "ReduceMin(Concat(a, b)) = Min(a, b) for two integers, and likewise Max",

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "infer/layers.h"
 #include "onnxcut/ops/pooling.h"
 #include "simplify/families.h"
 #include "simplify/operands.h"
@@ -23,6 +24,17 @@ bool pads_with(const Node& node, const Window& window, double fill, int64_t opse
   return fill == 0 && opset >= 7 && (counts_padding(node) || std::ranges::max(window.pads) == 0);
 }
 
+// ONNX Runtime pools no empty picture, and divides a window that overhangs the padding by the whole kernel's size.
+bool pools_alike(const Node& pool, const Value* x, const Window& window) {
+  const size_t rank = window.kernel.size();
+  if (!fits_pool(window) || x->rank() != std::ssize(window.kernel) + 2 || !is_spatially_nonempty(x)) return false;
+  for (size_t i = 0; i < rank && pool.op() == AveragePool; ++i) {
+    const Dim padded = max(x->shape()->at(i + 2), 1) + window.pads[i] + window.pads[rank + i];
+    if (window.strides[i] > 1 && !provably_le(window.kernel[i], padded)) return false;
+  }
+  return true;
+}
+
 Replacement fuse_pad(Node& node, Rewriter& build) {
   const Node* pad = node.input(0)->producer_if(Pad);
   const auto padding = pad ? padding_of(*pad) : std::nullopt;
@@ -36,7 +48,7 @@ Replacement fuse_pad(Node& node, Rewriter& build) {
     if (std::ranges::min(*sizes) < 0 || std::ranges::max(*sizes) > std::numeric_limits<int32_t>::max()) return no_match;
     for (size_t i = 0; i < rank; ++i) window->pads[end * rank + i] += (*sizes)[i + 2];
   }
-  if (node.op() != Conv && !fits_pool(*window)) return no_match;
+  if (node.op() != Conv && !pools_alike(node, pad->input(0), *window)) return no_match;
   node.erase_attribute("auto_pad");
   node.set_attribute({"pads", window->pads});
   if (node.op() == AveragePool) node.set_attribute({"count_include_pad", int64_t{1}});

@@ -9,17 +9,32 @@
 namespace onnxcut {
 namespace {
 
-bool fits(DType dtype, const Dim& element) {
-  if (dtype == DType::Int64 || dtype == DType::Bool) return true;
-  // A size that is cast to int32 is taken to fit.
-  const auto number = element.constant();
-  return dtype == DType::Int32 && (!number || std::in_range<int32_t>(*number));
+bool is_followed(DType dtype) { return dtype == DType::Int64 || dtype == DType::Int32 || dtype == DType::Bool; }
+
+bool is_within(DType dtype, const Dim& element) {
+  const auto [low, high] = element.bounds();
+  if (dtype == DType::Int32) return std::in_range<int32_t>(low) && std::in_range<int32_t>(high);
+  return element.is_constant() || (low > -unbounded && high < unbounded);
 }
 
-// A product may wrap around, which symbols do not. We follow those that fit for sizes that tensors commonly have.
-bool is_modest(DType dtype, const Dim& product) {
-  static constexpr int64_t common_size = 256;
-  return fits(dtype, product.substitute([](const Dim& symbol) { return std::min(symbol.bounds().high, common_size); }));
+// Integers wrap around, and symbols do not. No axis is taken to be longer than 2^30, nor two at once very long.
+bool cannot_wrap(DType dtype, const Dim& element) {
+  constexpr int64_t longest_axis = 1 << 30;
+  constexpr int64_t long_axis = 1 << 12;
+  if (is_within(dtype, element)) return true;
+  const Shape symbols = element.symbols();
+  return !symbols.empty() && std::ranges::all_of(symbols, [&](const Dim& longest) {
+    return is_within(dtype, element.substitute([&](const Dim& symbol) {
+      const auto [low, high] = symbol.bounds();
+      return Dim(Symbol{.bounds = {low, std::clamp(symbol == longest ? longest_axis : long_axis, low, high)}});
+    }));
+  });
+}
+
+// Whether its elements may be larger than the sizes and numbers that it reads, for their type.
+bool may_overflow(const Node& node) {
+  if (node.is({Op::Cast, Op::CastLike})) return !node.input(0)->producer_if(Op::Shape);
+  return node.is({Op::Add, Op::Mul, Op::ReduceProd, Op::ReduceSum, Op::Sub});
 }
 
 void derive(Inference& in) {
@@ -27,12 +42,12 @@ void derive(Inference& in) {
       infer_arithmetic(in) || infer_movement(in) || infer_sizing(in) || infer_layer(in) || infer_control_flow(in);
   if (!is_ours) infer_with_libonnx(in);
   Facts& first = in.results[0];
-  if (!first.type.is_static() || !fits(first.type.dtype, 0) || first.elements) return;
+  if (!first.type.is_static() || !is_followed(first.type.dtype) || first.elements) return;
   const int64_t count = known(product(known(first.type.shape)).constant());
   if (count > most_elements) return;
   auto elements = infer_elements(in);
   const auto is_held = [&](const Dim& element) {
-    return in.node.op() == Op::Mul ? is_modest(first.type.dtype, element) : fits(first.type.dtype, element);
+    return (!element.is_constant() && !may_overflow(in.node)) || cannot_wrap(first.type.dtype, element);
   };
   if (elements && std::ssize(*elements) == count && std::ranges::all_of(*elements, is_held)) {
     first.elements = std::move(elements);

@@ -72,6 +72,7 @@ bool infer_movement(Inference& in);
 bool infer_sizing(Inference& in);
 bool infer_layer(Inference& in);
 bool infer_control_flow(Inference& in);
+Shape einsum_shape(Inference& in);
 /// Asks libonnx, whose table of operators takes 30 ms to build.
 void infer_with_libonnx(Inference& in);
 

@@ -1,4 +1,6 @@
 // The layers of neural networks.
+#include "infer/layers.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -14,6 +16,14 @@ Window window_over_input(const Inference& in) {
 }
 
 Dim extent(const Window& window, size_t axis) { return (Dim(window.kernel[axis]) - 1) * window.dilations[axis] + 1; }
+
+// Where a pool's kernel is longer than its input, ONNX Runtime's division rounds up, which can leave one window.
+Dim least_window_count(const Inference& in, const Dim& size, const Dim& room, int64_t stride) {
+  // It refuses empty pictures, unless there are none.
+  const bool is_nonempty = provably_lt(0, in.shape(0)[0]) || is_spatially_nonempty(&in.input(0));
+  const Dim true_room = is_nonempty ? room - size + max(size, 1) : room;
+  return provably_le(0, true_room) ? 0 : max(min(ceil_div(true_room, stride) + 1, 1), 0);
+}
 
 Dim window_count(Inference& in, const Window& window, size_t axis) {
   const Dim& size = in.shape(0)[axis + 2];
@@ -32,7 +42,8 @@ Dim window_count(Inference& in, const Window& window, size_t axis) {
     in.require(is_pool, "its kernel is larger than the shape ", in.shape(0));
     if (!rounds_up) return in.unknown();
   }
-  if (!rounds_up) return max(floor_div(room, stride) + 1, 0);
+  if (!rounds_up)
+    return max(floor_div(room, stride) + 1, is_pool && stride > 1 ? least_window_count(in, size, room, stride) : 0);
   // A last window that would start in the padding is dropped; stock inference knows that from opset 22 on.
   const Dim plain = ceil_div(room, stride) + 1;
   const Dim count = min(plain, ceil_div(start, stride));
@@ -162,6 +173,7 @@ std::function<Shape(Inference&)> shape_function(const Node& node) {
     case Op::MaxPool: return sliding;
     case Op::ConvTranspose: return conv_transpose;
     case Op::STFT: return short_time_spectra;
+    case Op::Einsum: return einsum_shape;
     case Op::Gemm: return gemm;
     case Op::GlobalAveragePool:
     case Op::GlobalMaxPool: return global_pool;
@@ -182,6 +194,23 @@ std::function<Shape(Inference&)> shape_function(const Node& node) {
 }
 
 }  // namespace
+
+bool is_spatially_nonempty(const Value* x) {
+  constexpr size_t most_visited = 32;
+  if (!(x->rank() >= 2)) return false;
+  const auto spatial = [](const Value* value) { return std::span(*value->shape()).subspan(2); };
+  if (std::ranges::all_of(spatial(x), [](const Dim& size) { return provably_lt(0, size); })) return true;
+  std::vector<const Value*> alike = {x};
+  for (size_t next = 0; next < std::min(alike.size(), most_visited); ++next) {
+    const Node* node = alike[next]->producer();
+    if (!node) continue;
+    if (node->op() == Op::Conv) return true;
+    std::ranges::copy_if(node->inputs(), std::back_inserter(alike), [&](const Value* input) {
+      return input && input->rank() == x->rank() && std::ranges::equal(spatial(input), spatial(x));
+    });
+  }
+  return false;
+}
 
 bool infer_layer(Inference& in) {
   const auto shape_of = shape_function(in.node);

@@ -84,18 +84,30 @@ Shape transpose(const Inference& in) {
   return shape;
 }
 
-Shape concat(const Inference& in) {
+// ONNX Runtime lets an empty operand have any shape, and exporters rely on that. So only the parts that add to the
+// joined axis tell the other sizes, unless all agree.
+Shape concat(Inference& in) {
   Shape shape = in.shape(0);
   const int64_t joined = in.axis();
+  bool is_told = provably_lt(0, shape[joined]);
+  std::vector<bool> is_doubtful(shape.size());
   for (size_t i = 1; i < in.node.inputs().size(); ++i) {
     const Shape& next = in.shape(i);
-    // ONNX Runtime lets an empty operand have any shape, and exporters rely on that.
     if (next.size() != shape.size()) throw Inference::Unknown();
+    const bool tells = provably_lt(0, next[joined]);
+    const bool has_empty = product(shape) == 0 || product(next) == 0;
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-      const bool clash = axis != joined && provably_ne(shape[axis], next[axis]);
-      if (clash && (product(shape) == 0 || product(next) == 0)) throw Inference::Unknown();
-      shape[axis] = axis == joined ? shape[axis] + next[axis] : in.unify(shape[axis], next[axis]);
+      if (axis == joined || shape[axis] == next[axis]) continue;
+      if (has_empty && provably_ne(shape[axis], next[axis])) throw Inference::Unknown();
+      const Dim both = in.unify(shape[axis], next[axis]);
+      if (tells) shape[axis] = is_told ? both : next[axis];
+      is_doubtful[axis] = true;
     }
+    shape[joined] = shape[joined] + next[joined];
+    is_told = is_told || tells;
+  }
+  for (size_t axis = 0; axis < shape.size() && !is_told; ++axis) {
+    if (is_doubtful[axis]) shape[axis] = in.unknown({}, in.node.inputs().size());
   }
   return shape;
 }

@@ -51,12 +51,9 @@ std::optional<int64_t> turns_of_scan(const Node& scan, const Iteration& loop) {
 void bind_turn(const Node& node, const Iteration& loop, int64_t turn, int64_t turns, Cloner& cloner, Rewriter& build) {
   const Values& parameters = loop.body.inputs();
   if (node.op() == Loop) {
-    // ONNX Runtime gives these two the rank that the body declares.
-    const auto shape_for = [](const Value* x) {
-      return x->declared.shape && x->declared.shape->empty() ? Ints{} : Ints{1};
-    };
-    cloner.bind(parameters[0], build.constant(Tensor::from_ints(DType::Int64, shape_for(parameters[0]), {turn})));
-    cloner.bind(parameters[1], build.constant(Tensor::from_ints(DType::Bool, shape_for(parameters[1]), {1})));
+    const auto shape_of = [](const Value* x) { return x->sizes().value_or(Ints{}); };
+    cloner.bind(parameters[0], build.constant(Tensor::from_ints(DType::Int64, shape_of(parameters[0]), {turn})));
+    cloner.bind(parameters[1], build.constant(Tensor::from_ints(DType::Bool, shape_of(parameters[1]), {1})));
     return;
   }
   for (size_t i = loop.states; i < parameters.size(); ++i) {

@@ -36,6 +36,27 @@ TEST(Inference, FollowsTheValuesOfShapes) {
             "float32[N,3,2]");
 }
 
+TEST(Inference, BroadcastsTheLettersOfAnEinsum) {
+  const auto einsum = [](std::string_view equation) {
+    return result_type(
+        cat(R"((float[1,2,3] a, float[N,3,4] b) => (float[] y) { y = Einsum<equation=")", equation, R"(">(a, b) })"));
+  };
+  EXPECT_EQ(einsum("bij,bjk->kb"), "float32[4,N]");
+  EXPECT_EQ(einsum("...ij, ...jk -> i...k"), "float32[2,N,4]");
+  EXPECT_EQ(einsum("...zj,...ja"), "float32[N,4,2]");
+}
+
+TEST(Inference, FollowsSizesThroughInt32) {
+  EXPECT_EQ(result_type(R"((float[N,H,6] x) => (float[] y) <int32[3] more = {0,1,0}> {
+    s = Shape(x)
+    narrow = Cast<to=6>(s)
+    sum = Add(narrow, more)
+    wide = Cast<to=7>(sum)
+    y = ConstantOfShape(wide)
+  })"),
+            "float32[N,H + 1,6]");
+}
+
 TEST(Inference, BoundsWhatTheDataDecides) {
   const Model model = inferred("(float[3,4] x) => (int64[] y) { y = NonZero(x) }");
   const Value* y = model.graph().outputs()[0];

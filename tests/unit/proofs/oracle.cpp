@@ -11,23 +11,6 @@
 namespace onnxcut::test {
 namespace {
 
-std::string tensor_complaint(const Tensor& expected, const Tensor& actual, std::optional<double> tolerance) {
-  if (Type::of(expected) != Type::of(actual)) return cat(Type::of(expected), " became ", Type::of(actual));
-  if (expected == actual) return {};
-  if (!is_float(expected.dtype())) return "the elements differ";
-  if (tolerance && bit_width(expected.dtype()) == 16) tolerance = std::max(*tolerance, 1e-2);
-  const std::vector<double> before = expected.doubles();
-  const std::vector<double> after = actual.doubles();
-  for (size_t i = 0; i < before.size(); ++i) {
-    const double a = before[i];
-    const double b = after[i];
-    if ((std::isnan(a) && std::isnan(b)) || (a == b && (tolerance || std::signbit(a) == std::signbit(b)))) continue;
-    if (tolerance && std::isfinite(a) && std::abs(a - b) <= *tolerance * (1 + std::abs(a))) continue;
-    return cat("element ", i, " was ", a, " and is ", b);
-  }
-  return {};
-}
-
 // Gives each symbol the size that it first stands for.
 class Assignment {
  public:
@@ -87,10 +70,28 @@ std::optional<Tensors> try_run(const Model& model, const Feeds& feeds) try {
   return std::nullopt;
 }
 
+std::string tensor_complaint(const Tensor& expected, const Tensor& actual, std::optional<double> tolerance) {
+  if (Type::of(expected) != Type::of(actual)) return cat(Type::of(expected), " became ", Type::of(actual));
+  if (expected == actual) return {};
+  if (!is_float(expected.dtype())) return "the elements differ";
+  const std::vector<double> before = expected.doubles();
+  const std::vector<double> after = actual.doubles();
+  for (size_t i = 0; i < before.size(); ++i) {
+    const double a = before[i];
+    const double b = after[i];
+    if ((std::isnan(a) && std::isnan(b)) || (a == b && (tolerance || std::signbit(a) == std::signbit(b)))) continue;
+    if (tolerance && std::isfinite(a) && std::abs(a - b) <= *tolerance * (1 + std::abs(a))) continue;
+    return cat("element ", i, " was ", a, " and is ", b);
+  }
+  return {};
+}
+
 std::string results_complaint(const Tensors& expected, const Tensors& actual, std::optional<double> tolerance) {
   if (expected.size() != actual.size()) return "the number of outputs changed";
   for (size_t i = 0; i < expected.size(); ++i) {
-    const std::string complaint = tensor_complaint(expected[i], actual[i], tolerance);
+    const bool is_coarse = tolerance && bit_width(expected[i].dtype()) == 16;
+    const std::string complaint =
+        tensor_complaint(expected[i], actual[i], is_coarse ? std::max(*tolerance, 1e-2) : tolerance);
     if (!complaint.empty()) return cat("output ", i, ": ", complaint);
   }
   return {};

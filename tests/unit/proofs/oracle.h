@@ -14,6 +14,8 @@ bool is_thorough();
 std::optional<Tensors> try_run(const Model& model, const Feeds& feeds);
 
 /// A tolerance is both relative and absolute. With none, the bits must agree, but for which NaN it is.
+std::string tensor_complaint(const Tensor& expected, const Tensor& actual, std::optional<double> tolerance);
+/// Likewise, with at least 1e-2 as the tolerance of 16-bit floats.
 std::string results_complaint(const Tensors& expected, const Tensors& actual, std::optional<double> tolerance);
 
 /// Runs the model with every tensor of its main graph as an output, and compares each with what we infer of it: its

@@ -270,8 +270,8 @@ class Generator {
     Attributes window = {{"kernel_shape", kernel},
                          {"strides", Ints(rank - 2, between(1, 2))},
                          {"pads", Ints(2 * rank - 4, between(0, kernel[0] - 1))}};
-    if (has_room && chance(2)) {
-      const Op pool = one_of({MaxPool, AveragePool});
+    if (product(*x->shape()) != 0 && chance(2)) {
+      const Op pool = has_room ? one_of({MaxPool, AveragePool}) : MaxPool;
       window.push_back({pool == MaxPool ? "ceil_mode" : "count_include_pad", between(0, 1)});
       return build_.op(pool, {x}, window);
     }

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "../proofs/oracle.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/passes/simplify.h"
@@ -27,40 +27,9 @@ std::vector<std::string> operators_of(const Model& model) {
 }
 
 std::string listing(const Model& model, const RewriteReport& report) {
-  const auto label = [](const Value* value) -> std::string {
-    if (!value) return "_";
-    const Tensor* tensor = value->constant();
-    if (tensor && is_plain(tensor->dtype()) && tensor->size() <= 8) return cat('{', join(tensor->doubles(), ","), '}');
-    return cat('%', value->id(), value->shape() ? to_string(*value->shape()) : "");
-  };
-  std::string text = "\n";
-  for (const Node* node : model.graph().all_nodes()) {
-    for (const Value* output : node->outputs()) text += label(output) + ' ';
-    text += cat("= ", node->op_type());
-    for (const Value* input : node->inputs()) text += ' ' + label(input);
-    text += '\n';
-  }
+  std::string text = cat('\n', test::listing(model.graph()));
   for (const auto& [rule, count] : report.applied) text += cat(rule, '*', count, ' ');
   return text;
-}
-
-/// Without a tolerance the bits must agree, but for which NaN it is.
-std::string difference(const Tensor& expected, const Tensor& actual, std::optional<double> tolerance) {
-  if (expected.dtype() != actual.dtype() || expected.shape() != actual.shape()) {
-    return cat(to_string(Type::of(expected)), " became ", to_string(Type::of(actual)));
-  }
-  if (!is_float(expected.dtype())) return expected == actual ? "" : "the elements differ";
-  const std::vector<double> before = expected.doubles();
-  const std::vector<double> after = actual.doubles();
-  for (size_t i = 0; i < before.size(); ++i) {
-    const double a = before[i];
-    const double b = after[i];
-    if (std::isnan(a) && std::isnan(b)) continue;
-    if (a == b && (tolerance || std::signbit(a) == std::signbit(b))) continue;
-    if (tolerance && std::isfinite(a) && std::abs(a - b) <= *tolerance * (1 + std::abs(a))) continue;
-    return cat("element ", i, " was ", a, " and is ", b);
-  }
-  return {};
 }
 
 void expect_same_outputs(const RuleCase& rule_case, const Model& original, const Model& simplified, bool exact) {
@@ -88,7 +57,7 @@ void expect_same_outputs(const RuleCase& rule_case, const Model& original, const
       ASSERT_NO_THROW(actual = after.run(feeds)) << where;
       ASSERT_EQ(expected.size(), actual.size());
       for (size_t i = 0; i < expected.size(); ++i) {
-        ASSERT_EQ(difference(expected[i], actual[i], tolerance), "") << "output " << i << ' ' << where;
+        ASSERT_EQ(tensor_complaint(expected[i], actual[i], tolerance), "") << "output " << i << ' ' << where;
       }
     }
   }
