@@ -1,5 +1,6 @@
 #include "simplify/kernels.h"
 
+#include <algorithm>
 #include "onnxcut/ops/traits.h"
 
 namespace onnxcut {
@@ -14,6 +15,17 @@ bool rounds_alike_everywhere(const Node& node) {
 bool every_operator_moves(DType dtype, int64_t opset) {
   if (opset < 9) return is_float(dtype);
   return is_plain(dtype) || dtype == DType::String || dtype == DType::Undefined;
+}
+
+bool follows_a_layer(const Value* value, int steps) {
+  const Node* node = value ? value->producer() : nullptr;
+  if (!node) return false;
+  if (node->is({Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul, Op::BatchNormalization, Op::InstanceNormalization,
+                Op::ReduceMean, Op::DequantizeLinear})) {
+    return true;
+  }
+  return steps > 0 && is_elementwise(node->op()) &&
+         std::ranges::any_of(node->inputs(), [&](const Value* input) { return follows_a_layer(input, steps - 1); });
 }
 
 }  // namespace onnxcut

@@ -53,13 +53,13 @@ def bert_layer(opset: int) -> onnx.ModelProto:
     return parse(text, opset, **{name: random.random(shape, np.float32) for name, shape in shapes.items()})
 
 
-def fused(model: onnx.ModelProto, folder: Path) -> int:
+def fused(model: onnx.ModelProto, folder: Path, op_type: str = "Attention") -> int:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(folder / "optimized.onnx")
     options.log_severity_level = 3
     ort.InferenceSession(model.SerializeToString(), options)
-    return op_counts(onnx.load(options.optimized_model_filepath))["Attention"]
+    return op_counts(onnx.load(options.optimized_model_filepath))[op_type]
 
 
 @pytest.mark.parametrize("opset", [11, 12])
@@ -67,3 +67,11 @@ def test_attention_is_still_fused(onnxcut: Onnxcut, opset: int) -> None:
     original = bert_layer(opset)
     assert fused(original, onnxcut.folder) == 1
     assert fused(onnxcut.apply(original), onnxcut.folder) == 1
+
+
+def test_a_shape_does_not_move_between_a_conv_and_its_activation(onnxcut: Onnxcut) -> None:
+    original = parse("""g (float[1,1,H,W] x) => (float[1,1,?,?] y, int64[4] size) <float[1,1,1,1] w = {2}> {
+        c = Conv<strides=[2,2]>(x, w)  r = Relu(c)  y = Conv(r, w)  size = Shape(y)
+    }""")
+    assert fused(original, onnxcut.folder, "FusedConv") == 1
+    assert fused(onnxcut.apply(original), onnxcut.folder, "FusedConv") == 1

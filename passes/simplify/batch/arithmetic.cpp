@@ -16,18 +16,6 @@ namespace {
 
 using movement::with_leading_ones;
 
-/// Runtimes fuse a layer with the arithmetic that follows it, which a Concat in between would prevent.
-bool ends_a_layer(const Value* value, int steps) {
-  const Node* node = value ? value->producer() : nullptr;
-  if (!node) return false;
-  if (node->is({Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul, Op::BatchNormalization, Op::InstanceNormalization,
-                Op::ReduceMean, Op::DequantizeLinear})) {
-    return true;
-  }
-  return steps > 0 && is_elementwise(node->op()) &&
-         std::ranges::any_of(node->inputs(), [&](const Value* input) { return ends_a_layer(input, steps - 1); });
-}
-
 Bundle* as_it_is(Bundles& bundles, Value* value) {
   const auto make = [value](Builder&, const Values&) { return value; };
   return bundles.step(value && value->shape() ? *value->shape() : Shape{}, {.kept = {value}, .make = make});
@@ -118,10 +106,9 @@ std::optional<Plan> batched_clip(Bundles& bundles, const Values& lanes, Layout l
 }  // namespace
 
 std::optional<Plan> batched_arithmetic(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
-  constexpr int fused_steps = 4;
   const Node* node = lanes[0]->producer();
   if (!is_deterministic(*node) || !(bundles.allows_functions() || rounds_alike_everywhere(*node)) ||
-      std::ranges::any_of(lanes, [](const Value* lane) { return ends_a_layer(lane, fused_steps); })) {
+      std::ranges::any_of(lanes, [](const Value* lane) { return follows_a_layer(lane); })) {
     return std::nullopt;
   }
   const size_t count = is_broadcasting(node->op()) ? node->inputs().size() : 1;

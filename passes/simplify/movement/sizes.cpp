@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "onnxcut/ops/traits.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "simplify/families.h"
+#include "simplify/kernels.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
+#include "simplify/readers.h"
 
 namespace onnxcut {
 namespace movement {
@@ -81,6 +84,14 @@ const Value* tensor_read_by(const Value* value) {
   return node && node->op() == Op::Shape ? node->input(0) : nullptr;
 }
 
+/// Whether a Shape that read it would keep a runtime, or a rule, from fusing a layer with what follows.
+bool lies_within_fusion(const Value* tensor) {
+  const auto joins = [](const Node& reader) {
+    return is_elementwise(reader.op()) || reader.is({Op::BatchNormalization, Op::Shape});
+  };
+  return follows_a_layer(tensor) && all_readers(tensor, joins);
+}
+
 /// Sizes that are all read in one place leave equal nodes, which merge, and tensors that nothing else needs.
 Replacement read_sizes_at_source(Node& node, Rewriter& build) {
   Value* value = node.output();
@@ -97,9 +108,8 @@ Replacement read_sizes_at_source(Node& node, Rewriter& build) {
     if (!candidate) break;
     if (candidate->facts.elements == *sizes && candidate->facts.type == value->facts.type) return candidate;
     const auto reading = readable ? reading_of(candidate, *sizes, value->rank() == 0, build.opset()) : std::nullopt;
-    if (reading && (!best || reading->nodes < best->nodes || (complete && reading->nodes == best->nodes))) {
-      best = reading;
-    }
+    if (!reading || (best && lies_within_fusion(candidate))) continue;
+    if (!best || reading->nodes < best->nodes || (complete && reading->nodes == best->nodes)) best = reading;
   }
   const int now = node.op() == Op::Shape ? 1 : 2;
   if (!best || best->nodes > now || (best->nodes == now && best->tensor == tensor_read_by(value))) return no_match;
