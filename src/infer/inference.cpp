@@ -15,7 +15,9 @@ bool reads_data(const Value* value) {
     const Node* producer = current->producer();
     if (!producer) return true;
     if (producer->is({Op::Shape, Op::Size})) continue;
-    pending.insert(pending.end(), producer->inputs().begin(), producer->inputs().end());
+    for (const Value* input : producer->inputs()) {
+      if (input && !input->constant() && std::ranges::find(pending, input) == pending.end()) pending.push_back(input);
+    }
   }
   return pending.size() > farthest;
 }
