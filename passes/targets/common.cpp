@@ -25,14 +25,19 @@ Limit custom_operators() {
 }
 
 Limits with_static_shapes(const Limits& own) {
-  Limits limits{{.name = "dynamic_shape",
-                 .reason = "a shape is known only at run time; an input's needs --input-shape",
-                 .applies = starts_dynamic_shape,
-                 .goes_with_static = true},
-                {.name = "control_flow",
-                 .operators = {Op::If},
-                 .reason = "a branch is chosen at run time",
-                 .goes_with_static = true}};
+  Limits limits{
+      {.name = "dynamic_shape",
+       .reason = "a shape is known only at run time; an input's needs --input-shape",
+       .applies = starts_dynamic_shape,
+       .goes_with_static = true},
+      {.name = "control_flow",
+       .operators = {Op::If},
+       .reason = "a branch is chosen at run time",
+       .goes_with_static = true},
+      {.name = "loop",
+       .operators = {Op::Loop},
+       .reason = "a loop is left to the runtime; a long one whose iterations depend on each other is an error",
+       .goes_with_static = true}};
   limits.insert(limits.end(), own.begin(), own.end());
   return limits;
 }

@@ -69,7 +69,7 @@ Limits npu_limits() {
        "post-processing is more portable without Transpose",
        transposes_in_post_processing,
        by(lower_transpose)},
-      {"loop", {Op::Loop, Op::Scan}, "many NPUs have no loops"},
+      {"scan", {Op::Scan}, "many NPUs have no loops"},
       {"rank", {}, cat("many NPUs stop at rank ", largest_rank), exceeds_rank},
   });
 }

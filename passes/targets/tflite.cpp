@@ -138,7 +138,7 @@ Limits tflite_limits() {
        "tf_converter drops a constant output, and gives its name to the next one",
        stands_beside_constant_output,
        by(compute_constant_outputs)},
-      {"loop", {Op::Loop, Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
+      {"scan", {Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
   });
 }
 

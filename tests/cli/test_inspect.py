@@ -48,6 +48,22 @@ def test_contents_and_causes(onnxcut):
     assert [dimension["bound"] for dimension in fixed["dimensions"]] == [64]
 
 
+def test_long_arithmetic_on_sizes_is_not_taken_for_data(onnxcut):
+    chain = " ".join(f"a{i} = Sqrt(s{i}) s{i + 1} = Mul(a{i}, a{i})" for i in range(10))
+    path = onnxcut.save(f"""g (float[n] x) => (float[?] y) {{
+        size = Shape(x) s0 = Cast<to = 1>(size) {chain} times = Cast<to = 7>(s10) y = Tile(x, times) }}""")
+    assert {dimension["cause"] for dimension in onnxcut("inspect", path, "--json").json["dimensions"]} == {"input"}
+    assert "--static" not in onnxcut(path, "--dry-run").stdout
+
+
+@pytest.mark.parametrize("target", ["tflite", "npu"])
+def test_the_loop_that_pastes_masks_is_dealt_with(onnxcut, target):
+    source = ROOT / "tests/models/tv_mask_rcnn.onnx"
+    obstacles = onnxcut("inspect", source, "--target", target, "--json").json["obstacles"]
+    assert {item["lowered"] for item in obstacles if item["nodes"][0]["op_type"] == "Loop"} == {True}
+    assert "Loop" not in op_types(onnxcut.apply(source, "--target", target, "--no-verify"))
+
+
 def test_custom_operators_and_conflicts_are_pointed_out(onnxcut):
     text = '<ir_version: 8, opset_import: ["" : 17, "acme" : 1]> g (float[2] x) => (float[2] y) { y = acme.Op(x) }'
     assert onnxcut("inspect", onnxcut.save(text), "--json").json["custom_operators"] == {"acme.Op": 1}
