@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "flow/flow.h"
 #include "nms/detections.h"
 #include "onnxcut/base/error.h"
 #include "steps/steps.h"
@@ -182,13 +183,37 @@ Step nms_step() {
       .check = check_nms};
 }
 
+/// "'boxes' from '2694'", for each output that is made of others than its namesake.
+std::vector<std::string> origins_of_outputs(const Graph& graph, const Values& old_outputs,
+                                            const std::vector<std::string>& old_names) {
+  const auto makes_old_output = [&old_outputs](const Node& node) {
+    return std::ranges::find_first_of(node.outputs(), old_outputs) != node.outputs().end();
+  };
+  std::vector<std::string> origins;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const ValueSet reached = upstream_of({graph.outputs()[i]}, makes_old_output);
+    std::vector<std::string> sources;
+    for (size_t old = 0; old < old_outputs.size(); ++old) {
+      if (reached.contains(old_outputs[old])) sources.push_back(quote(old_names[old]));
+    }
+    const std::string name = quote(graph.ports()[i].name);
+    if (!sources.empty() && sources != std::vector{name})
+      origins.push_back(cat(name, " from ", join(sources, " and ")));
+  }
+  return origins;
+}
+
 void run_name_detections(const Arguments& arguments, StepContext& context) {
   Builder build(context.model());
+  const Values old_outputs = build.graph().outputs();
+  const std::vector<std::string> old_names = output_names(build.graph());
   const bool batch_axis = arguments.flag("batch_axis");
   const auto layout = choice<OutputLayout>(arguments, "layout", output_layouts);
   for (std::string& note : set_outputs(build.graph(), outputs_by_role(build, layout, batch_axis))) {
     context.note(std::move(note));
   }
+  if (const auto origins = origins_of_outputs(build.graph(), old_outputs, old_names); !origins.empty())
+    context.note(cat("Named the outputs by their roles: ", join(origins), '.'));
   if (batch_axis) add_batch_axis_to_pictures(build);
 }
 

@@ -17,8 +17,8 @@ void set_shape(const Arguments& arguments, StepContext& context) {
   for (const auto& [name, written] : arguments.entries("inputs")) {
     for (Value* input : inputs_named(model, {name})) {
       if (!set_input_shape(model, input, reader.shape(written))) continue;
-      context.note(cat("A size of ", quote(input->name), " was fixed, so constants in the model may still assume it. ",
-                       "For the batch size, the step set_batch changes those too."));
+      context.note(cat("Constants in the model may still assume the old size of ", quote(input->name),
+                       ". For the batch size, --recipe set_batch --set size=SIZE changes those too."));
     }
   }
   for (const auto& [name, written] : arguments.entries("dims")) {

@@ -91,7 +91,7 @@ Command job_command() {
   append(options, shape_options());
   append(options, {{"--static", Takes::Nothing, "", "Replace data-dependent post-processing by fixed shapes"},
                    {"--target", Takes::One, "T", "onnxruntime, openvino, tflite, tensorrt or npu; implies --static"},
-                   {"--recipe", Takes::One, "FILE|NAME", "Run a JSON recipe, or a built-in one"},
+                   {"--recipe", Takes::One, "FILE|NAME", "Run a JSON recipe, a built-in one, or one step"},
                    {"--set", Takes::OneEachTime, "K=V", "Set a recipe's parameter"}});
   append(options, finishing_options());
   append(options, {{"--no-verify", Takes::Nothing, "", "Do not compare, even where post-processing is replaced"},
@@ -105,7 +105,8 @@ Command job_command() {
               "  onnxcut model.onnx --input-shape image:1,3,640,640\n"
               "  onnxcut detector.onnx --static -o static.onnx   fixed shapes, the same detections\n"
               "  onnxcut detector.onnx --target tflite\n"
-              "  onnxcut model.onnx --recipe fix.json --set iou=0.6\n",
+              "  onnxcut model.onnx --recipe fix.json --set iou=0.6\n"
+              "  onnxcut model.onnx --recipe set_batch --set size=4\n",
           .run = run};
 }
 

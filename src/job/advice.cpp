@@ -28,7 +28,7 @@ std::string on_dynamic_inputs(const Model& model) {
     if (input->initializer() || !has_size_from(input, Origin::Input)) continue;
     const std::vector<std::string> names = input_symbol_names(model);
     return cat("The input ", quote(input->name), " has dynamic sizes; --input-shape",
-               names.empty() ? "" : " or --dim " + shell_word(names.front() + "=N"),
+               names.empty() ? "" : " or --dim " + shell_word(names.front() + "=SIZE"),
                " fixes them, and more can then be folded.");
   }
   return {};

@@ -2,11 +2,26 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "onnxcut/base/mapped_file.h"
 #include "onnxcut/base/messages.h"
 #include "recipe/validate.h"
 
 namespace onnxcut {
+namespace {
+
+/// The step alone, with a parameter for each of its keys.
+Recipe recipe_of(const Step& step) {
+  Datum::Map params, call{{"step", step.name}};
+  for (const Parameter& parameter : step.parameters) {
+    params.push_back({parameter.name, Datum()});
+    call.push_back({parameter.name, cat("${", parameter.name, '}')});
+  }
+  return {"recipe " + step.name, {}, Datum::Map{{"params", params}, {"steps", Datum::List{Datum(call)}}}};
+}
+
+}  // namespace
 
 Recipe Recipe::parse(std::string_view json, std::string origin, std::string folder) {
   Datum document = in_place(origin, [json] { return parse_json(json); });
@@ -25,8 +40,12 @@ Recipe Catalog::find_recipe(const std::string& name_or_path, const std::string& 
   }
   const std::string path = resolve_path(folder, name_or_path);
   if (name_or_path.find_first_of("./") == std::string::npos && access(path.c_str(), F_OK) != 0) {
+    for (const Step& step : steps) {
+      if (step.name == name_or_path) return recipe_of(step);
+      if (std::ranges::count(names, step.name) == 0) names.push_back(step.name);
+    }
     if (access((path + ".json").c_str(), F_OK) == 0) names = {name_or_path + ".json"};
-    throw InputError(quote(name_or_path), " is neither a file nor a built-in recipe", suggest(name_or_path, names));
+    throw InputError(quote(name_or_path), " is no file, step or built-in recipe", suggest(name_or_path, names));
   }
   return Recipe::read(path);
 }

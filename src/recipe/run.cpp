@@ -46,7 +46,15 @@ class Context final : public StepContext {
         steps_(steps),
         catalog_(catalog),
         options_(options),
-        report_(report) {}
+        report_(report),
+        earlier_notes_(report.notes.size()) {}
+
+  /// This step's notes, for an error: no summary will show them, and they often hold the cause.
+  std::string note_lines() const {
+    std::string lines;
+    for (const std::string& note : std::span(report_.notes).subspan(earlier_notes_)) lines += "\n  " + note;
+    return lines;
+  }
 
   Model& model() const override { return model_; }
   const std::string& folder() const override { return planned().folder; }
@@ -95,6 +103,7 @@ class Context final : public StepContext {
   const Catalog& catalog_;
   const RewriteOptions& options_;
   RunReport& report_;
+  size_t earlier_notes_;
 };
 
 /// Runs a step that edits an inferred graph by hand, infers it again, and returns whether its shapes fit. Where they
@@ -107,7 +116,8 @@ bool run_edit(const PlannedStep& planned, Context& context, bool was_sound) {
   planned.step->run(planned.arguments, context);
   unname_outputs(model.graph(), before, named);
   const std::optional<ShapeConflict> conflict = infer_shapes(model);
-  if (conflict && was_sound) throw RequestError(describe(*conflict->node), " could no longer run: ", conflict->reason);
+  if (conflict && was_sound)
+    throw RequestError(describe(*conflict->node), " could no longer run: ", conflict->reason, context.note_lines());
   return !conflict;
 }
 

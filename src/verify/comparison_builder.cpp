@@ -79,7 +79,11 @@ Comparison ComparisonBuilder::finish() && {
     if (output.verdict == Verdict::Rounding) output.explanation = explain(output.errors);
     if (output.verdict != Verdict::NotChecked || trials_ == 0) continue;
     const OutputTraits& traits = traits_.at(output.name);
-    output.explanation = traits.is_random                          ? "it is random"
+    const bool is_gone = std::ranges::any_of(comparison.interface, [&output](const InterfaceChange& change) {
+      return change.kind == InterfaceChange::Kind::Removed && !change.is_input && change.name == output.name;
+    });
+    output.explanation = is_gone                                   ? "it has no counterpart"
+                         : traits.is_random                        ? "it is random"
                          : output.errors.both_nan > 0              ? "it is all NaN on both sides"
                          : traits.rows != OutputTraits::Rows::None ? "it was empty"
                                                                    : "it is empty, or has no counterpart";

@@ -128,7 +128,9 @@ def test_saved_outputs_may_be_channels_last_and_of_other_names(onnxcut):
 
 def test_a_lost_output_or_an_unfit_input_fails(onnxcut):
     both = "g (float[2,3] x) => (float[2,3] y, float[2,3] z) { y = Relu(x) z = Neg(x) }"
-    assert "'z' is gone" in compare(onnxcut, both, RELU, status=1)["conclusion"]
+    report = compare(onnxcut, both, RELU, status=1)
+    assert "'z' is gone" in report["conclusion"]
+    assert report["outputs"][1]["explanation"] == "it has no counterpart"
     assert compare(onnxcut, RELU, both)["agrees"]
     assert "no input suits both" in compare(onnxcut, RELU, RELU.replace("2,3", "4,5"), status=1)["conclusion"]
 

@@ -162,6 +162,7 @@ def check_roles(onnxcut, model, recipe, roles, batch_axis=False):
 def test_detectron2(onnxcut, batch_axis):
     model = with_numbered_outputs(onnx.load(ROOT / "examples/d2_mask_rcnn.onnx"))
     check_roles(onnxcut, model, "detectron2", ["boxes", "labels", "masks", "scores"], batch_axis)
+    assert "'boxes' from '900', 'scores' from '903', 'labels' from '901', 'masks' from '902'." in onnxcut.last.stdout
 
 
 def test_torchvision(onnxcut):

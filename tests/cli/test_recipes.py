@@ -118,6 +118,14 @@ def test_parameters_keep_their_types(onnxcut):
     assert "did you mean 'alpha'" in onnxcut.refuses(MODEL, "--recipe", recipe, "--set", "alfa=2")
 
 
+def test_a_step_runs_by_its_name(onnxcut):
+    flags = ["--recipe", "set_attribute", "--set", "nodes=leaky", "--set", 'attributes={"alpha": 0.5}']
+    assert run(onnxcut.apply(MODEL, *flags), X)["y"].tolist() == [-5, -0.5, 3, 6]
+    assert "'size' is missing" in onnxcut.refuses(MODEL, "--recipe", "set_batch")
+    assert "did you mean 'set_batch'" in onnxcut.refuses(MODEL, "--recipe", "setbatch")
+    assert list(shapes(onnxcut.apply(MODEL, "--recipe", write(onnxcut, CUT, "fold")).graph.output)) == ["b"]
+
+
 def test_a_parameter_that_is_not_set_removes_nothing(onnxcut):
     steps = [
         {"step": "set_attribute", "nodes": "leaky", "attributes": {"alpha": "${alpha}"}},

@@ -247,6 +247,12 @@ def test_set_batch(onnxcut, case, size):
     np.testing.assert_allclose(run(result, {"x": np.concatenate(batches)})["y"], expected, rtol=1e-4, atol=1e-5)
 
 
+def test_a_baked_batch_size_points_to_set_batch(onnxcut):
+    model = "g (float[1,2,3] x) => (float[1,6] y) <int64[2] to = {1, 6}> { y = Reshape(x, to) }"
+    assert "--recipe set_batch --set size=" in onnxcut.refuses(model, "--input-shape", "4,2,3", status=1)
+    assert shapes(onnxcut.apply(model, "--recipe", "set_batch", "--set", "size=4").graph.output) == {"y": [4, 6]}
+
+
 def test_set_batch_refuses_a_model_that_would_mix_samples(onnxcut):
     first_only = parse("g (float[1,4] x) => (float[4] y) { y = Gather(x, zero) }", zero=np.int64(0))
     assert "do not give in 'y'" in onnxcut.refuses(first_only, steps=[{"step": "set_batch", "size": 2}], status=1)

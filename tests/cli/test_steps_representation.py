@@ -269,3 +269,10 @@ def test_simplifying_does_not_break_a_closing_assertion(onnxcut):
 def test_a_ban_that_may_be_misspelt_is_pointed_out(onnxcut):
     onnxcut.apply(FILTER, steps=[{"step": "assert", "no_ops": "NonZeros"}])
     assert "did you mean 'NonZero'" in onnxcut.last.stdout
+
+
+def test_the_recipe_float16_folds_weights_before_it_rounds_them(onnxcut):
+    w, scale = np.float32([[1.0004]]), np.float32([1.0004])
+    model = parse("g (float[1,1] x) => (float[1,1] y) { v = Mul(w, scale) y = MatMul(x, v) }", w=w, scale=scale)
+    (weight,) = onnxcut.apply(model, "--recipe", "float16").graph.initializer
+    assert onnx.numpy_helper.to_array(weight) == (w * scale).astype(np.float16) != 1
