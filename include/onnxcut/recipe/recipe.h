@@ -26,7 +26,8 @@ struct Catalog {
   Rules rules;  ///< Those that `simplify` runs.
   std::vector<BuiltinRecipe> recipes;
 
-  /// A built-in recipe by its name, or else a file, relative to `folder`. Throws InputError.
+  /// A built-in recipe by its name, or else a file, relative to `folder`, or else the step of that name, with a
+  /// parameter for each of its keys. Throws InputError.
   Recipe find_recipe(const std::string& name_or_path, const std::string& folder = {}) const;
 };
 
