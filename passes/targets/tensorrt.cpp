@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "infer/signature.h"
 #include "onnxcut/base/error.h"
+#include "onnxcut/infer/defaults.h"
 #include "onnxcut/ops/views.h"
 #include "targets/rewrites.h"
 #include "targets/suppress.h"

@@ -4,7 +4,9 @@
 
 #include <mutex>
 
+#include "onnxcut/infer/defaults.h"
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/infer/operator_version.h"
 
 namespace onnxcut {
 namespace {
@@ -124,6 +126,12 @@ int64_t newest_known_opset() {
 int64_t operator_version(int64_t opset, Op op) {
   const onnx::OpSchema* schema = find_schema(std::string(to_string(op)), opset, onnx::ONNX_DOMAIN);
   return schema ? schema->since_version() : 0;
+}
+
+bool opset_has(int64_t opset, Op op, DType dtype) {
+  const Signature* signature = signature_of(op, opset);
+  if (!signature || dtype == DType::Undefined) return false;
+  return signature->inputs.empty() || std::ranges::count(signature->inputs.front().dtypes, dtype) > 0;
 }
 
 }  // namespace onnxcut

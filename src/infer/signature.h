@@ -46,10 +46,6 @@ const Signature* signature_of(const Model& model, const Node& node);
 
 /// The attribute as given, or else its default.
 const AttributeValue* attribute_or_default(const Model& model, const Node& node, std::string_view name);
-/// The attributes that have a default, with those defaults.
-Attributes default_attributes(int64_t opset, Op op);
-/// The last opset up to this one that changed the operator; 0 where it has no such operator.
-int64_t operator_version(int64_t opset, Op op);
 
 /// How an inferred node breaks its signature at this opset; empty where it does not. Types that are not known pass.
 std::string violation(const Node& node, int64_t opset);
