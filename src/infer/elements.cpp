@@ -92,18 +92,21 @@ Maybe whole_number_in(const Value* value, int depth = 6) {
                                                                                                     : std::nullopt;
 }
 
+// Adds a tensor's elements to a list, and gives their places there.
+template <class Element>
+Tensor append_to(std::vector<Element>& pool, const std::vector<Element>& elements, const Ints& shape) {
+  Ints places = iota(std::ssize(elements));
+  for (int64_t& place : places) place += std::ssize(pool);
+  pool.insert(pool.end(), elements.begin(), elements.end());
+  return Tensor::of(shape, places);
+}
+
 // Moves elements by moving their numbers, with the kernels that move constants.
 class Mover {
  public:
   explicit Mover(const Inference& in) : in_(in) {}
 
-  Tensor numbers(size_t input) {
-    const Elements elements = known(in_.elements(input));
-    Ints places = iota(std::ssize(elements));
-    for (int64_t& place : places) place += std::ssize(pool_);
-    pool_.insert(pool_.end(), elements.begin(), elements.end());
-    return Tensor::of(known(in_.input(input).sizes()), places);
-  }
+  Tensor numbers(size_t input) { return append_to(pool_, known(in_.elements(input)), known(in_.input(input).sizes())); }
 
   Elements elements(const Tensor& numbers) const {
     Elements result;
@@ -158,7 +161,36 @@ bool are_followed(const Inference& in, size_t count) {
   return count > 0;
 }
 
+// What is known of each element of a small integer tensor. `visits` bounds the search.
+std::vector<Maybe> trace_elements(const Value& value, int& visits) {
+  const auto sizes = value.sizes();
+  if (!sizes || !provably_le(product(*value.shape()), most_elements)) throw Inference::Unknown();
+  if (value.facts.elements) return {value.facts.elements->begin(), value.facts.elements->end()};
+  if (const auto numbers = known_ints(&value)) return {numbers->begin(), numbers->end()};
+  std::vector<Maybe> result(element_count(*sizes));
+  const Node* node = --visits > 0 ? value.producer() : nullptr;
+  if (!node || !node->input(0) || node->input(0)->dtype() != value.dtype()) return result;
+  if (node->op() == Op::Cast) return trace_elements(*node->input(0), visits);
+  if (!can_move_data(node->op())) return result;
+  std::vector<Maybe> pool;
+  std::vector<Tensor> sources;
+  for (const Value* input : node->op() == Op::Concat ? node->inputs() : Values{node->input(0)}) {
+    if (!input || !input->sizes() || !provably_le(product(*input->shape()), most_elements)) return result;
+    sources.push_back(append_to(pool, trace_elements(*input, visits), *input->sizes()));
+  }
+  const auto places = move_data(*node, sources, *sizes);
+  if (places && places->size() == std::ssize(result)) {
+    std::ranges::transform(places->ints(), result.begin(), [&pool](int64_t place) { return pool.at(place); });
+  }
+  return result;
+}
+
 }  // namespace
+
+std::vector<Maybe> partial_elements(const Value& value) {
+  int visits = 32;
+  return trace_elements(value, visits);
+}
 
 std::optional<Elements> infer_elements(const Inference& in) {
   const Node& node = in.node;

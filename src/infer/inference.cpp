@@ -49,22 +49,8 @@ std::optional<Elements> Inference::elements(size_t index) const {
 
 Shape Inference::sizes_in(size_t index, Interval bounds) {
   if (auto sizes = elements(index)) return *sizes;
-  const int64_t length = known(product(shape(index)).constant());
-  if (length > most_elements) throw Unknown();
   Shape sizes;
-  // A list is often a Concat of which only a part is unknown.
-  const Node* concat = input(index).producer_if(Op::Concat);
-  for (const Value* part : concat ? concat->inputs() : Values{}) {
-    const auto numbers = known_ints(part);
-    const auto count = part && part->shape() ? product(*part->shape()).constant() : std::nullopt;
-    for (int64_t i = 0; i < std::min(count.value_or(0), length); ++i) {
-      sizes.push_back(part->facts.elements ? part->facts.elements->at(i)
-                      : numbers            ? Dim(numbers->at(i))
-                                           : unknown(bounds, index));
-    }
-  }
-  if (std::ssize(sizes) != length) sizes.clear();
-  while (std::ssize(sizes) < length) sizes.push_back(unknown(bounds, index));
+  for (const auto& size : partial_elements(input(index))) sizes.push_back(size ? *size : unknown(bounds, index));
   return sizes;
 }
 

@@ -79,6 +79,8 @@ void infer_with_libonnx(Inference& in);
 /// The contents of the first output, whose shape has been derived.
 std::optional<Elements> infer_elements(const Inference& in);
 
+/// Those that are known of a small integer tensor, which is often put together from known and unknown parts.
+std::vector<std::optional<Dim>> partial_elements(const Value& value);
 /// Forgets what was derived inside the graph, and derives it from the facts of its inputs.
 std::optional<ShapeConflict> infer_graph(const Model& model, Graph& graph);
 

@@ -170,9 +170,17 @@ Shape tile(Inference& in) {
 
 Shape pad(Inference& in) {
   Shape shape = in.shape(0);
-  const auto padding = padding_of(in.node);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = padding ? shape[axis] + padding->before[axis] + padding->after[axis] : in.unknown();
+  const size_t rank = shape.size();
+  std::vector<std::optional<Dim>> pads(2 * rank);
+  if (const auto padding = padding_of(in.node)) {
+    std::ranges::copy(padding->before + padding->after, pads.begin());
+  } else if (in.node.input(1) && !in.node.input(3) && in.input(1).sizes() == Ints{std::ssize(pads)}) {
+    pads = partial_elements(in.input(1));
+  }
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const auto& before = pads[axis];
+    const auto& after = pads[rank + axis];
+    shape[axis] = before && after ? shape[axis] + *before + *after : in.unknown();
   }
   return shape;
 }

@@ -57,6 +57,20 @@ TEST(Inference, FollowsSizesThroughInt32) {
             "float32[N,H + 1,6]");
 }
 
+TEST(Inference, KeepsTheSizesThatComputedPadsLeaveAlone) {
+  EXPECT_EQ(result_type(R"((float[N,3,H] x, int64[2] last) => (float[] y)
+      <int64[4] rest = {1,0,0,0}, int64[2] pairs = {-1,2}, int64[3] reversed = {2,1,0}, int64[1] flat = {-1}> {
+    all = Concat<axis=0>(last, rest)
+    table = Reshape(all, pairs)
+    ordered = Gather(table, reversed)
+    sides = Transpose(ordered)
+    list = Reshape(sides, flat)
+    pads = Cast<to=7>(list)
+    y = Pad(x, pads)
+  })"),
+            "float32[N,4,?]");
+}
+
 TEST(Inference, BoundsWhatTheDataDecides) {
   const Model model = inferred("(float[3,4] x) => (int64[] y) { y = NonZero(x) }");
   const Value* y = model.graph().outputs()[0];
