@@ -231,3 +231,22 @@ def test_sizes_that_a_caller_may_override_are_refused_with_the_flag_that_freezes
     text = "g (float[6] x, int64[2] to) => (float[?,?] y) <int64[2] to = {2,3}> { y = Reshape(x, to) }"
     onnxcut(*suggested_command(onnxcut.refuses(text, "--static", status=1)), "-o", "fixed.onnx")
     assert shapes(onnx.load(onnxcut.folder / "fixed.onnx").graph.output) == {"y": [2, 3]}
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "openvino", "tflite", "tensorrt", "npu"])
+def test_the_results_of_an_nms_for_each_class_are_joined_after_their_reshapes(onnxcut, target):
+    classes = " ".join(
+        f"""chosen{c} = NonMaxSuppression(boxes, scores{c}, most, iou, least)
+            index{c} = Gather<axis = 1>(chosen{c}, two)"""
+        for c in range(3)
+    )
+    scores = ", ".join(f"float[1,1,8] scores{c}" for c in range(3))
+    model = parse(f"""g (float[1,8,4] boxes, {scores}) => (int64[?] y)
+        <int64 most = {{8}}, float iou = {{0.5}}, float least = {{0.2}}, int64 two = {{2}}> {{
+        {classes} y = Concat<axis = 0>(index0, index1, index2) }}""")
+    result = onnxcut.apply(model, "--target", target)
+    assert "Left as it is" not in onnxcut.last.stdout
+    detections.require_static(result)
+    feeds = random_feeds(model, 0)
+    actual = run(result, feeds)
+    assert actual["y"][: actual["num_detections"][0]].tolist() == run(model, feeds)["y"].tolist()

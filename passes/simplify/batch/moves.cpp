@@ -29,7 +29,11 @@ std::optional<Plan> one_node(std::vector<Bundle*> operands, const Shape& shape, 
 /// Any layout of the lanes before their reshaping will do that has as many elements in front of its axis.
 std::optional<Plan> before_reshapes(Bundles& bundles, const Values& lanes, Layout layout, const Shape& shape) {
   Values originals;
-  for (Value* lane : lanes) originals.push_back(movement::before_reshaping(lane));
+  for (Value* lane : lanes) {
+    originals.push_back(movement::before_reshaping(lane));
+    // A Reshape that fixes a shape, as after NMS, is all that tells a converter of it.
+    if (lane->sizes() && !originals.back()->sizes()) return std::nullopt;
+  }
   if (!std::ranges::all_of(originals, &Value::shape)) return std::nullopt;
   const std::vector<Shape> shapes = shapes_of(originals);
   const Dim outer = product_of(shape, 0, layout.axis);
