@@ -74,8 +74,9 @@ target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps 
 target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 
 onnxcut_install_bundle(archive FOLDER onnxcut-${PROJECT_VERSION} PROGRAM onnxcut)
-install(DIRECTORY docs recipes DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL)
-install(FILES README.md LICENSE DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL)
+install(DIRECTORY docs examples recipes DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL
+  PATTERN __pycache__ EXCLUDE)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL)
 
 if(ONNXCUT_PYTHON)
   add_subdirectory(python)

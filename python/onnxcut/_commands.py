@@ -15,7 +15,7 @@ from ._proto import is_proto, read_proto
 Path: TypeAlias = str | os.PathLike[str]
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, NDArray
     from onnx import ModelProto
     from typing_extensions import Unpack
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     InMemory = TypeVar("InMemory", bytes, ModelProto, Model)
 
 Names: TypeAlias = str | Sequence[str]
-Sample: TypeAlias = "Path | Mapping[str, ArrayLike]"
+Shape: TypeAlias = Sequence[int | str | None]
+Sample: TypeAlias = "Path | Mapping[str, ArrayLike] | NDArray[Any]"
 Data: TypeAlias = "Sample | Sequence[Sample]"
 Recipe: TypeAlias = "Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]"
 
@@ -31,11 +32,11 @@ Recipe: TypeAlias = "Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]"
 class Options(TypedDict, total=False):
     """The command line's flags, which every function that changes a model takes. They apply in the same order."""
 
-    input_shapes: Mapping[str, Sequence[int | str]]
+    input_shapes: Mapping[str, Shape] | Shape
     dims: Mapping[str, int]
     outputs: Names
     inputs: Names
-    tensor_types: Mapping[str, tuple[str, Sequence[int | str]]]
+    tensor_types: Mapping[str, tuple[str, Shape]]
     params: Mapping[str, Any]
     static: bool
     target: str
@@ -98,16 +99,26 @@ def _names(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _shape_text(shape: Sequence[int | str]) -> str:
+def _shape_text(shape: Shape) -> str:
     return shape if isinstance(shape, str) else ",".join("?" if size is None else str(size) for size in shape)
 
 
+def _input_shapes(shapes: Mapping[str, Shape] | Shape) -> list[str]:
+    if not isinstance(shapes, Mapping):
+        return [_shape_text(shapes)]
+    return [f"{name}:{_shape_text(shape)}" for name, shape in shapes.items()]
+
+
 def _paths_and_samples(data: Data) -> tuple[list[str], list[list[tuple[str, object]]]]:
-    items = [data] if isinstance(data, str | os.PathLike | Mapping) else data
-    return (
-        [os.fspath(item) for item in items if not isinstance(item, Mapping)],
-        [list(item.items()) for item in items if isinstance(item, Mapping)],
-    )
+    """An array without a name is for the only input or output."""
+    paths: list[str] = []
+    samples: list[list[tuple[str, object]]] = []
+    for item in data if isinstance(data, Sequence) and not isinstance(data, str) else [data]:
+        if isinstance(item, str | os.PathLike):
+            paths.append(os.fspath(item))
+        else:
+            samples.append(list(item.items()) if isinstance(item, Mapping) else [("", item)])
+    return paths, samples
 
 
 def _job(recipe: Recipe | None, given: Options) -> _core.Job:
@@ -115,7 +126,7 @@ def _job(recipe: Recipe | None, given: Options) -> _core.Job:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}; the options are {', '.join(Options.__annotations__)}")
     job = _core.Job()
-    job.input_shapes = [f"{name}:{_shape_text(shape)}" for name, shape in options.get("input_shapes", {}).items()]
+    job.input_shapes = _input_shapes(options.get("input_shapes", {}))
     job.dims = [f"{name}={size}" for name, size in options.get("dims", {}).items()]
     job.inputs, job.outputs = _names(options.get("inputs", [])), _names(options.get("outputs", []))
     types = options.get("tensor_types", {})
@@ -132,7 +143,8 @@ def _job(recipe: Recipe | None, given: Options) -> _core.Job:
     elif recipe is not None:
         from ._convert import to_json
 
-        job.parse_recipe(to_json(dict(recipe) if isinstance(recipe, Mapping) else {"version": 1, "steps": recipe}))
+        steps = [recipe] if isinstance(recipe, Mapping) and "step" in recipe else recipe
+        job.parse_recipe(to_json(dict(steps) if isinstance(steps, Mapping) else {"version": 1, "steps": steps}))
     return job
 
 
@@ -192,13 +204,20 @@ def run_recipe(model: Path, recipe: Recipe, output: Path | None = None, **option
 @overload
 def run_recipe(model: InMemory, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
 def run_recipe(model: Source, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> Any:
-    """Runs a built-in recipe, a JSON file, a dict or a list of steps, with `params`. Otherwise like `simplify`."""
+    """Runs a built-in recipe, a JSON file, a dict, or one step or a list of them, with `params`. Otherwise like `simplify`."""
     return _change(model, _job(recipe, options), output)
 
 
-def inspect(model: Source, *, find: str | None = None, suggest: bool = False, draw: Path | None = None) -> Report:
+def inspect(
+    model: Source,
+    *,
+    find: str | None = None,
+    target: str | None = None,
+    suggest: bool = False,
+    draw: Path | None = None,
+) -> Report:
     """What a model holds, why its shapes are dynamic, and where to cut it."""
-    return Report(*_core.inspect(_load_for_this_call(model), find, suggest, draw))
+    return Report(*_core.inspect(_load_for_this_call(model), find, target, suggest, draw))
 
 
 def compare(

@@ -178,6 +178,8 @@ class Graph:
 class Model:
     """A model to edit, run or save."""
 
+    def __repr__(self) -> str: ...
+
     @staticmethod
     def from_path(path: str | os.PathLike[str], lazy: bool = False) -> Model:
         """
@@ -313,6 +315,6 @@ class Job:
 
 def run(model: Model, job: Job, output: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
 
-def inspect(model: Model, find: str | None, suggest: bool, draw: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
+def inspect(model: Model, find: str | None, target: str | None, suggest: bool, draw: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
 
 def compare(first: Model, second: Model | None, data: Sequence[str], samples: Sequence[Sequence[tuple[str, object]]], saved: Sequence[str], expected: Sequence[Sequence[tuple[str, object]]], rtol: float | None, atol: float | None, seed: int) -> tuple[bool, tuple[dict[str, Any], str]]: ...

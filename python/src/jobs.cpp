@@ -74,16 +74,16 @@ Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>&
   return report_of(to_datum(report), to_text(report));
 }
 
-Report inspect_model(const ModelHandle& handle, const std::optional<std::string>& find, bool suggest,
-                     const std::optional<Path>& draw) {
+Report inspect_model(const ModelHandle& handle, const std::optional<std::string>& find,
+                     const std::optional<std::string>& target, bool suggest, const std::optional<Path>& draw) {
   const Model model = handle.document->snapshot();
   Inspection inspection;
   without_gil([&] {
-    inspection = inspect(model, {.find = find, .draws = draw.has_value()});
+    inspection = inspect(model, {.find = find, .draws = draw.has_value(), .target = target});
     if (suggest) inspection.recipe = suggest_recipe(model, inspection, builtin_catalog());
     if (draw) save_drawing(model, inspection, draw->string());
   });
-  return report_of(to_datum(inspection), inspection.matches ? to_text(*inspection.matches) : to_text(inspection));
+  return report_of(to_datum(inspection), answer_text(inspection));
 }
 
 std::pair<bool, Report> compare_models(const ModelHandle& first, const std::optional<ModelHandle>& second,
@@ -111,7 +111,7 @@ std::pair<bool, Report> compare_models(const ModelHandle& first, const std::opti
 void bind_jobs(nb::module_& module) {
   bind_job(module);
   module.def("run", run, "model"_a, "job"_a, "output"_a.none());
-  module.def("inspect", inspect_model, "model"_a, "find"_a.none(), "suggest"_a, "draw"_a.none());
+  module.def("inspect", inspect_model, "model"_a, "find"_a.none(), "target"_a.none(), "suggest"_a, "draw"_a.none());
   module.def("compare", compare_models, "first"_a, "second"_a.none(), "data"_a, "samples"_a, "saved"_a, "expected"_a,
              "rtol"_a.none(), "atol"_a.none(), "seed"_a);
 }

@@ -1,4 +1,6 @@
 #include "bindings.h"
+#include "flow/flow.h"
+#include "onnxcut/base/messages.h"
 #include "onnxcut/io/io.h"
 #include "proto.h"
 
@@ -21,6 +23,12 @@ nb::bytes to_bytes(const ModelHandle& self) {
   return bytes;
 }
 
+std::string describe_model(const ModelHandle& self) {
+  const Model& model = self.document->model();
+  return cat("<Model of opset ", model.opset(), ", from ", quote_some(names_of(required_inputs(model))), " to ",
+             quote_some(output_names(model.graph())), '>');
+}
+
 template <class Entries>
 nb::dict to_dict(const Entries& entries) {
   nb::dict dict;
@@ -32,6 +40,7 @@ nb::dict to_dict(const Entries& entries) {
 
 void bind_model(nb::module_& module) {
   nb::class_<ModelHandle>(module, "Model", "A model to edit, run or save.")
+      .def("__repr__", describe_model)
       .def_static("from_path", from_path, "path"_a, "lazy"_a = false,
                   "Reads a file. External data stays in its files until it is needed; with `lazy`, all weights do.")
       .def_static(

@@ -18,11 +18,8 @@ Outcome run(const Invocation& call) {
 
   if (call.has("--json")) return {to_json(to_datum(inspection))};
   if (call.has("--suggest")) return {to_json(inspection.recipe)};
-  std::vector<std::string> answers;
-  if (inspection.matches) answers.push_back(to_text(*inspection.matches, call.style));
-  if (inspection.obstacles) answers.push_back(to_text(*inspection.obstacles, call.style, call.has("--verbose")));
-  if (!answers.empty()) return {join(answers, "\n")};
-  return {call.has("--quiet") && options.draws ? "" : to_text(inspection, call.style, call.has("--verbose"))};
+  if (call.has("--quiet") && options.draws && !options.find && !options.target) return {};
+  return {answer_text(inspection, call.style, call.has("--verbose"))};
 }
 
 }  // namespace

@@ -208,6 +208,13 @@ std::string to_text(const Obstacles& obstacles, Style style, bool detailed) {
   return text;
 }
 
+std::string answer_text(const Inspection& inspection, Style style, bool detailed) {
+  std::vector<std::string> answers;
+  if (inspection.matches) answers.push_back(to_text(*inspection.matches, style));
+  if (inspection.obstacles) answers.push_back(to_text(*inspection.obstacles, style, detailed));
+  return answers.empty() ? to_text(inspection, style, detailed) : join(answers, "\n");
+}
+
 Datum to_datum(const Inspection& inspection) {
   constexpr std::array causes{"input", "data", "unknown"};
   constexpr std::array kinds{"score_threshold", "size_threshold",  "threshold",

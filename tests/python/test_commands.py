@@ -64,6 +64,7 @@ def test_options_are_the_flags():
     assert op_types(onnxcut.cut(MODEL, outputs="b", simplify=False)) == ["Identity", "Sqrt", "Mul"]
     assert shapes(onnxcut.simplify(MODEL, dims={"n": 5}).graph.output) == {"y": [5, 2]}
     assert shapes(onnxcut.simplify(MODEL, input_shapes={"x": ("rows", 2)}).graph.input) == {"x": ["rows", 2]}
+    assert shapes(onnxcut.simplify(MODEL, input_shapes=np.array([7, 2])).graph.input) == {"x": [7, 2]}
     assert onnxcut.simplify(MODEL, opset=19).opset_import[0].version == 19
 
 
@@ -73,6 +74,7 @@ def test_a_recipe_may_be_a_dict_a_list_or_a_file(tmp_path):
     for given in (recipe, tmp_path / "recipe.json"):
         assert op_types(onnxcut.run_recipe(MODEL, given, params={"end": "b"})) == ["Mul"]
     assert op_types(onnxcut.run_recipe(MODEL, [{"step": "cut", "inputs": ["b"]}])) == ["Tanh"]
+    assert op_types(onnxcut.run_recipe(MODEL, {"step": "cut", "inputs": ["b"]})) == ["Tanh"]
 
 
 def test_a_detector_is_made_static():
@@ -85,6 +87,8 @@ def test_a_detector_is_made_static():
 def test_inspect():
     assert "NonZero" in str(onnxcut.inspect(DETECTOR))
     assert "Tanh" in json.dumps(onnxcut.inspect(MODEL, find="^y$"))
+    assert str(onnxcut.inspect(DETECTOR, target="tflite")).startswith("--target tflite")
+    assert repr(onnxcut.load(MODEL)) == "<Model of opset 17, from 'x' to 'y'>"
 
 
 def test_compare():
@@ -96,6 +100,8 @@ def test_compare():
     assert onnxcut.compare(MODEL, other, data={"x": x})
     assert onnxcut.compare(MODEL, data={"x": x}, expect={"y": np.tanh(2 * x)})
     assert not onnxcut.compare(MODEL, data={"x": x}, expect={"y": x})
+    assert onnxcut.compare(MODEL, data=x, expect=np.tanh(2 * x))
+    assert not onnxcut.compare(MODEL, other, data=[x, x + 1])
 
 
 def test_verification_takes_arrays():

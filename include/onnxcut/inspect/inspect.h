@@ -97,6 +97,8 @@ void save_drawing(const Model& model, const Inspection& inspection, const std::s
 
 /// Without `detailed`, long lists are shortened.
 std::string to_text(const Inspection& inspection, Style style = {}, bool detailed = false);
+/// Only the matches and the obstacles, where either was asked for; or else the same.
+std::string answer_text(const Inspection& inspection, Style style = {}, bool detailed = false);
 std::string to_text(const Matches& matches, Style style = {});
 std::string to_text(const Obstacles& obstacles, Style style = {}, bool detailed = false);
 Datum to_datum(const Inspection& inspection);
