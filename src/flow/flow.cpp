@@ -151,7 +151,13 @@ bool is_layer(const Node& node) {
                   Op::MatMulInteger, Op::QLinearMatMul, Op::LSTM, Op::GRU, Op::RNN});
 }
 
-bool filters(const Node& node) { return node.is({Op::NonZero, Op::Compress, Op::Unique, Op::NonMaxSuppression}); }
+bool filters(const Node& node) {
+  if (node.is({Op::NonZero, Op::Compress, Op::Unique, Op::NonMaxSuppression})) return true;
+  // As in x[:n] or topk(n), where n is a sum of flags.
+  const auto is_fixed = [](const Value* value) { return !value || value->facts.type.is_static(); };
+  return node.is({Op::ConstantOfShape, Op::Range, Op::Slice, Op::TopK}) && !is_fixed(node.output()) &&
+         std::ranges::all_of(node.inputs(), is_fixed);
+}
 
 bool selects(const Node& node) { return filters(node) || node.op() == Op::TopK; }
 

@@ -9,6 +9,7 @@ import pytest
     [
         "y, places = TopK<axis=1>(kept, two)",
         'y = Einsum<equation="ij,jk->ik">(kept, w)',
+        "i = ArgMax<axis=1, keepdims=0>(kept)  v = Constant<value=float[2] {0, 1}>()  y = OneHot(i, two, v)",
         "n = Size(kept)  q = Div(two, n)  f = Cast<to=1>(q)  p = MatMul(kept, w)  y = Add(p, f)",
     ],
 )

@@ -61,6 +61,14 @@ Tensor with_pictures_joined(const Tensor& tensor) {
 
 Ints row_shape(const Tensor& rows) { return {rows.shape().begin() + 1, rows.shape().end()}; }
 
+/// A Squeeze that names no axes takes the axis of a single row away, which the padded rows keep.
+Tensor unsqueezed_row(const Tensor& row, const Tensor& padded) {
+  if (padded.rank() == 0 || row.shape() != row_shape(padded)) return row;
+  Ints shape = padded.shape();
+  shape[0] = 1;
+  return row.reshaped(shape);
+}
+
 bool can_be_rows(const Tensor& tensor) { return tensor.rank() > 0 && is_plain(tensor.dtype()); }
 
 /// Whether outputs of fixed size are [pictures, rows, ...] rather than [rows, ...].
@@ -96,9 +104,10 @@ class TableBuilder {
         all_expected_(expected, {}),
         all_actual_(actual, {}) {
     std::vector<RowTable::Column> fixed;
-    for (const auto& [name, want] : expected) {
+    for (auto [name, want] : expected) {
       const Tensor* got = find_tensor(actual, name);
       const OutputTraits& kind = traits.at(name);
+      if (got && kind.rows == Rows::Counted && kind.axis == 0) want = unsqueezed_row(want, *got);
       if (!got || kind.rows == Rows::None || kind.is_random || !can_be_rows(want) || !can_be_rows(*got)) continue;
       if (kind.rows == Rows::Fixed) {
         fixed.push_back({name, want, *got, kind});

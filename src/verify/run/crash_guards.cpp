@@ -44,6 +44,7 @@ void add_crash_guards(Model& model) {
   for (Node* node : model.graph().all_nodes()) {
     build.build_in(node->graph());
     if (node->op() == Op::TopK) require_rows(build, *node, 0, axis_of(*node, -1).value_or(-1));
+    if (node->op() == Op::OneHot) require_rows(build, *node, 0, -1);
     for (size_t i = 0; node->op() == Op::Einsum && i < node->inputs().size(); ++i) require_rows(build, *node, i, -1);
     if (node->is({Op::Div, Op::Mod}) && is_integer(node->input(1)->dtype())) require_no_zero(build, *node);
   }
