@@ -23,14 +23,13 @@ std::optional<ScoreLevels> levels_below(std::optional<double> floor) {
   return ScoreLevels{3 * spare, 2 * spare, spare};
 }
 
-/// Which boxes take part; null where all do.
+}  // namespace
+
 Value* candidates_of(Builder& build, const NmsProblem& problem) {
   if (!problem.score_threshold) return problem.valid;
   Value* above = build.op(Op::Greater, {problem.scores, problem.score_threshold});
   return problem.valid ? build.op(Op::And, {problem.valid, above}) : above;
 }
-
-}  // namespace
 
 bool is_full_nms(const Node& node) {
   if (node.op() != Op::NonMaxSuppression || !node.output() || node.output()->uses().empty()) return false;
@@ -47,35 +46,35 @@ NmsSelection build_nms(Builder& build, const NmsProblem& problem) {
   const Ints sizes = problem.scores->sizes().value();
   const int64_t batch = sizes[0], classes = sizes[1], count = sizes[2], capacity = problem.capacity;
 
+  std::optional<ScoreLevels> apart = levels_below(problem.score_floor);
+  if (!apart && problem.score_threshold) apart = levels_below(scalar_value(problem.score_threshold));
+  const ScoreLevels levels = apart.value_or(ScoreLevels{-infinity, -infinity, lowest});
+
+  Value* boxes = problem.boxes;
   Value* scores = problem.scores;
-  Value* threshold = nullptr;
-  double spare = -infinity;
-  if (Value* candidates = candidates_of(build, problem)) {
-    std::optional<ScoreLevels> levels = levels_below(problem.score_floor);
-    if (!levels && problem.score_threshold) levels = levels_below(scalar_value(problem.score_threshold));
-    if (!levels) {
-      levels = {-infinity, -infinity, lowest};
-      // No threshold lets -inf through, so it has to share a rank with the next float.
-      if (!problem.score_threshold) scores = build.with(Op::Max, scores, lowest);
-    }
-    scores = build.where(candidates, scores, build.scalar(DType::Float32, levels->dropped));
-    threshold = build.scalar(DType::Float32, levels->threshold);
-    spare = levels->spare;
+  // The operator drops padding by its threshold, and no threshold lets -inf through.
+  const bool is_doubled = problem.admits_minus_infinity();
+  if (is_doubled) {
+    boxes = build.concat({boxes, boxes}, 1);
+    scores = keys_above_minus_infinity(build, scores, problem.valid, 2);
+  } else if (Value* candidates = candidates_of(build, problem)) {
+    scores = build.where(candidates, scores, build.scalar(DType::Float32, levels.dropped));
   }
 
-  Values operands{build.pad(problem.boxes, {0, 0, 0, 0, capacity, 0}),
-                  build.concat({scores, build.filled(DType::Float32, {batch, classes, capacity}, spare)}, 2),
-                  build.ints({capacity}),
-                  problem.iou_threshold ? problem.iou_threshold : build.scalar(DType::Float32, 0)};
-  if (threshold) operands.push_back(threshold);
+  const Values operands{
+      build.pad(boxes, {0, 0, 0, 0, capacity, 0}),
+      build.concat({scores, build.filled(DType::Float32, {batch, classes, capacity}, levels.spare)}, 2),
+      build.ints({capacity}), problem.iou_threshold ? problem.iou_threshold : build.scalar(DType::Float32, 0),
+      build.scalar(DType::Float32, levels.threshold)};
   Attributes attributes;
   if (problem.center_boxes) attributes.push_back({"center_point_box", int64_t{1}});
   Value* selected = build.op(Op::NonMaxSuppression, operands, attributes);
 
   Value* rows = build.op(Op::Reshape, {selected, build.ints({batch, classes, capacity, 3})});
   Value* indices = build.gather(rows, build.scalar_int(2), 3);
-  Value* valid = build.op(Op::Less, {indices, build.scalar_int(count)});
-  return {build.where(valid, indices, build.scalar_int(0)), valid, selected->producer()};
+  Value* valid = build.op(Op::Less, {indices, build.scalar_int(size_of(scores, 2))});
+  indices = build.where(valid, indices, build.scalar_int(0));
+  return {is_doubled ? build.op(Op::Mod, {indices, build.scalar_int(count)}) : indices, valid, selected->producer()};
 }
 
 }  // namespace onnxcut

@@ -15,7 +15,12 @@ struct NmsProblem {
   bool center_boxes = false;
   /// A finite number that no valid score is below, where one is proven. It makes the block smaller.
   std::optional<float> score_floor;
+
+  bool admits_minus_infinity() const { return !score_floor && !score_threshold; }
 };
+
+/// Which boxes take part, broadcastable to the scores; null where all do.
+Value* candidates_of(Builder& build, const NmsProblem& problem);
 
 struct NmsSelection {
   Value* indices;  ///< int64 [batch, classes, capacity]: the operator's choices in its order, then any index in range.

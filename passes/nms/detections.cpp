@@ -138,22 +138,24 @@ Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
   Value* scores = candidates.scores(nullptr);
   Value* entrants = nullptr;
   if (options.max_candidates && *options.max_candidates < size_of(scores, 1)) {
-    const Node& best = build.top_k(scores, *options.max_candidates, 1);
+    // A NaN would upset the order of the others.
+    Value* keys = build.where(build.op(Op::Greater, {scores, options.score_threshold}), scores,
+                              build.scalar(DType::Float32, -infinity));
+    const Node& best = build.top_k(keys, *options.max_candidates, 1);
     scores = best.output(0);
     entrants = best.output(1);
   }
-  Value* passes = build.op(Op::Greater, {scores, options.score_threshold});
+  scores = build.reshape(scores, {batch, 1, -1});
   Value* boxes = candidates.boxes(entrants);
   if (classes > 1 && !options.class_agnostic) {
-    boxes =
-        separate_classes(build, boxes, candidates.classes(entrants), classes, build.reshape(passes, {batch, -1, 1}));
+    Value* passes = build.reshape(build.op(Op::Greater, {scores, options.score_threshold}), {batch, -1, 1});
+    boxes = separate_classes(build, boxes, candidates.classes(entrants), classes, passes);
   }
   const NmsSelection selection = build_nms(build, {.boxes = boxes,
-                                                   .scores = build.reshape(scores, {batch, 1, -1}),
-                                                   .valid = build.reshape(passes, {batch, 1, -1}),
+                                                   .scores = scores,
                                                    .iou_threshold = options.iou_threshold,
-                                                   .capacity = options.max_detections,
-                                                   .score_floor = scalar_value(options.score_threshold)});
+                                                   .score_threshold = options.score_threshold,
+                                                   .capacity = options.max_detections});
 
   Value* valid = build.reshape(selection.valid, {batch, -1});
   Value* chosen = build.reshape(selection.indices, {batch, -1});

@@ -119,6 +119,10 @@ Head unpack(Builder& build, const PackedHead& packed) {
   if (packed.has_objectness) head.objectness = part(4, 5);
   if (end < channels) {
     const bool segments = channels - end == coefficients;
+    if (!segments && channels - end == 1) {
+      throw RequestError("the head ", quote(tensor->name), " has one channel after its classes, as for the angle of ",
+                         "oriented boxes, and NMS compares upright boxes only");
+    }
     head.extras.push_back({segments ? "mask_coefficients" : "keypoints", part(end, channels)});
     if (segments) head.kept.push_back({"mask_prototypes", prototypes});
   }

@@ -19,6 +19,16 @@ Value* along(Builder& build, Value* list, int64_t axis, int64_t rank) {
 
 Value* arange(Builder& build, int64_t count, DType dtype) { return build.cast(build.range(count), dtype); }
 
+Value* keys_above_minus_infinity(Builder& build, Value* keys, Value* valid, int64_t axis) {
+  Value* left_out = build.scalar(DType::Float32, -infinity);
+  Value* is_above = build.op(Op::Greater, {keys, left_out});
+  const auto where_valid = [&](Value* flags, Value* then) {
+    return build.where(valid ? build.op(Op::And, {valid, flags}) : flags, then, left_out);
+  };
+  Value* lowest = build.scalar(DType::Float32, std::numeric_limits<float>::lowest());
+  return build.concat({where_valid(is_above, keys), where_valid(build.op(Op::Not, {is_above}), lowest)}, axis);
+}
+
 Ints shifted(Ints axes) {
   for (int64_t& axis : axes) ++axis;
   return axes;

@@ -21,6 +21,11 @@ Value* along(Builder& build, Value* list, int64_t axis, int64_t rank);
 /// 0, 1, ..., count - 1 in another type than int64.
 Value* arange(Builder& build, int64_t count, DType dtype = DType::Float32);
 
+/// float32 sort keys in which -inf is free to mean "left out", as the elements that are not `valid` are; null is all.
+/// There are twice as many along the axis: a real -inf or NaN at place i becomes the lowest finite float at place n +
+/// i, so it still loses to every other real key, as long as the lower place wins a tie.
+Value* keys_above_minus_infinity(Builder& build, Value* keys, Value* valid, int64_t axis);
+
 /// The same axes, once the tensor has a new first one.
 Ints shifted(Ints axes);
 

@@ -6,9 +6,7 @@
 #include "onnxcut/base/text.h"
 
 namespace onnxcut {
-namespace {
 
-// The operands from which an operator takes the shape of its result.
 Values shape_operands(const Node& node) {
   switch (node.op()) {
     case Op::ConstantOfShape:
@@ -25,8 +23,6 @@ Values shape_operands(const Node& node) {
     default: return {};
   }
 }
-
-}  // namespace
 
 std::optional<std::string> obstacle_in(const Node& node) {
   if (is_full_nms(node)) return std::nullopt;

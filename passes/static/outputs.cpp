@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "nms/overflow.h"
 #include "onnxcut/base/text.h"
 
 namespace onnxcut {
@@ -29,7 +28,7 @@ class Wiring {
         report_.outputs.push_back(user);
       }
     }
-    if (Value* overflow = overflow_flag()) report_.overflow = flag_overflow(padder_, overflow);
+    if (Value* overflow = overflow_flag()) report_.overflow = add("overflow", padder_.reshape(overflow, {1}));
     return report_;
   }
 

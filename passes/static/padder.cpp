@@ -86,7 +86,7 @@ void Padder::lower(Node& node) {
                                                           : obstacle_in(node).value_or(""));
   }
   const auto has_rank = [](const Value* output) { return output->shape() != nullptr; };
-  if (node.subgraphs().empty() && !std::ranges::all_of(results_of(node), has_rank)) {
+  if (node.subgraphs().empty() && node.op() != Op::Squeeze && !std::ranges::all_of(results_of(node), has_rank)) {
     throw Unsupported("the rank of its result is known only at run time");
   }
   const Lowered results = lowering(*this, node);

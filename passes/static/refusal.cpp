@@ -49,11 +49,13 @@ std::string flags_so_far(const Model& model) {
 }
 
 // The computed tensors that no obstacle reaches, and that the rest of the graph reads.
-std::vector<std::string> last_static_tensors(const Graph& graph) {
+std::vector<std::string> last_static_tensors(const Model& model) {
+  const Graph& graph = model.graph();
+  const ValueSet data = data_values(model);
   std::unordered_set<const Value*> reached;
   std::vector<std::string> names;
   const auto offer = [&](const Value* value) {
-    if (value && value->producer() && !value->name.empty() && reached.insert(value).second)
+    if (data.contains(value) && value->producer() && !value->name.empty() && reached.insert(value).second)
       names.push_back(value->name);
   };
   std::unordered_set<const Node*> beyond;
@@ -103,7 +105,7 @@ void refuse(Model& original, const Node& node, std::string_view reason) {
   // Folding takes the Shape nodes of static tensors away, and renames nothing.
   rewrite(original, folding_rules());
   std::string flags = " --outputs";
-  const std::vector<std::string> names = last_static_tensors(original.graph());
+  const std::vector<std::string> names = last_static_tensors(original);
   for (const std::string& name : names) flags += cat(' ', shell_word(name));
   if (names.empty()) {
     throw RequestError(problem,

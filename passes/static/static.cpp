@@ -6,8 +6,11 @@
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/passes/fold.h"
 #include "onnxcut/passes/opset.h"
+#include "onnxcut/passes/simplify.h"
+#include "static/loop/sequence.h"
 #include "static/obstacle.h"
 #include "static/outputs.h"
+#include "static/precompute.h"
 #include "static/pyramid.h"
 #include "static/refusal.h"
 
@@ -16,6 +19,7 @@ namespace {
 
 // The first with TopK's direction, Range, CumSum and ScatterND.
 constexpr int64_t oldest_opset = 11;
+constexpr int64_t most_unrolled_iterations = 2048, most_unrolled_nodes = 1 << 16;
 
 const Node* first_obstacle(const Model& model) {
   const std::vector<Node*> nodes = model.graph().all_nodes();
@@ -23,30 +27,62 @@ const Node* first_obstacle(const Model& model) {
   return found == nodes.end() ? nullptr : *found;
 }
 
-}  // namespace
+bool contains(const Model& model, std::initializer_list<Op> operators) {
+  return std::ranges::any_of(model.graph().all_nodes(), [&](const Node* node) { return node->is(operators); });
+}
 
-StaticReport make_static(Model& model, const StaticOptions& options, const Simplifier& simplifier) {
-  require_fixed_inputs(model);
-  Model original = model.clone();
-  simplifier.simplify();
-  if (!first_obstacle(model)) return {};
-  const bool is_too_old = model.opset() < oldest_opset;
-  if (is_too_old) convert_opset(model, oldest_opset);
+void fold_with(Rule rule, const Tidy& tidy) {
+  Rules rules = folding_rules();
+  rules.push_back(std::move(rule));
+  tidy.rewrite(rules);
+}
+
+StaticReport pad_rows(Model& model, const StaticOptions& options) {
   // Rewriting keeps what it once knew of a size; padding needs every size in terms of the nodes that are there now.
   infer_shapes(model);
   Padder padder(model, options);
+  padder.lower(model.graph());
+  return wire_outputs(padder);
+}
+
+// Running all iterations at once gives the smaller graph, so unrolling is the second choice.
+StaticReport pad_rows_and_loops(Model& model, const StaticOptions& options, const Tidy& tidy) {
+  if (!contains(model, {Op::Loop, Op::Scan})) return pad_rows(model, options);
+  try {
+    return pad_rows(model, options);
+  } catch (const NodeFailure&) {
+    model.graph().remove_dead_code();
+    infer_shapes(model);
+    tidy.rewrite({loop_unrolling(most_unrolled_iterations, most_unrolled_nodes)});
+    tidy.simplify();
+    tidy.rewrite({stack_appended_tensors()});
+    tidy.simplify();
+    return pad_rows(model, options);
+  }
+}
+
+}  // namespace
+
+StaticReport make_static(Model& model, const StaticOptions& options, const Tidy& tidy) {
+  require_fixed_inputs(model);
+  Model original = model.clone();
+  tidy.simplify();
+  if (contains(model, {Op::DequantizeLinear})) {
+    fold_with(precompute_sizes(), tidy);
+    tidy.simplify();
+  }
+  if (!first_obstacle(model)) return {};
+  const bool is_too_old = model.opset() < oldest_opset;
+  if (is_too_old) convert_opset(model, oldest_opset);
   StaticReport report;
   try {
-    padder.lower(model.graph());
-    report = wire_outputs(padder);
+    report = pad_rows_and_loops(model, options, tidy);
   } catch (const NodeFailure& failure) {
     refuse(original, *failure.node, failure.what());
   }
   report.changed = true;
   if (is_too_old) report.notes.push_back(cat("The opset is ", oldest_opset, " now, the oldest that can pad rows."));
-  Rules rules = folding_rules();
-  rules.push_back(merge_pyramid_levels());
-  simplifier.rewrite(rules);
+  fold_with(merge_pyramid_levels(), tidy);
   if (const Node* node = first_obstacle(model)) refuse(original, *node, obstacle_in(*node).value_or(""));
   return report;
 }

@@ -28,9 +28,8 @@ void report_to(StepContext& context, const StaticReport& report) {
 void run(const Arguments& arguments, StepContext& context) {
   const StaticOptions options{arguments.optional_integer("max_detections"), arguments.optional_integer("max_proposals"),
                               arguments.optional_integer("max_candidates")};
-  const Simplifier simplifier{[&] { context.rewrite(context.rules()); },
-                              [&](const Rules& rules) { context.rewrite(rules); }};
-  report_to(context, make_static(context.model(), options, simplifier));
+  const Tidy tidy{[&] { context.rewrite(context.rules()); }, [&](const Rules& rules) { context.rewrite(rules); }};
+  report_to(context, make_static(context.model(), options, tidy));
 }
 
 }  // namespace

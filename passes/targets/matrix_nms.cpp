@@ -8,7 +8,8 @@
 namespace onnxcut::targets {
 namespace {
 
-constexpr int64_t chunk_size = 1024;
+/// Halving it again gains a tenth of the time, for 60% more nodes.
+constexpr int64_t chunk_size = 512;
 
 /// [m, 5]: the low corner, the high corner and the area.
 Value* table_of(Builder& build, Value* boxes) {
@@ -39,14 +40,11 @@ Value* overlaps(Builder& build, Value* a, Value* b, Value* threshold) {
   return build.cast(build.op(Op::Greater, {iou, threshold}), DType::Float32);
 }
 
-/// [m, m]: 1 above the diagonal.
-Value* outranks(Builder& build, int64_t count) {
+/// [m, m]: -1 above the diagonal.
+Value* minus_outranks(Builder& build, int64_t count) {
   Value* ranks = arange(build, count);
-  return build.cast(build.op(Op::Greater, {ranks, build.reshape(ranks, {count, 1})}), DType::Float32);
-}
-
-Value* less_suppressed(Builder& build, Value* alive, Value* keep, Value* suppression) {
-  return build.op(Op::Relu, {build.op(Op::Sub, {alive, build.op(Op::MatMul, {keep, suppression})})});
+  Value* outranks = build.op(Op::Greater, {ranks, build.reshape(ranks, {count, 1})});
+  return build.with(Op::Mul, build.cast(outranks, DType::Float32), -1);
 }
 
 /// Rows of the table, and float32 [1, rows] with 1 for each that is a survivor.
@@ -81,14 +79,16 @@ Survivors suppress_by_matrix(Builder& build, const Ranked& ranked, const Context
       Value* suppression = overlaps(build, build.gather(table, kept.places), chunk, ranked.iou_threshold);
       // Once every row is taken, later boxes do not matter, nor whether they settle.
       alive = build.op(Op::Sub, {alive, columns(build, kept.flags, capacity - 1, capacity)});
-      alive = less_suppressed(build, alive, kept.flags, suppression);
+      alive = build.op(Op::Relu, {build.op(Op::Sub, {alive, build.op(Op::MatMul, {kept.flags, suppression})})});
     }
-    Value* suppression =
-        build.op(Op::Mul, {overlaps(build, chunk, chunk, ranked.iou_threshold), outranks(build, size)});
+    // With a Sub after each product, OpenVINO negates the whole matrix in every round.
+    Value* minus_suppression =
+        build.op(Op::Mul, {overlaps(build, chunk, chunk, ranked.iou_threshold), minus_outranks(build, size)});
     Value* keep = alive;
     Value* before = alive;
     for (int64_t round = 0; round < std::min(rounds, size - 1); ++round) {
-      before = std::exchange(keep, less_suppressed(build, alive, keep, suppression));
+      Value* losses = build.op(Op::MatMul, {keep, minus_suppression});
+      before = std::exchange(keep, build.op(Op::Relu, {build.op(Op::Add, {losses, alive})}));
     }
     if (rounds < size - 1) {
       Value* change = build.op(Op::Sub, {keep, before});

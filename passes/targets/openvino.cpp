@@ -1,3 +1,4 @@
+#include "onnxcut/ops/traits.h"
 #include "targets/rewrites.h"
 #include "targets/suppress.h"
 
@@ -12,6 +13,24 @@ Replacement raise_threshold(Node& nms, Rewriter& build, const Context& context) 
   Node& raised = build.copy(nms, operands);
   context.mark(raised);
   return raised.output();
+}
+
+bool compares_floats(const Node& node, const Context& /*context*/) { return is_float(node.input(0)->dtype()); }
+
+Replacement swap_comparison(Node& node, Builder& build) {
+  return build.op(node.op() == Op::Greater ? Op::Less : Op::LessOrEqual, {node.input(1), node.input(0)});
+}
+
+bool divides_reduced_integers(const Node& div, const Context& /*context*/) {
+  const Node* source = div.input(0)->producer();
+  while (source && (source->op() == Op::Cast || is_reshaping(source->op()))) source = source->input(0)->producer();
+  return is_integer(div.input(0)->dtype()) && source && is_reduction(source->op());
+}
+
+/// Without a remainder, there is nothing to round.
+Replacement divide_exactly(Node& div, Builder& build) {
+  Value* remainder = build.op(Op::Mod, div.inputs(), {{"fmod", int64_t{1}}});
+  return build.op(Op::Div, {build.op(Op::Sub, {div.input(0), remainder}), div.input(1)});
 }
 
 bool takes_maximum(const Node& roi_align, const Context& /*context*/) {
@@ -46,6 +65,16 @@ Limits openvino_limits() {
       custom_operators(),
       {"openvino_nms", {Op::NonMaxSuppression}, "OpenVINO's NMS suppresses at equality", is_unmarked, raise_threshold},
       {"openvino_top_k", {Op::TopK}, "OpenVINO's TopK breaks ties otherwise", gives_indices, break_ties_by_index},
+      {"swap_comparison",
+       {Op::Greater, Op::GreaterOrEqual},
+       "in OpenVINO a NaN is greater than any threshold",
+       compares_floats,
+       by(swap_comparison)},
+      {"divide_exactly",
+       {Op::Div},
+       "OpenVINO rounds the quotient of an integer sum to the nearest",
+       divides_reduced_integers,
+       by(divide_exactly)},
       {"openvino_roi_align",
        {Op::RoiAlign},
        "OpenVINO's RoiAlign gives NaN for an empty box",

@@ -19,7 +19,7 @@ bool gives_indices(const Node& top_k, const Context& context);
 Replacement order_flags(Node& top_k, Rewriter& build, const Context& context);
 bool sorts_flags(const Node& top_k, const Context& context);
 /// Several TopKs, none with a larger K than `most`.
-Replacement split_top_k(const Node& top_k, Builder& build, int64_t most);
+Replacement split_top_k(const Node& top_k, Builder& build, int64_t most, const Context& context);
 
 // indexing.cpp: each becomes Gather, with Slice, Concat and arithmetic.
 
@@ -32,6 +32,13 @@ Replacement lower_expand(Node& node, Builder& build);
 Replacement lower_pad(Node& node, Builder& build);
 Replacement lower_split(Node& node, Builder& build);
 Replacement lower_transpose(Node& node, Builder& build);
+
+// constants.cpp: constants that are picked at run time, so that no converter sees them as such.
+
+bool stands_beside_constant_output(const Node& node, const Context& context);
+Replacement compute_constant_outputs(Node& node, Builder& build);
+bool reads_non_finite_constant(const Node& node, const Context& context);
+Replacement compute_non_finite_constant(Node& node, Builder& build);
 
 // square.cpp: post-processing without tensors of shape [n, k, k].
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
@@ -202,7 +203,13 @@ Value* by_products(Builder& build, const Node& node, Value* features, int64_t sa
   const int64_t boxes = size_of(node.input(1), 0), channels = size_of(features, 1);
   const Atlas atlas = atlas_of(build, features);
   const int64_t width = size_of(atlas.features, 3);
-  Value* by_column = build.reshape(build.transpose(atlas.features, {0, 3, 1, 2}), {width, channels * y.cells});
+  // Even a weight of zero would carry a NaN or an infinity to every box, so such cells go through products of their
+  // own.
+  Value* cells = build.reshape(build.transpose(atlas.features, {0, 3, 2, 1}), {-1, channels});
+  Value* sums = build.reduce(Op::ReduceSum, cells, {1}, true);
+  Value* is_finite = build.with(Op::Equal, build.op(Op::Sub, {sums, sums}), 0);
+  cells = build.reshape(build.where(is_finite, cells, build.scalar(DType::Float32, 0)), {1, width, y.cells, channels});
+  Value* by_column = build.reshape(build.transpose(cells, {0, 1, 3, 2}), {width, channels * y.cells});
 
   Value* across = weights_of(build, x, samples, atlas.spans);
   if (atlas.spans.size() > 1) {
@@ -222,7 +229,13 @@ Value* by_products(Builder& build, const Node& node, Value* features, int64_t sa
     groups.push_back(build.op(Op::MatMul, {build.reshape(strips, {end - start, x.bins * channels, y.cells}),
                                            build.narrow(down, 0, start, end)}));
   }
-  return build.transpose(build.reshape(build.concat(groups, 0), {boxes, x.bins, channels, y.bins}), {0, 2, 3, 1});
+  Value* faulty = build.reshape(build.cast(build.op(Op::Not, {is_finite}), DType::Float32), {width, y.cells});
+  faulty = build.op(Op::MatMul, {build.reshape(across, {-1, width}), faulty});
+  faulty = build.op(Op::MatMul, {build.reshape(faulty, {boxes, x.bins, y.cells}), down});
+  Value* taint = build.where(build.with(Op::Equal, build.reshape(faulty, {boxes, x.bins, 1, y.bins}), 0),
+                             build.scalar(DType::Float32, 0), build.scalar(DType::Float32, NAN));
+  Value* pooled = build.reshape(build.concat(groups, 0), {boxes, x.bins, channels, y.bins});
+  return build.transpose(build.op(Op::Add, {pooled, taint}), {0, 2, 3, 1});
 }
 
 }  // namespace

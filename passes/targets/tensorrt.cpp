@@ -90,7 +90,10 @@ Limits tensorrt_limits() {
        {Op::TopK},
        cat("TensorRT's TopK needs a K of ", largest_k, " or less"),
        exceeds_k,
-       [](Node& node, Rewriter& build, const Context&) { return split_top_k(node, build, largest_k); }},
+       [](Node& node, Rewriter& build, const Context& context) {
+         return split_top_k(node, build, largest_k, context);
+       }},
+      {"break_ties", {Op::TopK}, "TensorRT's TopK may break ties otherwise", gives_indices, break_ties_by_index},
       {"write_attributes",
        {},
        "TensorRT's default for an absent attribute may not be ONNX's",

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "onnxcut/base/error.h"
+#include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
 #include "targets/rewrites.h"
 #include "targets/suppress.h"
@@ -42,6 +43,10 @@ bool broadcasts(const Node& where, const Context& /*context*/) {
                              [&](const Value* input) { return input->sizes() != where.output()->sizes(); });
 }
 
+bool repeats_edge(const Node& pad, const Context& context) {
+  return pad.get_string("mode", "constant") == "edge" && context.is_post_processing(pad);
+}
+
 bool has_shape_like_indices(const Node& gather, const Context& /*context*/) {
   constexpr int64_t largest_rank = 254;  // TensorFlow's
   const Value* indices = gather.input(1);
@@ -53,39 +58,17 @@ Replacement widen_indices(Node& gather, Builder& build) {
   return build.copy(gather, {gather.input(0), build.cast(gather.input(1), DType::Int64)}).output();
 }
 
+bool sums_int64(const Node& cum_sum, const Context& /*context*/) { return cum_sum.input(0)->dtype() == DType::Int64; }
+
+/// Only where the sums are known to fit.
+Replacement narrow_cum_sum(Node& cum_sum, Builder& build) {
+  const auto [low, high] = range_of(cum_sum.output());
+  if (std::max(-low, high) > std::numeric_limits<int32_t>::max()) return no_match;
+  Value* sums = build.copy(cum_sum, {build.cast(cum_sum.input(0), DType::Int32), cum_sum.input(1)}).output();
+  return build.cast(sums, DType::Int64);
+}
+
 bool may_be_channels_last(const Node& node, const Context& /*context*/) { return node.input(0)->rank() >= 3; }
-
-bool is_filled_with_numbers(const Value* x) {
-  return is_plain(x->dtype()) && x->sizes() && element_count(*x->sizes()) > 0;
-}
-
-bool is_constant_result(const Value* output) { return output->constant() && is_filled_with_numbers(output); }
-
-/// A constant output has no node, so the node of the first computed output answers for it.
-bool stands_beside_constant_output(const Node& node, const Context& context) {
-  if (!node.output() || !node.output()->is_output()) return false;
-  const Values& outputs = context.model().graph().outputs();
-  const auto first = std::ranges::find_if(outputs, [](const Value* x) {
-    return x->producer() && x->index() == 0 && !x->constant() && is_filled_with_numbers(x);
-  });
-  return first != outputs.end() && *first == node.output() && std::ranges::any_of(outputs, is_constant_result);
-}
-
-/// Each constant output is picked at run time from two copies of itself, which no converter can fold.
-Replacement compute_constant_outputs(Node& node, Builder& build) {
-  Value* number = columns(build, build.reshape(node.output(), {-1}), 0, 1);
-  Value* flag = build.cast(build.with(Op::Greater, build.cast(number, DType::Float32), 0), DType::Float32);
-  // TensorFlow cannot convert a Gather whose indices come straight from a bool.
-  Value* either = build.cast(build.op(Op::Relu, {flag}), DType::Int64);
-  Graph& graph = build.graph();
-  for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    Value* output = graph.outputs()[i];
-    if (!is_constant_result(output)) continue;
-    Value* row = build.reshape(output, {1, -1});
-    graph.set_output(i, build.reshape(build.gather(build.concat({row, row}, 0), either), *output->sizes()));
-  }
-  return edited;
-}
 
 }  // namespace
 
@@ -108,11 +91,21 @@ Limits tflite_limits() {
        broadcasts,
        by(lower_where)},
       {"lower_split", {Op::Split}, "Split leaves unknown sizes in the TFLite model", nullptr, by(lower_split)},
+      {"lower_pad",
+       {Op::Pad},
+       "tf_converter repeats an edge by copying the whole tensor for each row or column",
+       repeats_edge,
+       by(lower_pad)},
       {"widen_indices",
        {Op::Gather},
        "tf_converter takes a short list of int32 indices for a shape",
        has_shape_like_indices,
        by(widen_indices)},
+      {"narrow_cum_sum",
+       {Op::CumSum},
+       "onnx2tf reads the results of an int64 CumSum as int32",
+       sums_int64,
+       by(narrow_cum_sum)},
       {"lower_to_reshape",
        {Op::Squeeze, Op::Unsqueeze},
        "tf_converter loses the layout where the rank changes, as after a picture of rank 3",
@@ -139,6 +132,11 @@ Limits tflite_limits() {
        stands_beside_constant_output,
        by(compute_constant_outputs)},
       {"scan", {Op::Scan}, "onnx2tf converts a loop only where its body reads nothing from outside"},
+      {"compute_infinities",
+       {Op::Concat, Op::Equal, Op::Gather, Op::Greater, Op::Less, Op::Where},
+       "tf_converter makes a constant infinity or NaN finite",
+       reads_non_finite_constant,
+       by(compute_non_finite_constant)},
   });
 }
 

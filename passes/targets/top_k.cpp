@@ -88,8 +88,8 @@ Replacement break_ties_by_index(Node& top_k, Rewriter& build, const Context& con
   return Values{values, build.cast(indices, DType::Int64)};
 }
 
-// Each round strikes out what it took. To be struck out for good, a key must go below all others, so none is -inf.
-Replacement split_top_k(const Node& top_k, Builder& build, int64_t most) {
+// Each round strikes out what it took, with -inf.
+Replacement split_top_k(const Node& top_k, Builder& build, int64_t most, const Context& context) {
   Value* x = top_k.input(0);
   const std::optional<Dim> wanted = k_of(top_k);
   if (!wanted || !wanted->is_constant() || (x->dtype() != DType::Float32 && x->dtype() != DType::Float16))
@@ -97,16 +97,18 @@ Replacement split_top_k(const Node& top_k, Builder& build, int64_t most) {
   const int64_t axis = axis_of(top_k, -1).value(), k = *wanted->constant();
   Value* keys = build.cast(x, DType::Float32);
   if (top_k.get_int("largest", 1) == 0) keys = build.op(Op::Neg, {keys});
-  keys = build.with(Op::Max, keys, std::numeric_limits<float>::lowest());
+  keys = keys_above_minus_infinity(build, keys, nullptr, axis);
   Values parts;
   for (int64_t done = 0; done < k; done += most) {
     if (done > 0) {
-      Value* struck = build.filled(DType::Float32, *parts.back()->sizes(), -std::numeric_limits<double>::infinity());
+      Value* struck = build.filled(DType::Float32, *parts.back()->sizes(), -infinity);
       keys = build.op(Op::ScatterElements, {keys, parts.back(), struck}, {{"axis", axis}});
     }
-    parts.push_back(build.top_k(keys, std::min(most, k - done), axis).output(1));
+    Node& round = build.top_k(keys, std::min(most, k - done), axis);
+    if (context.is_marked(top_k)) context.mark(round);
+    parts.push_back(round.output(1));
   }
-  Value* indices = build.concat(parts, axis);
+  Value* indices = build.op(Op::Mod, {build.concat(parts, axis), build.scalar_int(size_of(x, axis))});
   return Values{gather_along(build, x, indices, axis), indices};
 }
 

@@ -105,6 +105,11 @@ def test_yolox_decodes_unless_the_model_does(onnxcut, last, strides):
     check_objectness_head(onnxcut, yolox(last), noise(yolox(last)), "yolox", 3, strides)
 
 
+def test_oriented_boxes_are_refused(onnxcut):
+    model = YOLOV8["keypoints"].replace("[1,6,200]", "[1,1,200]").replace("[1,13,200]", "[1,8,200]")
+    assert "oriented boxes" in onnxcut.refuses(model, "--recipe", "yolov8", status=1)
+
+
 def test_a_recipe_of_another_family_is_refused(onnxcut):
     assert "strides" in onnxcut.refuses(yolox("Abs"), "--recipe", "yolox", "--set", "strides=8,16", status=1)
     assert "another family" in onnxcut.refuses(yolox("Abs"), "--recipe", "yolov8", status=1)

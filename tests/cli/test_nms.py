@@ -139,6 +139,13 @@ def test_wild_boxes_do_not_disturb_the_others(onnxcut):
     assert not outputs["boxes"][0, 3:].any()
 
 
+def test_a_score_of_nan_does_not_disturb_the_best_candidates(onnxcut):
+    result = onnxcut.apply(head_model(b=(1, 6, 4), s=(1, 6)), steps=nms(max_candidates=3, max_detections=4))
+    boxes = np.arange(6, dtype="f")[None, :, None] + np.float32([0, 0, 1, 1])
+    outputs = run(result, dict(b_in=boxes, s_in=np.float32([[np.nan, 1, np.nan, 2, 4, 3]])))
+    assert outputs["scores"].tolist() == [[4, 3, 2, 0]]
+
+
 def test_a_taken_name_gets_a_suffix(onnxcut):
     model = parse("g (float[1,6,4] boxes, float[1,6,2] s, float[1] idle) => (float[1] y) { y = Neg(idle) }")
     result = onnxcut.apply(model, steps=nms(boxes="boxes"))

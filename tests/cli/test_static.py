@@ -187,6 +187,24 @@ def test_counts_that_only_the_run_can_relate(onnxcut, tail):
     assert compared >= 3
 
 
+@pytest.mark.parametrize(
+    ("tail", "rows"),
+    [
+        ("k = Min(n, three)  y, i = TopK(x, k)", 3),
+        ("y = Slice(x, first, n)", 6),
+        ("found = NonZero(mask)  i = Squeeze(found)  y = Gather(x, i)", 6),
+    ],
+)
+@pytest.mark.parametrize("x", [[-1] * 6, [-1, 2, -3, -4, -5, -6], [1, 2, 3, 4, 5, 6]])
+def test_rows_that_a_sum_counts_or_that_were_squeezed_are_verified(onnxcut, tail, rows, x):
+    text = f"""g (float[6] x) => (float[?] y) <float cut = {{0}}, int64[1] first = {{0}}, int64[1] three = {{3}}> {{
+      mask = Greater(x, cut)  flags = Cast<to=7>(mask)  n = ReduceSum(flags)  {tail} }}"""
+    np.save(onnxcut.folder / "x.npy", np.float32(x))
+    result = onnxcut.apply(text, "--static", "--data", "x.npy")
+    assert shapes(result.graph.output) == {"y": [rows], "num_detections": [1]}
+    assert "verified" in onnxcut.last.stdout and "not verified" not in onnxcut.last.stdout
+
+
 def test_unique(onnxcut):
     original = parse(
         "g (int64[6] x) => (int64[?] y, int64[?] first, int64[6] back, int64[?] n) { y, first, back, n = Unique(x) }"
@@ -218,6 +236,20 @@ def test_a_refusal_names_the_node_the_reason_and_a_command_that_works(onnxcut, t
     assert node in message and reason in message
     onnxcut(*suggested_command(message))
     detections.require_static(onnx.load(onnxcut.folder / "my model.cut.onnx"))
+
+
+def test_sizes_that_a_quantizer_has_been_over(onnxcut):
+    text = """g (float[4] x) => (float[?] y) <float n = {6.2}, float scale = {0.5}, int64[1] one = {1}> {
+      q = QuantizeLinear(n, scale)  d = DequantizeLinear(q, scale)  i = Cast<to=7>(d)  sizes = Reshape(i, one)
+      y = Resize(x, "", "", sizes) }"""
+    assert shapes(onnxcut.apply(text, "--static").graph.output) == {"y": [6]}
+
+
+def test_the_offered_cut_leaves_quantized_weights_out(onnxcut):
+    text = """<ir_version: 8, opset_import: ["" : 17, "com.example" : 1]>
+    g (float[2] x) => (float[?] y) <int8[2] q = {1, 2}, float scale = {0.5}> {
+      a = Tanh(x)  w = DequantizeLinear(q, scale)  y = com.example.Mystery(a, w) }"""
+    assert suggested_command(onnxcut.refuses(text, "--static", status=1))[1:] == ["--outputs", "a", "--static"]
 
 
 def test_a_dynamic_input_is_refused_with_a_shape_to_give(onnxcut):

@@ -150,8 +150,17 @@ class Chain:
         key, box, tag = table
         corners = self.op("Concat", box, self.op("Gather", box, [0], axis=1), axis=1)
         scores = self.pick(self.with_axes("Unsqueeze", key, [0]), self.op("Transpose", box))
-        boxes, scores = (self.with_axes("Unsqueeze", x, [0]) for x in (corners, self.op("Max", scores, -9.0)))
-        found = self.op("NonMaxSuppression", boxes, scores, [self.pick(1, 2, LAST)], [0.3], *self.pick([], [[-1.0]]))
+        boxes, scores = (
+            self.with_axes("Unsqueeze", x, [0]) for x in (corners, self.pick(scores, self.op("Max", scores, -9.0)))
+        )
+        found = self.op(
+            "NonMaxSuppression",
+            boxes,
+            scores,
+            [self.pick(1, 2, LAST)],
+            [self.pick(0.0, 0.3, 1.0)],
+            *self.pick([], [[-1.0]]),
+        )
         rows = self.op("Gather", found, 2, axis=1)
         return [*self.take([key, box], rows), self.pick(rows, self.op("Gather", tag, rows))]
 
@@ -162,6 +171,19 @@ class Chain:
         other = self.take([[0.5, 1.5], [[0.0] * 3, [1.0, 2.0, -1.0]], [8, 9]], rows)
         first, second = self.pick((table, other), (other, table))
         return [self.op("Concat", a, b, axis=0) for a, b in zip(first, second, strict=True)]
+
+    def step_pad(self, table):
+        before, after = [self.pick(0, 2)], self.pick([1], self.count(table))
+        box = self.op("Pad", table[1], self.op("Concat", before, [0], after, [0], axis=0), self.pick(0.0, -1.0))
+        ends = self.op("Concat", before, after, axis=0)
+        return [self.op("Pad", table[0], ends), box, self.op("Pad", table[2], ends)]
+
+    def step_unique(self, table):
+        _, first, _, times = self.op("Unique", table[self.pick(0, 2)], outputs=4, sorted=self.pick(0, 1))
+        return [*self.take(table[:2], first), times]
+
+    def step_regroup(self, table):
+        return [table[0], self.op("Transpose", self.op("Reshape", table[1], [3, -1])), table[2]]
 
     def step_repeat(self, table):
         rows = self.places(self.condition(table))
@@ -219,7 +241,8 @@ def feeds_with(count, rng):
     """Small whole numbers, so that keys tie and sums are exact. Rows that no gate lets through hold the worst."""
     gates = [rng.permutation(ROWS) < count for _ in range(2)]
     key, box = (rng.integers(-2, 3, shape).astype("f") for shape in (ROWS, (ROWS, 3)))
-    key[rng.random(ROWS) < 0.2] = rng.choice([-np.inf, np.inf])
+    extreme = rng.random(ROWS) < 0.3
+    key[extreme] = rng.choice([-np.inf, np.finfo("f").min, np.inf], extreme.sum())
     dropped = ~(gates[0] | gates[1])
     key[dropped], box[dropped] = (rng.choice([np.nan, np.inf, -np.inf], x[dropped].shape) for x in (key, box))
     return {"key": key, "box": box, "tag": np.arange(ROWS), "gate": gates[0], "other_gate": gates[1]}

@@ -144,12 +144,56 @@ CASES = {
         "float[?] y, float[?] z",
         """m = Greater(ks, zero)  all = Greater(s, zero)  y = Compress(s, m)  z = Compress(ks, all)""",
     ),
+    "rows_inside_each_row": (
+        17,
+        "float[4,?] y, float[2,?,3] z, float[2,?] w",
+        """four = Constant<value=int64[2] {4, -1}>()  y = Reshape(kb, four)
+        o = Neg(kp)  both = Concat<axis=0>(kp, o)  to = Concat<axis=0>(l2, minus, l3)  z = Reshape(both, to)
+        u = Unsqueeze(ks, l0)  a = Abs(ks)  v = Unsqueeze(a, l0)  w = Concat<axis=0>(u, v)""",
+    ),
+    "pad_before_and_crop": (
+        18,
+        "float[8,4] y, float[?,3] z, float[?,3] w",
+        """e = Shape(s)  r = Sub(e, n)  a = Concat<axis=0>(r, l0)  fill = Squeeze(cut)  y = Pad(kb, a, fill, l0)
+        c = Concat<axis=0>(minus, l2)  z = Pad(kp, c, fill, l0)  d = Concat<axis=0>(l2, l1)  w = Pad<mode="edge">(kp, d, "", l0)""",
+    ),
+    "unique_in_order_of_occurrence": (
+        17,
+        "float[?] y, int64[?] first, int64[?] back, int64[?] times",
+        "y, first, back, times = Unique<sorted=0>(kb)",
+    ),
+    "unique_bytes": (17, "int8[?] y", "i = Cast<to=3>(ks)  y = Unique(i)"),
+    "squeeze_without_axes": (
+        17,
+        "float[?] y, float[?,3] z",
+        """found = NonZero(gate)  column = Transpose(found)  i = Squeeze(column)  g = Gather(b, i)  h = Mul(g, cut)
+        y = Reshape(h, minus)  one = Unsqueeze(kb, l0)  first = Slice(kp, l0, l1, l1)  list = Squeeze(first)
+        row = Unsqueeze(list, l0)  scores = Unsqueeze(row, l0)  rows = NonMaxSuppression(one, scores, end, iou)
+        z = Cast<to=1>(rows)""",
+    ),
+    "a_filter_for_each_of_many_classes": (
+        17,
+        "float[?] y",
+        """many = Constant<value=int64 {20}>()  go = Constant<value=bool {1}>()  none = SequenceEmpty()
+        all = Loop<body = l (int64 i, bool c, seq(float[?]) q) => (bool d, seq(float[?]) r) {
+          d = Identity(c)  f = Cast<to=1>(i)  t = Mul(f, iou)  m = Less(ks, t)  e = Compress(ks, m)
+          r = SequenceInsert(q, e) }>(many, go, none)
+        y = ConcatFromSequence<axis=0>(all)""",
+    ),
+    "a_list_with_an_item_for_each_row": (
+        17,
+        "float[?,3] y, float[?] z",
+        """count = Squeeze(n)  go = Constant<value=bool {1}>()  none = SequenceEmpty()
+        all = Loop<body = l (int64 i, bool c, seq(float[3]) q) => (bool d, seq(float[3]) r) {
+          d = Identity(c)  e = Gather(kp, i)  f = Neg(e)  r = SequenceInsert(q, f) }>(count, go, none)
+        y = ConcatFromSequence<axis=0, new_axis=1>(all)  z = ConcatFromSequence<axis=0>(all)""",
+    ),
     "a_state_that_the_loop_only_reads": (
         17,
         "float[?,3] y",
-        """turns = Squeeze(n)  go = Constant<value=bool {1}>()
+        """count = Squeeze(n)  go = Constant<value=bool {1}>()
         same, y = Loop<body = l (int64 i, bool c, float[1] f) => (bool d, float[1] h, float[3] r) {
-          d = Identity(c)  h = Identity(f)  e = Gather(kp, i)  r = Mul(e, f) }>(turns, go, cut)""",
+          d = Identity(c)  h = Identity(f)  e = Gather(kp, i)  r = Mul(e, f) }>(count, go, cut)""",
     ),
 }
 
@@ -197,6 +241,64 @@ def test_static_form(onnxcut, name):
             np.testing.assert_array_equal(actual[output], padded, output)
             assert all(real in (size, *counts) for real, size in zip(rows.shape, padded.shape, strict=True))
     assert compared >= 4
+
+
+LOWEST = np.finfo("f").min
+APART = np.arange(8, dtype="f")[:, None] + np.float32([0, 0, 1, 1])
+
+
+def table_with(scores):
+    """The gate stops the first and the third row. No boxes overlap, and `p` holds each row's number."""
+    feeds = {"gate": np.bool_([0, 1, 0, 1, 1, 1, 1, 1]), "s": np.float32(scores), "b": APART}
+    return next(tables()) | feeds | {"p": APART[:, :3].copy()}
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--set", "max_candidates=7"], *(["--target", name] for name in ("tflite", "tensorrt", "npu"))]
+)
+def test_nms_ranks_minus_infinity_below_the_lowest_float(onnxcut, flags):
+    original = table_model(17, "float[?] first", ONE_LIST)
+    result = onnxcut.apply(original, "--static", "--no-verify", *flags)
+    feeds = table_with([9, -np.inf, 9, LOWEST, -np.inf, 0, LOWEST, -np.inf])
+    actual = run(result, feeds)
+    rows = actual["first"][: actual["num_detections"][0]].tolist()
+    assert rows == run(original, feeds)["first"].tolist() == [5, 3, 6, 1, 4, 7]
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Sigmoid"])
+@pytest.mark.parametrize(
+    "selection",
+    [
+        "v, kept = TopK(a, n)",
+        "v, kept = Unique(a)",
+        """boxes = Unsqueeze(kb, l0)  row = Unsqueeze(a, l0)  scores = Unsqueeze(row, l0)
+        found = NonMaxSuppression(boxes, scores, end, iou)  kept = Gather<axis=1>(found, i2)""",
+    ],
+    ids=["top_k", "unique", "nms"],
+)
+def test_a_row_whose_score_is_nan_comes_last(onnxcut, activation, selection):
+    """ONNX gives NaN no rank, but the row is neither lost nor replaced by one that the gate stopped."""
+    body = (
+        f"a = {activation}(ks)  {selection}  best = Gather(kp, kept)  y = Gather<axis=1>(best, i0)  z = Gather(a, kept)"
+    )
+    result = onnxcut.apply(table_model(17, "float[?] y, float[?] z", body), "--static", "--no-verify")
+    actual = run(result, table_with([9, np.nan, 9, 1, 3, np.nan, 2, 0]))
+    ranked = [7, 3, 6, 4] if "Unique" in selection else [4, 6, 3, 7]
+    assert actual["y"].tolist() == [*ranked, 1, 5, 0, 0]
+    assert np.isnan(actual["z"]).nonzero()[0].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize("reader", ["y = Gather(rows, l0)", "y = ReduceSum(rows, l0)", "y = Transpose(rows)"])
+def test_squeeze_without_axes_is_refused_where_one_row_would_be_read_otherwise(onnxcut, reader):
+    model = table_model(17, "float[?] y", f"rows = Squeeze(kb)  {reader}")
+    assert "exactly one row" in onnxcut.refuses(model, "--static", status=1)
+
+
+def test_an_output_named_overflow_is_left_alone(onnxcut):
+    model = table_model(17, "float[?] first, bool[1] overflow", f"{ONE_LIST}  overflow = Less(cut, cut)")
+    result = onnxcut.apply(model, "--static", "--no-verify", "--set", "max_candidates=2")
+    actual = run(result, table_with(range(8)))
+    assert (actual["overflow"].item(), actual["overflow_1"].item()) == (False, True)
 
 
 def test_one_mask_gives_one_count(onnxcut):

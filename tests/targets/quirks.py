@@ -27,13 +27,31 @@ def nms(iou: float, count: int = 60, capacity: int = 40, classes: int = 1, cente
     return model, {"boxes": boxes, "scores": scores}
 
 
+def nms_without_threshold(filtered: bool) -> Case:
+    """Every box is a candidate, even at a score of -inf."""
+    rows = "keep = Compress<axis=0>(boxes, mask) list = Compress<axis=0>(scores, mask)"
+    model = parse(f"""g (float[30,4] boxes, float[30] scores, float[30] gate) => (int64[n] kept)
+        <int64[1] cap = {{25}}, float half = {{0.5}}, int64[1] first = {{0}}, int64[2] front = {{0, 1}}, int64 last = {{2}}> {{
+        mask = Greater(gate, half)
+        {rows if filtered else "keep = Identity(boxes) list = Mul(scores, gate)"}
+        b = Unsqueeze(keep, first)
+        s = Unsqueeze(list, front)
+        rows = NonMaxSuppression(b, s, cap, half)
+        kept = Gather<axis=1>(rows, last)
+    }}""")
+    rng = np.random.default_rng(0)
+    scores = rng.choice(np.float32([-np.inf, np.finfo("f").min, -1, 2]), 30)
+    boxes = np.tile(rng.integers(0, 4, (30, 2)), 2) + np.array([0, 0, 3, 3])
+    return model, {"boxes": boxes.astype("f"), "scores": scores, "gate": rng.choice(np.float32([0.25, 1, 1]), 30)}
+
+
 def top_k(shape: tuple[int, ...], k: int, axis: int = -1, largest: int = 1) -> Case:
     result = list(shape)
     result[axis] = k
     model = parse(f"""g (float{list(shape)} x) => (float{result} values, int64{result} indices) <int64[1] k = {{{k}}}>
         {{ values, indices = TopK<axis={axis}, largest={largest}>(x, k) }}""")
     x = np.random.default_rng(k).integers(0, max(9, max(shape) // 4), shape).astype(np.float32)
-    return model, {"x": np.where(x == 0, -np.inf, x)}
+    return model, {"x": np.where(x == 0, -np.inf, np.where(x == 1, np.finfo("f").min, x))}
 
 
 def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool = False, height: int = 4) -> Case:
@@ -56,6 +74,14 @@ def roi_align(coordinates: str, samples: int, mode: str = "avg", pyramid: bool =
     return model, {"x": rng.random((1, 3, 20, 26), np.float32), "boxes": boxes, "maps": rng.integers(0, 2, 80)}
 
 
+def roi_align_beside_nan() -> Case:
+    """Only the bins that read such a cell are NaN. It lies off the border, which even an empty box may read."""
+    model, feeds = roi_align("half_pixel", 0)
+    feeds["x"][:, :, 9, 12] = np.nan
+    feeds["boxes"][:30] += 0.3  # A sample right on a cell reads the next one too, with a weight of zero.
+    return model, feeds
+
+
 def packed_rows() -> Case:
     """As --static moves the valid rows to the front."""
     model = parse("""g (float[5000] x) => (float[4000] flags, int64[4000] rows) <int64[1] k = {4000}, float half = {0.5}>
@@ -68,6 +94,21 @@ def masked_rows() -> Case:
         { mask = Greater(keep, zero) y = Where(mask, x, zero) }""")
     x = np.array([1, np.nan, 2, np.inf, 3, 4], np.float32)[:, None].repeat(4, 1)
     return model, {"x": x, "keep": np.isfinite(x[:, :1]).astype(np.float32)}
+
+
+def filter_of_nan() -> Case:
+    """The places of the survivors among the rows of an earlier filter take a CumSum."""
+    model = parse("""g (float[40] x) => (int64[n] places) <float zero = {0.0}, float two = {2.0}, int64[1] flat = {-1}> {
+        some = GreaterOrEqual(x, zero) kept = Compress(x, some)
+        high = Greater(kept, two) found = NonZero(high) places = Reshape(found, flat) }""")
+    return model, {"x": np.float32([np.nan, 1, 3, -1, 4] * 8)}
+
+
+def second_half() -> Case:
+    """x[n // 2:] of three rows."""
+    model = parse("""g (float[8] x) => (float[n] y) <float zero = {0.0}, int64[1] two = {2}, int64[1] end = {9223372036854775807}> {
+        some = Greater(x, zero) kept = Compress(x, some) n = Shape(kept) half = Div(n, two) y = Slice(kept, half, end) }""")
+    return model, {"x": np.float32([0, 1, 0, 2, 0, 0, 3, 0])}
 
 
 def constant_output() -> Case:
@@ -98,6 +139,8 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "nms_of_any_overlap": partial(nms, 0.0),
     "nms_of_no_overlap": partial(nms, 1.0, capacity=70),
     "nms_by_class": partial(nms, 0.25, capacity=9, classes=3, center=1),
+    "nms_without_threshold": partial(nms_without_threshold, False),
+    "nms_without_threshold_filtered": partial(nms_without_threshold, True),
     "top_k_ties": partial(top_k, (500,), 200),
     "top_k_of_many": partial(top_k, (80_000,), 3000),
     "top_k_of_flags": packed_rows,
@@ -106,11 +149,14 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "roi_align_adaptive": partial(roi_align, "half_pixel", 0),
     "roi_align_adaptive_pyramid": partial(roi_align, "half_pixel", 0, pyramid=True),
     "roi_align_adaptive_unaligned": partial(roi_align, "output_half_pixel", 0),
+    "roi_align_beside_nan": roi_align_beside_nan,
     "roi_align_fixed": partial(roi_align, "half_pixel", 2),
     "roi_align_fixed_unaligned": partial(roi_align, "output_half_pixel", 2, pyramid=True, height=7),
     "roi_align_dense": partial(roi_align, "half_pixel", 5, pyramid=True),
     "roi_align_maximum": partial(roi_align, "half_pixel", 1, "max"),
     "masked_rows": masked_rows,
+    "filter_of_nan": filter_of_nan,
+    "second_half": second_half,
     "constant_output": constant_output,
     "picture_of_rank_3": picture_of_rank_3,
 }

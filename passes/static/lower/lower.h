@@ -43,6 +43,8 @@ Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices, int64_
 /// Whether each row of a ScatterND's indices names that same row, as in x[:, 0::2] = ..., so that padding stays
 /// padding.
 bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices);
+/// The axes after a Squeeze that names none.
+Axes squeezed_axes(const Node& squeeze, Axes axes);
 /// How many leading rows of this axis anything can ever look at.
 int64_t rows_needed(const Value* value, int64_t axis);
 

@@ -46,20 +46,24 @@ Value* across_lists(Builder& build, Value* slots, int64_t length) {
 std::pair<Value*, Value*> keep_best(Builder& build, NmsProblem& problem, int64_t most) {
   const Ints sizes = problem.scores->sizes().value();
   const int64_t lists = sizes[0] * sizes[1];
-  Value* keys = build.with(Op::Max, problem.scores, std::numeric_limits<float>::lowest());
   Value* dropped = build.scalar(DType::Float32, -infinity);
-  if (problem.valid) keys = build.where(problem.valid, keys, dropped);
-  if (problem.score_threshold)
-    keys = build.where(build.op(Op::Greater, {problem.scores, problem.score_threshold}), keys, dropped);
-  const Node& sort = build.top_k(build.reshape(keys, {lists, 1, sizes[2]}), most + 1);
+  Value* keys = problem.scores;
+  if (problem.admits_minus_infinity()) {
+    keys = keys_above_minus_infinity(build, keys, problem.valid, 2);
+  } else if (Value* candidates = candidates_of(build, problem)) {
+    keys = build.where(candidates, keys, dropped);
+  }
+  const Node& sort = build.top_k(build.reshape(keys, {lists, 1, size_of(keys, 2)}), most + 1);
   Value* valid = build.op(Op::Greater, {sort.output(0), dropped});
   Value* slots = build.narrow(sort.output(1), 2, 0, most);
+  if (problem.admits_minus_infinity()) slots = build.op(Op::Mod, {slots, build.scalar_int(sizes[2])});
   Value* box_slots = across_lists(build, build.reshape(slots, {sizes[0], 1, sizes[1] * most}), sizes[2]);
   problem.boxes =
       build.gather(build.reshape(problem.boxes, {sizes[0] * sizes[2], 4}), build.reshape(box_slots, {lists, most}));
   problem.scores = build.narrow(sort.output(0), 2, 0, most);
   problem.valid = build.narrow(valid, 2, 0, most);
   problem.score_threshold = nullptr;
+  problem.score_floor = problem.score_floor.value_or(std::numeric_limits<float>::lowest());
   return {build.reshape(slots, {lists * most}), build.narrow(valid, 2, most, most + 1)};
 }
 
@@ -75,6 +79,11 @@ NmsProblem problem_of(Padder& padder, const Node& node, const Padded& boxes, con
   problem.center_boxes = node.get_int("center_point_box", 0) != 0;
   const double floor = range_of(node.input(1)).low;
   if (floor >= std::numeric_limits<float>::lowest()) problem.score_floor = static_cast<float>(floor);
+  if (problem.score_floor && !problem.score_threshold) {
+    // The original selects a box whose score is NaN, which the block's own threshold would drop.
+    Value* least = padder.scalar(DType::Float32, floor);
+    problem.scores = padder.where(padder.op(Op::Greater, {problem.scores, least}), problem.scores, least);
+  }
   return problem;
 }
 

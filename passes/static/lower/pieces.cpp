@@ -75,12 +75,17 @@ Padded computed_piece(Padder& padder, Padded x, int64_t axis, Value* start, Valu
 Padded slice_at_run_time(Padder& padder, const Node& node, const Padded& x, const SliceOperands& operands,
                          int64_t index) {
   const int64_t axis = operands.axes[index];
-  const int64_t step = std::clamp<int64_t>(operands.steps[index], -x.axes[axis].size - 1, x.axes[axis].size + 1);
+  const int64_t reach = x.axes[axis].size + 1;
+  const int64_t step = std::clamp(operands.steps[index], -reach, reach);
   if (step == 0) throw Unsupported("its step is 0");
   Value* size = padder.rows.count(x.axes[axis]);
   Value* last = step > 0 ? size : padder.with(Op::Sub, size, 1);
   const auto bound = [&](size_t input, int64_t least) {
-    Value* given = element_of(padder, padder.operand(node, input), index);
+    const std::optional<Shape>& written = input == 1 ? operands.starts : operands.ends;
+    const auto fixed = written ? (*written)[index].constant() : std::nullopt;
+    // Exporters write "to the end" as the largest int64, which a converter that narrows to int32 turns into -1.
+    Value* given = fixed ? padder.scalar_int(std::clamp(*fixed, -reach, reach))
+                         : element_of(padder, padder.operand(node, input), index);
     if (range_of(given).low >= 0) return padder.minimum(given, last);
     given = padder.op(Op::Add, {given, padder.where(padder.with(Op::Less, given, 0), size, padder.scalar_int(0))});
     return padder.minimum(padder.maximum(given, padder.scalar_int(least)), last);
@@ -96,31 +101,37 @@ Padded slice_at_run_time(Padder& padder, const Node& node, const Padded& x, cons
   return computed_piece(padder, x, axis, start, count, step, node.output()->shape()->at(axis));
 }
 
+// What a Pad adds to one end of an axis, as an int64 scalar.
+Value* pad_amount(Padder& padder, const Node& pad, int64_t axis, int64_t rank, bool at_end) {
+  const Ints axes = pad.input(3) ? known_ints(pad.input(3)).value() : iota(rank);
+  const auto is_this = [&](int64_t given) { return normalize_axis(given, rank) == axis; };
+  const int64_t place = std::ranges::find_if(axes, is_this) - axes.begin();
+  return element_of(padder, padder.operand(pad, 1), place + (at_end ? std::ssize(axes) : 0));
+}
+
 Padded pad_rows(Padder& padder, const Node& node, Padded x, int64_t axis, const Padding& padding) {
-  const auto before = padder.resolve(padding.before[axis]).constant();
-  if (padding.mode != "constant" || !padding.fill || !before || *before < 0) {
-    throw Unsupported("it pads an axis whose length depends on the data, and not with a constant at its end");
+  const bool fills = padding.mode == "constant";
+  if (!fills && padding.mode != "edge") {
+    throw Unsupported(cat("it pads an axis whose length depends on the data in the mode ", quote(padding.mode)));
   }
   x = padder.packed(x, axis);
+  Value* count = padder.rows.count(x.axes[axis]);
+  const auto amount = [&](bool at_end) { return pad_amount(padder, node, axis, x.rank(), at_end); };
   const Axis result = padder.counted_axis(node.output()->shape()->at(axis), unbounded, [&] {
-    const Ints axes = node.input(3) ? known_ints(node.input(3)).value() : iota(x.rank());
-    const auto is_this = [&](int64_t given) { return normalize_axis(given, x.rank()) == axis; };
-    const int64_t place = std::ranges::find_if(axes, is_this) - axes.begin();
-    Value* after = element_of(padder, padder.operand(node, 1), std::ssize(axes) + place);
-    return padder.op(Op::Add,
-                     {padder.op(Op::Add, {padder.rows.count(x.axes[axis]), padder.scalar_int(*before)}), after});
+    return padder.op(Op::Add, {padder.op(Op::Add, {count, amount(false)}), amount(true)});
   });
-  Value* value = padder.filled_along(x, {axis}, *padding.fill);
-  const auto filler = [&](int64_t length) {
-    Ints sizes = x.sizes();
-    sizes[axis] = length;
-    return padder.filled(value->dtype(), sizes, *padding.fill);
-  };
-  const int64_t missing = result.size - *before - x.axes[axis].size;
-  if (*before > 0) value = padder.concat({filler(*before), value}, axis);
-  if (missing > 0) value = padder.concat({value, filler(missing)}, axis);
-  x.axes[axis] = result;
-  return {padder.narrow(value, axis, 0, result.size), x.axes};
+  if (fills && padding.fill == 0 && padder.resolve(padding.before[axis]) == 0) {
+    return padder.resized({padder.filled_along(x, {axis}, 0), x.axes}, axis, result);
+  }
+  Value* places = padder.op(Op::Sub, {padder.range(result.size), amount(false)});
+  Value* nearest = padder.maximum(padder.minimum(places, padder.with(Op::Sub, count, 1)), padder.scalar_int(0));
+  x = padder.taken(padder.resized({padder.numbers(x), x.axes}, axis, {std::max<int64_t>(x.axes[axis].size, 1)}), axis,
+                   nearest, result);
+  if (!fills) return x;
+  Value* is_inside =
+      padder.op(Op::And, {padder.op(Op::Equal, {places, nearest}), padder.op(Op::Less, {places, count})});
+  Value* fill = node.input(2) ? padder.operand(node, 2) : padder.scalar(x.value->dtype(), 0);
+  return {padder.where(along(padder, is_inside, axis, x.rank()), x.value, fill), x.axes};
 }
 
 }  // namespace

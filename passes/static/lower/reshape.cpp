@@ -99,23 +99,27 @@ Padded relabeled(Padder& padder, const Padded& x, Axes axes) {
   return result;
 }
 
-// The general way: pack all elements into one list, and cut that into rows.
-Padded repacked(Padder& padder, const Padded& x, const Shape& target) {
-  const auto first = std::ranges::find_if(target, [](const Dim& size) { return size != 1; });
-  const auto inner = first == target.end() ? Ints{} : constants({first + 1, target.end()});
-  if (!inner || element_count(*inner) == 0)
-    throw Unsupported("it puts a number of elements that depends on the data inside each row");
+// The general way: pack all elements into one list, and cut that into [outer, rows, width].
+Padded repacked(Padder& padder, const Padded& x, Shape target) {
   const Padded list = padder.packed(flatten_front(padder, x, x.rank()), 0);
-  const int64_t width = element_count(*inner);
-  Axes axes(target.size());
-  std::ranges::transform(*inner, axes.end() - std::ssize(*inner), [](int64_t size) { return Axis{size}; });
-  if (first != target.end()) {
-    axes[first - target.begin()] = padder.counted_axis(*first, list.axes[0].size / width, [&] {
-      return padder.op(Op::Div, {padder.rows.count(list.axes[0]), padder.scalar_int(width)});
-    });
-  }
+  const int64_t place = std::ranges::find_if_not(target, &Dim::is_constant) - target.begin();
+  const bool has_rows = place < std::ssize(target);
+  const Dim length = has_rows ? std::exchange(target[place], 1) : 1;
+  const std::optional<Ints> fixed = constants(target);
+  if (!fixed || element_count(*fixed) == 0) throw Unsupported("more than one of its sizes depends on the data");
+  Axes axes;
+  for (const int64_t size : *fixed) axes.push_back({size});
+  const int64_t per_row = element_count(*fixed), outer = element_count({fixed->begin(), fixed->begin() + place});
+  const auto count = [&] { return padder.op(Op::Div, {padder.rows.count(list.axes[0]), padder.scalar_int(per_row)}); };
+  if (has_rows) axes[place] = padder.counted_axis(length, list.axes[0].size / per_row, count);
   const Ints sizes = sizes_of(axes);
-  return {padder.reshape(padder.resized(list, 0, {element_count(sizes)}).value, sizes), axes};
+  if (!has_rows || outer == 1 || !axes[place].rows) {
+    return {padder.reshape(padder.resized(list, 0, {element_count(sizes)}).value, sizes), axes};
+  }
+  Value* stride = padder.op(Op::Mul, {count(), padder.scalar_int(per_row / outer)});
+  Value* starts = padder.op(Op::Mul, {along(padder, padder.range(outer), 0, 2), stride});
+  Value* places = padder.op(Op::Add, {starts, padder.range(element_count(sizes) / outer)});
+  return {padder.reshape(padder.gather(padder.numbers(list), places), sizes), axes};
 }
 
 }  // namespace
@@ -129,7 +133,7 @@ Padded flatten_front(Padder& padder, const Padded& x, int64_t depth) {
 Lowered lower_reshape(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
   if (node.op() == Op::Identity) return {x};
-  if (node.op() == Op::Squeeze && !axes_of(node)) throw Unsupported("the rank of its result depends on the data");
+  if (node.op() == Op::Squeeze && !axes_of(node)) return {relabeled(padder, x, squeezed_axes(node, x.axes))};
   const Shape source = resolved(padder, *node.input(0));
   const Shape target = target_of(padder, node, source);
   if (const auto sizes = constants(target); sizes && element_count(*sizes) == 0) {

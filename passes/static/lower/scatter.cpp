@@ -1,8 +1,8 @@
 // Writing at indices. An update that is only padding must not land on a real row.
 #include <algorithm>
 
-#include "onnxcut/eval/evaluate.h"
 #include "static/lower/lower.h"
+#include "static/precompute.h"
 
 namespace onnxcut {
 namespace {
@@ -32,26 +32,6 @@ std::optional<Padded> masked_assignment(Padder& padder, const Node& scatter, con
       data.axes};
 }
 
-// The contents of a small value that the nodes which we have just built compute from constants alone.
-const Tensor* precomputed(Padder& padder, Value* value, int depth = 16) {
-  constexpr int64_t most_elements = 1 << 20;
-  Node* node = value->producer();
-  if (value->constant() || !node) return value->constant();
-  if (depth == 0 || node->outputs().size() > 1 ||
-      element_count(value->sizes().value_or(Ints{unbounded})) > most_elements)
-    return nullptr;
-  Values inputs;
-  for (Value* input : node->inputs()) {
-    const Tensor* tensor = input ? precomputed(padder, input, depth - 1) : nullptr;
-    if (input && !tensor) return nullptr;
-    inputs.push_back(input ? padder.constant(*tensor) : nullptr);
-  }
-  const auto results = is_deterministic(*node) && node->subgraphs().empty()
-                           ? evaluate(padder.model(), padder.copy(*node, inputs))
-                           : std::nullopt;
-  return results ? padder.constant(results->at(0))->constant() : nullptr;
-}
-
 // Scatters with one more slot along the axis, which takes all padding and is then cut off.
 Value* scatter_with_spare(Padder& padder, const Node& node, const Padded& data, int64_t axis, Padded slots,
                           Value* updates) {
@@ -71,10 +51,11 @@ Value* scatter_with_spare(Padder& padder, const Node& node, const Padded& data, 
 bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices) {
   const auto only_first_has_rows = [](const Padded& x) { return is_static({x.axes.begin() + 1, x.axes.end()}); };
   if (indices.rank() < 2 || indices.axes[0] != data.axes[0] || !data.axes[0].is_packed()) return false;
-  const Tensor* table = only_first_has_rows(data) && only_first_has_rows(indices)
-                            ? precomputed(padder, padder.numbers(indices))
-                            : nullptr;
-  if (!table) return false;
+  const Value* known = only_first_has_rows(data) && only_first_has_rows(indices)
+                           ? precomputed(padder, padder.numbers(indices))
+                           : nullptr;
+  if (!known) return false;
+  const Tensor* table = known->constant();
   const Ints numbers = table->ints();
   const int64_t depth = indices.axes.back().size;
   const int64_t row_length = table->size() / indices.axes[0].size;

@@ -1,5 +1,6 @@
 // Filtering and sorting: where most rows begin.
 #include <algorithm>
+#include <cmath>
 
 #include "static/lower/lower.h"
 
@@ -16,6 +17,12 @@ bool is_threshold_on(const Value* mask, const Value* keys, int depth = 8) {
   if (test->op() == Op::Greater) return unreshaped(test->input(0)) == unreshaped(keys) && covers(keys);
   return std::ranges::any_of(
       test->inputs(), [&](const Value* input) { return covers(input) && is_threshold_on(input, keys, depth - 1); });
+}
+
+// A NaN upsets the order of all other keys, so that padding could get ahead of real rows. It counts as `last`.
+Padded without_nan(Padder& padder, const Padded& x, bool largest, double last) {
+  Value* filler = padder.scalar(x.value->dtype(), last);
+  return {padder.where(padder.op(largest ? Op::Greater : Op::Less, {x.value, filler}), x.value, filler), x.axes};
 }
 
 }  // namespace
@@ -52,24 +59,29 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   const bool largest = node.get_int("largest", 1) != 0;
   const bool is_list = element_count(x.sizes()) == x.axes[axis].size;
   const Dim asked = padder.resolve(node.output(0)->shape()->at(axis));
-  const int64_t k = std::min({asked.bounds().high, x.axes[axis].size,
+  const int64_t k = std::min({asked.bounds().high, bound_of(range_of(node.input(1)).high), x.axes[axis].size,
                               std::max(rows_needed(node.output(0), axis), rows_needed(node.output(1), axis))});
 
   // Padding must lose to every real key. A key that may be infinite wins the tie only by coming first.
   const bool passed_threshold =
       largest && is_list && x.axes[axis].rows && x.value && is_threshold_on(x.axes[axis].rows->mask, x.value);
-  const ValueRange keys = range_of(node.input(0));
-  const bool is_finite = is_float(node.input(0)->dtype()) && (largest ? keys.low > -infinity : keys.high < infinity);
-  if (!is_list || !(passed_threshold || is_finite)) x = padder.packed(x, axis);
+  const ValueRange range = range_of(node.input(0));
+  const double last = largest ? range.low : range.high;
+  const bool are_floats = is_float(node.input(0)->dtype());
+  if (!is_list || !(passed_threshold || (are_floats && std::isfinite(last)))) x = padder.packed(x, axis);
   const Axis source = x.axes[axis];
+  const bool may_meet_nan = are_floats && source.rows && !passed_threshold;
+  const Padded keys = may_meet_nan ? without_nan(padder, x, largest, last) : x;
   const Node& sort =
-      padder.top_k(padder.neutralized(node, x, {axis}, largest ? -infinity : infinity), k, axis, largest);
+      padder.top_k(padder.neutralized(node, keys, {axis}, largest ? -infinity : infinity), k, axis, largest);
+  Value* values =
+      may_meet_nan ? padder.op(Op::GatherElements, {x.value, sort.output(1)}, {{"axis", axis}}) : sort.output(0);
 
   const Dim count = min(asked, k);
   Axes axes = x.axes;
   if (source.rows && count == min(source.count(), k)) {
     axes[axis] = source.is_packed() ? padder.rows.head(source, k) : padder.rows.packed(count, k, source.rows, [&] {
-      const bool shows_in_keys = passed_threshold && is_float(x.value->dtype());
+      const bool shows_in_keys = passed_threshold && are_floats;
       return padder.reshape(shows_in_keys ? padder.with(Op::Greater, sort.output(0), -infinity)
                                           : padder.gather(source.rows->mask, sort.output(1)),
                             {k});
@@ -79,26 +91,28 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   }
   if (axes[axis].size != k) throw Unsupported("it takes more rows than there can ever be");
   const Padded slots{nullptr, axes, Slots::into({source}, padder.reshape(sort.output(1), {-1}))};
-  if (is_list && axes[axis].rows && std::ranges::count_if(axes, &Axis::rows) == 1)
-    return {{sort.output(0), axes}, slots};
+  if (is_list && axes[axis].rows && std::ranges::count_if(axes, &Axis::rows) == 1) return {{values, axes}, slots};
   Value* places = source.is_packed() ? sort.output(1) : padder.gather(padder.rows.positions(source), sort.output(1));
-  return {{sort.output(0), axes}, {places, axes}};
+  return {{values, axes}, {places, axes}};
 }
 
 // Sorts, and keeps each element that differs from the one before.
 Lowered lower_unique(Padder& padder, const Node& node) {
   Padded x = padder.input(node, 0);
-  if ((node.attribute("axis") && x.rank() > 1) || node.get_int("sorted", 1) == 0) {
-    throw Unsupported("only the sorted unique elements of a list have a static form");
-  }
+  if (node.attribute("axis") && x.rank() > 1) throw Unsupported("it compares whole rows, and not single elements");
+  if (node.input(0)->dtype() == DType::String) throw Unsupported("no operator sorts strings");
   x = padder.packed(flatten_front(padder, x, x.rank()), 0);
   const Axis all = x.axes[0];
   if (all.size == 0) {
     const Padded none = Padder::whole(padder.ints({}));
     return {x, none, none, none};
   }
-  const Node& sort = padder.top_k(padder.neutralized(node, x, {0}, infinity), all.size, 0, false);
-  Value* sorted = sort.output(0);
+  const DType dtype = node.input(0)->dtype();
+  // ONNX Runtime has Unique for int8, but no TopK.
+  const Padded list{padder.cast(padder.numbers(x), dtype == DType::Int8 ? DType::Int32 : dtype), x.axes};
+  const Padded keys = is_float(dtype) ? without_nan(padder, list, false, infinity) : list;
+  const Node& sort = padder.top_k(padder.neutralized(node, keys, {0}, infinity), all.size, 0, false);
+  Value* sorted = padder.gather(list.value, sort.output(1));
   Value* repeats =
       padder.op(Op::Equal, {padder.narrow(sorted, 0, 1, all.size), padder.narrow(sorted, 0, 0, all.size - 1)});
   Value* is_first = padder.filled_out(
@@ -115,7 +129,20 @@ Lowered lower_unique(Padder& padder, const Node& node) {
   Value* next_starts =
       padder.concat({padder.where(padder.rows.mask(groups), starts, end), padder.reshape(end, {1})}, 0);
   Value* lengths = padder.op(Op::Sub, {padder.narrow(next_starts, 0, 1, all.size + 1), starts});
-  return {{sorted, {distinct}}, {sort.output(1), {distinct}}, {group_of_each, {all}}, {lengths, {groups}}};
+  if (node.get_int("sorted", 1) != 0) {
+    return {{padder.cast(sorted, dtype), {distinct}},
+            {sort.output(1), {distinct}},
+            {group_of_each, {all}},
+            {lengths, {groups}}};
+  }
+  // In the order of their first occurrences, which stay in their slots.
+  Value* first_of_each = padder.gather(padder.gather(sort.output(1), starts), group_of_each);
+  Value* occurs_first = padder.op(Op::Equal, {first_of_each, padder.range(all.size)});
+  const Axis firsts = padder.rows.fresh(padder.filled_out({occurs_first, {all}}, 0), false, all.rows);
+  return {{padder.numbers(x), {firsts}},
+          {padder.range(all.size), {firsts}},
+          {padder.gather(padder.rows.positions(firsts), first_of_each), {all}},
+          {padder.gather(lengths, group_of_each), {firsts}}};
 }
 
 }  // namespace onnxcut

@@ -30,6 +30,7 @@ TEST(NmsBlock, SelectsWhatTheOperatorDoes) {
     const auto pick = [&](std::initializer_list<float> choices) { return choices.begin()[random() % choices.size()]; };
     const float scale = pick({1, -1, 1e18F, 1e30F}), iou = pick({0, 0.25F, 0.5F, 1});
     const float threshold = pick({NAN, NAN, 0, -2, -INFINITY}), least_score = pick({-INFINITY, -3});
+    const float next_score = std::nextafter(least_score, 0.0F);
     const auto capacity = static_cast<int64_t>(pick({1, 7, 2 * count}));
     const bool is_padded = random() % 4 != 0, is_centred = random() % 4 == 0;
 
@@ -38,7 +39,8 @@ TEST(NmsBlock, SelectsWhatTheOperatorDoes) {
     for (int64_t slot = 0; slot < count; ++slot) {
       valid.push_back(!is_padded || slot == 3 || random() % 2 != 0 ? 1 : 0);
       for (int i = 0; i < 4; ++i) boxes.push_back(valid.back() != 0 ? scale * pick({-1, 0, 1, 2, 3}) : NAN);
-      scores.push_back(valid.back() != 0 ? pick({least_score, -2, 0, 0.5F, 1, INFINITY}) : pick({NAN, INFINITY}));
+      scores.push_back(valid.back() != 0 ? pick({least_score, next_score, -2, 0, 0.5F, 1, INFINITY})
+                                         : pick({NAN, INFINITY}));
       if (valid.back() == 0) continue;
       slots.push_back(slot);
       real_boxes.insert(real_boxes.end(), boxes.end() - 4, boxes.end());

@@ -1,4 +1,4 @@
-#include "nms/overflow.h"
+#include "targets/overflow.h"
 
 #include <algorithm>
 

@@ -1,0 +1,60 @@
+// Squeeze without axes, which drops the rows' axis too where there is exactly one row.
+#include <algorithm>
+#include <unordered_set>
+
+#include "static/lower/lower.h"
+
+namespace onnxcut {
+namespace {
+
+// Whether the result is the same with or without the input's leading axes of size 1, or the node fails without them.
+bool absorbs_leading_axes(const Use& use) {
+  const Node& node = *use.node;
+  if (node.op() == Op::Return) return !node.graph().owner();
+  if (node.op() != Op::Reshape) return node.is({Op::NonMaxSuppression, Op::Size});
+  const auto target = known_ints(node.input(1));
+  return target && std::ranges::count(*target, 0) == 0;
+}
+
+// Whether they make no other difference than leading axes of size 1 in the result.
+bool passes_leading_axes_on(const Use& use) {
+  const Node& node = *use.node;
+  if (node.op() == Op::Gather) return use.index == 1 && node.get_int("axis", 0) == 0;
+  if (node.op() == Op::Unsqueeze) {
+    const Ints axes = known_ints(node.input(1)).value_or(node.get_ints("axes"));
+    return !axes.empty() && axes == iota(std::ssize(axes));
+  }
+  return node.op() == Op::Identity || is_elementwise(node.op());
+}
+
+const Node* first_to_notice_rank(const Value* squeezed) {
+  std::vector<const Value*> pending = {squeezed};
+  std::unordered_set<const Node*> seen;
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    for (const Use& use : value->uses()) {
+      if (absorbs_leading_axes(use)) continue;
+      if (!passes_leading_axes_on(use)) return use.node;
+      if (seen.insert(use.node).second) pending.push_back(use.node->output());
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+// The rows keep their axis, which is right as long as no reader can tell.
+Axes squeezed_axes(const Node& squeeze, Axes axes) {
+  std::erase(axes, Axis{1});
+  if (squeeze.input(1) || squeeze.attribute("axes") || axes.empty() || !is_static({axes.begin() + 1, axes.end()})) {
+    throw Unsupported("the rank of its result depends on the data");
+  }
+  if (const Node* reader = first_to_notice_rank(squeeze.output())) {
+    throw Unsupported(cat("it drops an axis where there is exactly one row, which may change the result of ",
+                          describe(reader->op() == Op::Return ? *reader->graph().owner() : *reader)));
+  }
+  return axes;
+}
+
+}  // namespace onnxcut
