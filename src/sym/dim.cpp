@@ -34,7 +34,13 @@ Dim substitute_in(const AtomPtr& atom, const std::function<Dim(const Dim&)>& rep
   }
 }
 
-std::string operand_text(const Dim& dim) { return dim.is_constant() || dim.symbol() ? cat(dim) : cat('(', dim, ')'); }
+/// A model may call a size "past + 1". Twice that must not get the name of 2*past + 1: runtimes take equally named
+/// sizes to be equal.
+bool is_named_like_a_sum(const Symbol& symbol) { return symbol.name.find_first_of("+-/") != std::string::npos; }
+
+std::string operand_text(const Dim& dim) {
+  return dim.is_constant() || (dim.symbol() && !is_named_like_a_sum(*dim.symbol())) ? cat(dim) : cat('(', dim, ')');
+}
 
 std::string atom_text(const Atom& atom) {
   switch (atom.kind) {
@@ -100,7 +106,11 @@ std::string to_string(const Dim& dim) {
   };
   for (const Term& term : Algebra::terms(dim)) {
     std::vector<std::string> factors;
-    for (const AtomPtr& atom : term.factors) factors.push_back(atom_text(*atom));
+    const bool is_product = term.coefficient != 1 || term.factors.size() > 1;
+    for (const AtomPtr& atom : term.factors) {
+      factors.push_back(is_product && is_named_like_a_sum(atom->symbol) ? cat('(', atom_text(*atom), ')')
+                                                                        : atom_text(*atom));
+    }
     append(cat(term.coefficient == 1    ? ""
                : term.coefficient == -1 ? "-"
                                         : cat(term.coefficient, '*'),

@@ -67,5 +67,14 @@ TEST(Dim, AgreesWithPlainArithmetic) {
   }
 }
 
+TEST(Dim, ASymbolThatIsNamedLikeASumStaysWholeInText) {
+  const Dim total = named("past + 1"), batch = named("batch");
+  EXPECT_EQ(to_string(total), "past + 1");
+  EXPECT_EQ(to_string(total * 2), "2*(past + 1)");
+  EXPECT_EQ(to_string(total * batch), "(past + 1)*batch");
+  EXPECT_EQ(to_string(batch - total), "-(past + 1) + batch");
+  EXPECT_EQ(to_string(floor_div(total, 2)), "floor((past + 1)/2)");
+}
+
 }  // namespace
 }  // namespace onnxcut
