@@ -14,7 +14,7 @@
 
 namespace onnxcut {
 
-PendingFile::PendingFile(std::string path) : path_(std::move(path)) {
+PendingFile::PendingFile(std::string path, const std::string& like) : path_(std::move(path)) {
   struct stat existing{};
   const bool exists = ::stat(path_.c_str(), &existing) == 0;
   if (!exists && (errno != ENOENT || path_.empty())) fail();
@@ -32,7 +32,8 @@ PendingFile::PendingFile(std::string path) : path_(std::move(path)) {
     if (descriptor_ < 0) fail();
     has_temporary_name_ = true;
   }
-  if (exists) ::fchmod(descriptor_, existing.st_mode & 0777);  // a private model stays private
+  // A private model stays private.
+  if (exists || ::stat(like.c_str(), &existing) == 0) ::fchmod(descriptor_, existing.st_mode & 0777);
 }
 
 PendingFile::~PendingFile() {

@@ -8,7 +8,8 @@ namespace onnxcut {
 /// A file that appears under its name whole, or not at all. Every failure is an InputError.
 class PendingFile {
  public:
-  explicit PendingFile(std::string path);
+  /// It gets the permissions of the file that it replaces, or else those of the file `like`, if there is one.
+  explicit PendingFile(std::string path, const std::string& like = {});
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();

@@ -74,13 +74,15 @@ void remove_unless_needed(Paths files, const fs::path& path, const Model& model)
   for (const std::string& file : files) fs::remove(file, ignored);
 }
 
+bool is_taken(const std::string& path) {
+  std::error_code missing;
+  return fs::exists(fs::symlink_status(path, missing));
+}
+
 /// A name that nothing has yet, so that the model which is there keeps its data until it is replaced.
 std::string fresh_data_path(const std::string& path) {
   std::string candidate = path + ".data";
-  std::error_code missing;
-  for (int number = 1; fs::exists(fs::symlink_status(candidate, missing)); ++number) {
-    candidate = cat(path, '.', number, ".data");
-  }
+  for (int number = 1; is_taken(candidate); ++number) candidate = cat(path, '.', number, ".data");
   return candidate;
 }
 
@@ -105,13 +107,16 @@ PendingModel::PendingModel(const Model& model, const std::string& path)
   if (!model.external_data && message.size() > limits::message_bytes) message = write_model(model, &data);
   check_size(message, ", even without its weights");
 
-  if (data.contents.size() > 0) fill(data_file_.emplace(data_path_), data.contents);
+  if (data.contents.size() > 0) fill(data_file_.emplace(data_path_, path), data.contents);
   fill(model_file_, message);
   size_ = message.size() + data.contents.size();
 }
 
 size_t PendingModel::commit() {
   const Paths replaced = replaced_data_files(path_);
+  if (data_file_ && is_taken(data_path_)) {
+    throw InputError("cannot write ", quote(path_), ": something else is writing it too");
+  }
   if (data_file_) data_file_->commit();
   try {
     model_file_.commit();

@@ -112,7 +112,7 @@ def test_writing_in_place_leaves_one_data_file(onnxcut):
         onnxcut("model.onnx", "-o", "model.onnx")
         assert sorted(files(onnxcut.folder)) == ["model.onnx", data]
         assert_whole(source)
-    assert source.stat().st_mode & 0o777 == 0o600
+        assert {path.stat().st_mode & 0o777 for path in (source, onnxcut.folder / data)} == {0o600}
 
 
 def test_data_that_another_model_needs_stays(onnxcut):

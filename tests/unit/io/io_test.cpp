@@ -5,9 +5,11 @@
 #include <onnx/defs/schema.h>
 
 #include <atomic>
+#include <filesystem>
 
 #include "io/arity.h"
 #include "io/limits.h"
+#include "io/pending_model.h"
 #include "io/proto.h"
 #include "io/rope.h"
 #include "onnxcut/base/error.h"
@@ -176,6 +178,24 @@ Tensor letters(char letter, int64_t count, const std::function<void()>& on_read)
     on_read();
     std::ranges::fill(bytes, letter);
   });
+}
+
+TEST(Save, OfTwoWritersAtOnceTheSecondLeavesTheDataOfTheFirst) {
+  std::string folder = testing::TempDir() + "onnxcut-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  const std::string path = folder + "/out.onnx";
+  const auto model_of = [](char letter) {
+    Model model = parse("g (float[1] x) => (float[1] y) { y = Abs(x) }");
+    model.graph().add_initializer(letters(letter, 2048, [] {}), "w");
+    model.external_data = true;
+    return model;
+  };
+  const Model first = model_of('a'), second = model_of('b');
+  PendingModel first_file(first, path), second_file(second, path);
+  first_file.commit();
+  EXPECT_THAT([&] { second_file.commit(); }, ThrowsMessage<InputError>(HasSubstr("is writing it too")));
+  EXPECT_EQ(load(path).graph().initializers()[0]->initializer()->first_bytes(1), "a");
+  std::filesystem::remove_all(folder);
 }
 
 TEST(Rope, ComputesEachTensorOnceAndOnlyWhenItIsWritten) {
