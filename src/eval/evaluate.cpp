@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxcut/base/error.h"
+#include "onnxcut/base/progress.h"
 #include "onnxcut/eval/session.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/tensor/movement.h"
@@ -68,6 +69,7 @@ Tensors evaluate_in_runtime(const Model& model, const Node& node) {
       copy.omit_output(i);
     }
   }
+  const ProgressScope unheard({});  // One operator cannot be stopped, so it needs no thread.
   Tensors results = Session(single).run(feeds);
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     if (!node.output(i)) results.insert(results.begin() + static_cast<ptrdiff_t>(i), Tensor());

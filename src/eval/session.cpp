@@ -2,9 +2,9 @@
 
 #include <core/session/onnxruntime_cxx_api.h>
 
+#include "base/stoppable.h"
 #include "ir/weight_inputs.h"
 #include "onnxcut/base/error.h"
-#include "onnxcut/base/progress.h"
 #include "onnxcut/io/io.h"
 
 namespace onnxcut {
@@ -74,16 +74,21 @@ struct Session::State {
 };
 
 Session::Session(const Model& model, int threads) {
-  const ProgressScope unheard({});  // To the user, this is no saving.
-  const auto [bytes, weights] = serialize_any_size(model);
   try {
-    Ort::Env& env = environment();
-    Ort::SessionOptions options;
-    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(threads);
-    options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
-    options.AddConfigEntry("session.intra_op.allow_spinning", "0");
-    state_ = std::make_unique<State>(Ort::Session(env, bytes.data(), bytes.size(), options));
-    for (const auto& [name, tensor] : weights) state_->weights.emplace(name, to_runtime(tensor));
+    run_stoppable([&](const std::stop_token& stop) {
+      const auto [bytes, weights] = serialize_any_size(model);
+      Ort::Env& env = environment();
+      Ort::SessionOptions options;
+      options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(threads);
+      options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+      options.AddConfigEntry("session.intra_op.allow_spinning", "0");
+      const std::stop_callback cancel(stop, [&options] { options.SetLoadCancellationFlag(true); });
+      state_ = std::make_unique<State>(Ort::Session(env, bytes.data(), bytes.size(), options));
+      for (const auto& [name, tensor] : weights) {
+        repeat_progress();
+        state_->weights.emplace(name, to_runtime(tensor));
+      }
+    });
   } catch (const Ort::Exception& error) {
     throw RequestError("ONNX Runtime cannot load the model: ", printable(error.what()));
   }
@@ -111,10 +116,13 @@ std::vector<Tensor> Session::run(const Feeds& feeds) const try {
   Ort::RunOptions options;
   options.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   std::vector<Tensor> results;
-  for (const Ort::Value& value : state_->session.Run(options, input_names.data(), inputs.data(), inputs.size(),
-                                                     output_names.data(), output_names.size())) {
-    results.push_back(from_runtime(value));
-  }
+  run_stoppable([&](const std::stop_token& stop) {
+    const std::stop_callback cancel(stop, [&options] { options.SetTerminate(); });
+    for (const Ort::Value& value : state_->session.Run(options, input_names.data(), inputs.data(), inputs.size(),
+                                                       output_names.data(), output_names.size())) {
+      results.push_back(from_runtime(value));
+    }
+  });
   return results;
 } catch (const Ort::Exception& error) {
   throw RequestError("ONNX Runtime cannot run the model: ", printable(error.what()));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/stoppable.h"
 #include "io/attribute_proto.h"
 #include "io/limits.h"
 #include "io/schema.h"
@@ -85,6 +86,7 @@ class ModelReader {
   explicit ModelReader(Source& source) : source_(source) {}
 
   Model read(std::string_view message) {
+    report_progress("reading", 0, 0);
     Messages graphs, opsets, functions;
     model_.ir_version = 0;
     for (const Field& field : Fields(message)) {
@@ -184,6 +186,7 @@ class ModelReader {
   }
 
   void read_initializer(std::string_view message, Graph& graph, Scope& scope) {
+    repeat_progress();
     StoredTensor read = read_tensor(message, source_);
     // Some exporters write a shared weight once for each of its readers.
     const Value* twin = scope.find_here(read.name);

@@ -122,6 +122,7 @@ class Driver final : public Rewriter {
     for (Graph* graph : model().graph().all_graphs()) {
       for (Value* value : graph->initializers()) {
         if (!value->constant()) continue;
+        report_progress("rewriting", 0, 0);
         Value* twin = value->is_output() ? nullptr : constants_.find(*graph, *value->constant());
         if (twin) {
           value->replace_uses_with(twin);
