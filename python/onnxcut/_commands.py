@@ -30,7 +30,17 @@ Recipe: TypeAlias = "Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]"
 
 
 class Options(TypedDict, total=False):
-    """The command line's flags, which every function that changes a model takes. They apply in the same order."""
+    """The command line's flags, which every function that changes a model takes. They apply in the same order.
+
+    outputs, inputs, skip  "boxes" or ["boxes", "re:scores$"]
+    input_shapes           {"image": [1, 3, "h", "w"]}, or the shape alone for the only input
+    dims                   {"batch": 1}
+    tensor_types           {"boxes": ("float32", [1, 100, 4])}
+    params                 {"iou": 0.6}, for the recipe
+    target, opset          "tflite", 17
+    data                   a path, a dict of arrays by input name, an array for the only input, or a list of them
+    static, simplify, exact, freeze_inputs and verify are True or False.
+    """
 
     input_shapes: Mapping[str, Shape] | Shape
     dims: Mapping[str, int]
@@ -39,13 +49,13 @@ class Options(TypedDict, total=False):
     tensor_types: Mapping[str, tuple[str, Shape]]
     params: Mapping[str, Any]
     static: bool
-    target: str
-    opset: int
+    target: str | None
+    opset: int | None
     simplify: bool
     skip: Names
     exact: bool
     freeze_inputs: bool
-    verify: bool
+    verify: bool | None
     data: Data
 
 
@@ -131,7 +141,7 @@ def _job(recipe: Recipe | None, given: Options) -> _core.Job:
     job.inputs, job.outputs = _names(options.get("inputs", [])), _names(options.get("outputs", []))
     types = options.get("tensor_types", {})
     job.tensor_types = [f"{name}:{dtype}:{_shape_text(shape)}" for name, (dtype, shape) in types.items()]
-    job.static, job.target = options.get("static", False), options.get("target", "")
+    job.static, job.target = options.get("static", False), options.get("target") or ""
     job.simplify, job.freeze_inputs = options.get("simplify", True), options.get("freeze_inputs", False)
     job.opset, job.verify = options.get("opset"), options.get("verify")
     job.set_rules(_names(options.get("skip", [])), options.get("exact", False))
@@ -175,7 +185,10 @@ def simplify(model: Path, output: Path | None = None, **options: Unpack[Options]
 @overload
 def simplify(model: InMemory, output: Path | None = None, **options: Unpack[Options]) -> InMemory: ...
 def simplify(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Any:
-    """Returns the simplified model in the form that it came in, or a Model for a path. Writes it to `output`, if given."""
+    """Returns the simplified model in the form that it came in, or a Model for a path. Writes it to `output`, if given.
+
+    `options` are the command line's flags; help(onnxcut.Options) lists them.
+    """
     return _change(model, _job(None, options), output)
 
 

@@ -19,17 +19,19 @@ def array_of_proto(proto: bytes) -> NDArray[Any]:
     return onnx.numpy_helper.to_array(onnx.TensorProto.FromString(proto))
 
 
-def encode_array(value: ArrayLike) -> tuple[bool, bytes]:
-    """Whether it is an .npy file, or else a TensorProto, and its bytes."""
+def encode_array(value: ArrayLike) -> tuple[str, object]:
+    """It as the bytes of an "npy" file or of a tensor's "proto", or as an array of "texts", each str or bytes."""
     array = np.asarray(value)
-    if array.dtype.kind == "O":
+    if array.dtype.kind in "OT":
+        if all(isinstance(item, str | bytes) for item in array.flat):
+            return "texts", array
         array = np.array(array.tolist())
     if array.dtype.type.__module__ == "ml_dtypes":
         import onnx
 
-        return False, onnx.numpy_helper.from_array(array).SerializeToString()
+        return "proto", onnx.numpy_helper.from_array(array).SerializeToString()
     np.save(file := io.BytesIO(), array, allow_pickle=False)
-    return True, file.getvalue()
+    return "npy", file.getvalue()
 
 
 def to_json(data: object) -> str:

@@ -1,12 +1,10 @@
 #include "convert.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
-#include "infer/signature.h"
 #include "io/proto.h"
 #include "onnxcut/data/npy.h"
 
@@ -79,6 +77,7 @@ nb::bytes uninitialized_bytes(size_t size) {
 }
 
 nb::object to_array(const Tensor& tensor) {
+  const ExitGuard guard;
   if (tensor.dtype() == DType::String) {
     nb::list texts;
     for (const std::string& text : tensor.strings()) texts.append(text_or_bytes(text));
@@ -95,16 +94,21 @@ nb::object to_array(const Tensor& tensor) {
 }
 
 Tensor to_tensor(nb::handle array) {
-  const auto encoded = nb::cast<nb::tuple>(helper("encode_array")(array));
-  const auto bytes = nb::cast<nb::bytes>(encoded[1]);
-  return nb::cast<bool>(encoded[0]) ? parse_npy(view_of(bytes)) : parse_tensor(view_of(bytes));
+  const ExitGuard guard;
+  const auto [form, encoded] = nb::cast<std::pair<std::string, nb::object>>(helper("encode_array")(array));
+  if (form == "npy") return parse_npy(view_of(nb::bytes(encoded)));
+  if (form == "proto") return parse_tensor(view_of(nb::bytes(encoded)));
+  std::vector<std::string> texts;
+  for (const nb::handle text : encoded.attr("flat")) texts.push_back(to_text(text));
+  return Tensor::from_strings(nb::cast<Ints>(encoded.attr("shape")), std::move(texts));
 }
 
 nb::object to_object(const NodeHandle& node, const AttributeValue& value) {
   return std::visit(ObjectMaker{node}, value);
 }
 
-Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::handle object) {
+Attribute to_attribute(const Signature* signature, const std::string& name, nb::handle object) {
+  const ExitGuard guard;
   const bool is_list = nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
   const nb::list items(is_list ? nb::borrow(object) : nb::object(nb::make_tuple(object)));
   const auto all_are = [&items](const char* module, const char* type) {
@@ -113,7 +117,6 @@ Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::hand
     }
     return true;
   };
-  const Signature* signature = signature_of(node.document().model(), node.get());
   const Signature::Setting* setting = signature ? signature->attribute(name) : nullptr;
   const AttributeValue kind = setting ? setting->kind.value_or(Ints()) : Ints();
   const bool takes_floats = std::holds_alternative<float>(kind) || std::holds_alternative<std::vector<float>>(kind);
@@ -127,8 +130,14 @@ Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::hand
       cat("attribute ", quote(name), " takes a number, text, an array, or a list of one kind").c_str());
 }
 
-nb::object to_object(const Datum& datum) { return nb::module_::import_("json").attr("loads")(to_json(datum, -1)); }
+nb::object to_object(const Datum& datum) {
+  const ExitGuard guard;
+  return nb::module_::import_("json").attr("loads")(to_json(datum, -1));
+}
 
-Datum to_datum(nb::handle object) { return parse_json(nb::cast<std::string>(helper("to_json")(object))); }
+Datum to_datum(nb::handle object) {
+  const ExitGuard guard;
+  return parse_json(nb::cast<std::string>(helper("to_json")(object)));
+}
 
 }  // namespace onnxcut::python

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "handles.h"
+#include "infer/signature.h"
 #include "onnxcut/datum/datum.h"
 
 /// Tensors, attributes and plain data, to and from Python objects.
@@ -14,8 +15,8 @@ nb::object to_array(const Tensor& tensor);
 Tensor to_tensor(nb::handle array);
 
 nb::object to_object(const NodeHandle& node, const AttributeValue& value);
-/// Whole numbers become floats where the node's operator takes floats.
-Attribute to_attribute(const NodeHandle& node, const std::string& name, nb::handle object);
+/// Whole numbers become floats where the operator's signature, if it has one, takes floats.
+Attribute to_attribute(const Signature* signature, const std::string& name, nb::handle object);
 
 nb::object to_object(const Datum& datum);
 Datum to_datum(nb::handle object);

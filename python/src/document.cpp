@@ -3,18 +3,12 @@
 #include <filesystem>
 
 #include "infer/signature.h"
+#include "interface.h"
 #include "io/validate.h"
 #include "onnxcut/base/error.h"
-#include "onnxcut/base/progress.h"
 #include "onnxcut/infer/infer.h"
 
 namespace onnxcut::python {
-namespace {
-
-/// Not a std::exception, so that no pass takes it for a failure that it can work around.
-struct Interrupted {};
-
-}  // namespace
 
 Document::Document(Model model, const std::vector<std::string>& mapped_files) : model_(std::move(model)) {
   for (const std::string& path : mapped_files) {
@@ -44,7 +38,7 @@ void Document::edited(Node* node) {
   selections_.clear();
   if (!node) return;
   inference_.outdate(*node);
-  if (node->op() != Op::Return) edited_nodes_.push_back(node);
+  edited_nodes_.push_back(node);
 }
 
 const Type& Document::type_of(const Value& value) {
@@ -55,17 +49,21 @@ const Type& Document::type_of(const Value& value) {
 
 const Selection& Document::selection(Graph& graph) { return selections_.try_emplace(&graph, graph).first->second; }
 
-Model Document::snapshot() {
-  check_files();
-  if (!edited_nodes_.empty()) {
-    io::validate(model_);
-    inference_.update_all(model_);
-  }
+void Document::check_edits() {
+  if (edited_nodes_.empty()) return;
+  io::validate(model_);
+  inference_.update_all(model_);
   for (const Node* node : edited_nodes_) {
-    const std::string fault = node->is_removed() ? "" : violation(*node, model_);
+    const std::string fault = node->is_removed() || node->op() == Op::Return ? "" : violation(*node, model_);
     if (!fault.empty()) throw InputError(describe(*node), " is not valid: ", fault);
   }
+  correct_declared_outputs(model_);
   edited_nodes_.clear();
+}
+
+Model Document::snapshot() {
+  check_files();
+  check_edits();
   return model_.clone();
 }
 
@@ -82,19 +80,6 @@ ModelHandle read_model(const std::function<Model()>& load, bool is_copy) {
   without_gil([&] { model = load(); });
   const std::vector<std::string> mapped_files(model.source_files.begin() + (is_copy ? 1 : 0), model.source_files.end());
   return {std::make_shared<Document>(std::move(model), mapped_files)};
-}
-
-void without_gil(const std::function<void()>& work) {
-  try {
-    const nb::gil_scoped_release release;
-    const ProgressScope listener([](std::string_view, size_t, size_t) {
-      const nb::gil_scoped_acquire acquire;
-      if (PyErr_CheckSignals() != 0) throw Interrupted();  // NOLINT(hicpp-exception-baseclass)
-    });
-    work();
-  } catch (const Interrupted&) {
-    throw nb::python_error();
-  }
 }
 
 }  // namespace onnxcut::python

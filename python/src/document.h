@@ -1,17 +1,15 @@
 #pragma once
 
-#include <nanobind/nanobind.h>
 #include <sys/stat.h>
 
 #include <functional>
 #include <map>
 
+#include "gil.h"
 #include "lazy_inference.h"
 #include "onnxcut/recipe/select.h"
 
 namespace onnxcut::python {
-
-namespace nb = nanobind;
 
 /// A model that Python holds. It is touched only with the GIL: long work runs on a snapshot.
 class Document {
@@ -36,6 +34,8 @@ class Document {
   void write(const std::function<void(const Model&)>& writer);
 
  private:
+  void check_edits();
+
   Model model_;
   std::vector<std::pair<std::string, struct stat>> files_;
   LazyInference inference_;
@@ -49,8 +49,5 @@ struct ModelHandle {
 
 /// Runs `load` without the GIL. Where it `is_copy`, the model's own file holds none of its weights.
 ModelHandle read_model(const std::function<Model()>& load, bool is_copy = false);
-
-/// Runs `work` without the GIL, and stops it where a signal handler raises, as that of Ctrl-C does.
-void without_gil(const std::function<void()>& work);
 
 }  // namespace onnxcut::python

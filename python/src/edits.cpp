@@ -21,6 +21,11 @@ Values readable(const Operands& operands, const Graph& graph) {
   return values;
 }
 
+bool fits(const Tensor& tensor, const Type& type) {
+  const auto allows = [](const Dim& dim, int64_t size) { return dim.constant().value_or(size) == size; };
+  return tensor.dtype() == type.dtype && (!type.shape || std::ranges::equal(*type.shape, tensor.shape(), allows));
+}
+
 Graph& main_graph(const GraphHandle& self) {
   if (self.get().owner()) throw InputError("a subgraph's inputs and outputs are fixed by its node");
   self.document().edited();
@@ -52,9 +57,16 @@ void set_weights(const ValueHandle& self, nb::handle array) {
   Tensor tensor = to_tensor(array);
   Value& value = self.get();
   if (value.initializer()) {
+    if (value.is_input() && !fits(tensor, value.declared)) {
+      value.declared = Type::of(tensor);
+      value.facts = {value.declared};
+    }
     value.set_initializer(std::move(tensor));
-  } else if (value.constant()) {
-    value.producer()->set_attribute({"value", std::move(tensor)});
+  } else if (Node* constant = value.producer_if(Op::Constant)) {
+    for (const Attribute& old : Attributes(constant->attributes())) {
+      if (old.name.starts_with("value_") || old.name == "sparse_value") constant->erase_attribute(old.name);
+    }
+    constant->set_attribute({"value", std::move(tensor)});
   } else {
     throw InputError("tensor ", quote(value.name), " is not a weight");
   }
@@ -81,8 +93,9 @@ void set_input(const NodeHandle& self, size_t index, const std::optional<ValueHa
 }
 
 void set_attribute(const NodeHandle& self, const std::string& name, nb::handle value) {
+  const Signature* signature = signature_of(self.document().model(), self.get());
   const std::optional<Attribute> attribute =
-      value.is_none() ? std::nullopt : std::optional(to_attribute(self, name, value));
+      value.is_none() ? std::nullopt : std::optional(to_attribute(signature, name, value));
   Node& node = self.get();
   if (node.find<Graph*>(name) || node.find<std::vector<Graph*>>(name)) {
     throw InputError("attribute ", quote(name), " is a subgraph; edit its nodes instead");
@@ -103,23 +116,22 @@ NodeHandle add_node(const GraphHandle& self, const std::string& op_type, const O
                     const std::map<std::string, nb::object>& attributes,
                     const std::variant<uint16_t, std::vector<std::string>>& outputs, const std::string& name,
                     const std::string& domain) {
-  Graph& graph = self.get();
   Model& model = self.document().model();
+  const OperatorId id{domain == "ai.onnx" ? "" : domain, op_type};
+  // This runs Python code, and so other threads, which must not see half a node.
+  Attributes converted;
+  for (const auto& [key, value] : attributes) {
+    if (!value.is_none()) converted.push_back(to_attribute(signature_of(id, model.opset(id.domain)), key, value));
+  }
   const auto* count = std::get_if<uint16_t>(&outputs);
   const auto names = count ? std::vector<std::string>(*count) : std::get<1>(outputs);
-  Node& node = graph.add_node(Op::Identity, readable(inputs, graph), {}, names.size());
-  const Op op = domain.empty() && io::limits::knows_opset(model.opset()) ? parse_op(op_type) : Op::Other;
-  op == Op::Other ? node.set_op(OperatorId{domain, op_type}) : node.set_op(op);
+  const Op op = id.domain.empty() && io::limits::knows_opset(model.opset()) ? parse_op(op_type) : Op::Other;
+  Graph& graph = self.get();
+  Node& node = graph.add_node(op, readable(inputs, graph), std::move(converted), names.size());
+  if (op == Op::Other) node.set_op(id);
   node.name = name;
   for (size_t i = 0; i < names.size(); ++i) node.output(i)->name = names[i];
-  try {
-    for (const auto& [key, value] : attributes) set_attribute(self.to(&node), key, value);
-  } catch (...) {
-    graph.remove(node);
-    self.document().edited();
-    throw;
-  }
-  if (!domain.empty() && model.opset(domain) == 0) model.set_opset(domain, 1);
+  if (!id.domain.empty() && model.opset(id.domain) == 0) model.set_opset(id.domain, 1);
   self.document().edited(&node);
   return self.to(&node);
 }
@@ -134,7 +146,10 @@ void set_outputs(const GraphHandle& self, const std::vector<ValueHandle>& output
                         old == graph.outputs().end() ? Port{value->name} : graph.port(old - graph.outputs().begin()));
   }
   graph.clear_outputs();
-  for (auto& [value, port] : wanted) graph.add_output(value, std::move(port));
+  for (auto& [value, port] : wanted) {
+    graph.add_output(value, std::move(port));
+    self.document().edited(value->uses().back().node);
+  }
 }
 
 ValueHandle add_input(const GraphHandle& self, const std::string& name, const std::string& dtype,

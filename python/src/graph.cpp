@@ -3,6 +3,7 @@
 
 #include "bindings.h"
 #include "edits.h"
+#include "onnxcut/ops/views.h"
 #include "onnxcut/recipe/select.h"
 
 namespace onnxcut::python {
@@ -37,8 +38,10 @@ std::vector<NodeHandle> readers_of(const ValueHandle& self) {
 nb::object weights_of(const ValueHandle& self) {
   const Value& value = self.get();
   self.document().check_files();
-  const Tensor* tensor = value.initializer() ? value.initializer() : value.constant();
-  return tensor ? to_array(Tensor(*tensor)) : nb::none();
+  const Node* constant = value.producer_if(Op::Constant);
+  std::optional<Tensor> tensor = constant ? tensor_of(*constant) : std::nullopt;
+  if (value.initializer()) tensor = *value.initializer();
+  return tensor ? to_array(*tensor) : nb::none();
 }
 
 template <class Part>

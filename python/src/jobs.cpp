@@ -1,5 +1,6 @@
 // What the commands do. Each returns its report as plain data and as text; _commands.py gives them their signatures.
 #include "bindings.h"
+#include "interface.h"
 #include "onnxcut/catalog.h"
 #include "onnxcut/inspect/inspect.h"
 #include "onnxcut/job/job.h"
@@ -9,12 +10,15 @@ namespace onnxcut::python {
 namespace {
 
 using Texts = std::vector<std::string>;
+using Paths = std::vector<Path>;
 using Report = std::pair<nb::typed<nb::dict, nb::str, nb::any>, std::string>;
 using Arrays = std::vector<std::pair<std::string, nb::object>>;
 
 Report report_of(const Datum& datum, std::string text) {
   return {nb::borrow<nb::dict>(to_object(datum)), std::move(text)};
 }
+
+Texts to_texts(const Paths& paths) { return {paths.begin(), paths.end()}; }
 
 std::vector<NamedTensors> to_samples(const std::vector<Arrays>& samples) {
   std::vector<NamedTensors> converted;
@@ -23,6 +27,12 @@ std::vector<NamedTensors> to_samples(const std::vector<Arrays>& samples) {
     for (const auto& [name, array] : sample) tensors.push_back({name, to_tensor(array)});
   }
   return converted;
+}
+
+Model named_snapshot(const ModelHandle& handle) {
+  Model model = handle.document->snapshot();
+  name_interface(model.graph());
+  return model;
 }
 
 void bind_job(nb::module_& module) {
@@ -48,8 +58,8 @@ void bind_job(nb::module_& module) {
           "skip"_a, "exact"_a)
       .def(
           "set_data",
-          [](Job& job, const Texts& paths, const std::vector<Arrays>& samples) {
-            job.data = paths;
+          [](Job& job, const Paths& paths, const std::vector<Arrays>& samples) {
+            job.data = to_texts(paths);
             job.samples = to_samples(samples);
           },
           "paths"_a, "samples"_a)
@@ -67,6 +77,7 @@ void bind_job(nb::module_& module) {
 /// Changes the model, to which there must be no other handle.
 Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>& output) {
   Model model = std::exchange(handle.document->model(), {});
+  name_interface(model.graph());
   const std::optional<std::string> path = output ? std::optional(output->string()) : std::nullopt;
   JobReport report;
   without_gil([&] { report = run_job(model, job, builtin_catalog(), path); });
@@ -76,7 +87,7 @@ Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>&
 
 Report inspect_model(const ModelHandle& handle, const std::optional<std::string>& find,
                      const std::optional<std::string>& target, bool suggest, const std::optional<Path>& draw) {
-  const Model model = handle.document->snapshot();
+  const Model model = named_snapshot(handle);
   Inspection inspection;
   without_gil([&] {
     inspection = inspect(model, {.find = find, .draws = draw.has_value(), .target = target});
@@ -87,20 +98,20 @@ Report inspect_model(const ModelHandle& handle, const std::optional<std::string>
 }
 
 std::pair<bool, Report> compare_models(const ModelHandle& first, const std::optional<ModelHandle>& second,
-                                       const Texts& data, const std::vector<Arrays>& samples, const Texts& saved,
+                                       const Paths& data, const std::vector<Arrays>& samples, const Paths& saved,
                                        const std::vector<Arrays>& expected, std::optional<double> rtol,
                                        std::optional<double> atol, uint64_t seed) {
-  const CompareOptions options{data, to_samples(samples), {rtol, atol}, seed};
+  const CompareOptions options{to_texts(data), to_samples(samples), {rtol, atol}, seed};
   const std::vector<NamedTensors> outputs = to_samples(expected);
-  const Model model = first.document->snapshot();
-  const std::optional<Model> other = second ? std::optional(second->document->snapshot()) : std::nullopt;
+  const Model model = named_snapshot(first);
+  const std::optional<Model> other = second ? std::optional(named_snapshot(*second)) : std::nullopt;
   Comparison comparison;
   without_gil([&] {
     if (other) {
       comparison = compare(model, *other, options);
     } else {
-      comparison =
-          outputs.empty() ? compare_with_saved(model, saved, options) : compare_with_outputs(model, outputs, options);
+      comparison = outputs.empty() ? compare_with_saved(model, to_texts(saved), options)
+                                   : compare_with_outputs(model, outputs, options);
     }
   });
   return {comparison.agrees(), report_of(to_datum(comparison), to_text(comparison))};

@@ -11,6 +11,14 @@ ModelHandle from_path(const Path& path, bool lazy) {
   return read_model([&] { return lazy ? load(path.string()) : load_copy(path.string()); }, !lazy);
 }
 
+ModelHandle from_bytes(const nb::bytes& data) {
+  return read_model([bytes = view_of(data)] { return load_bytes(bytes); });
+}
+
+ModelHandle copy_of(const ModelHandle& self) {
+  return {std::make_shared<Document>(self.document->snapshot(), *self.document, false)};
+}
+
 nb::bytes to_bytes(const ModelHandle& self) {
   nb::bytes bytes;
   self.document->write([&bytes](const Model& model) {
@@ -21,6 +29,17 @@ nb::bytes to_bytes(const ModelHandle& self) {
     });
   });
   return bytes;
+}
+
+/// Its bytes, and whether it is saved with external data.
+using Pickled = std::pair<nb::bytes, bool>;
+
+Pickled pickle(const ModelHandle& self) { return {to_bytes(self), self.document->model().external_data}; }
+
+void unpickle(ModelHandle& uninitialized, const Pickled& state) {
+  const ModelHandle handle = from_bytes(state.first);
+  handle.document->model().external_data = state.second;
+  new (&uninitialized) ModelHandle(handle);
 }
 
 std::string describe_model(const ModelHandle& self) {
@@ -41,12 +60,14 @@ nb::dict to_dict(const Entries& entries) {
 void bind_model(nb::module_& module) {
   nb::class_<ModelHandle>(module, "Model", "A model to edit, run or save.")
       .def("__repr__", describe_model)
+      .def("__copy__", copy_of)
+      .def(
+          "__deepcopy__", [](const ModelHandle& self, nb::handle /*memo*/) { return copy_of(self); }, "memo"_a)
+      .def("__getstate__", pickle)
+      .def("__setstate__", unpickle, "state"_a)
       .def_static("from_path", from_path, "path"_a, "lazy"_a = false,
                   "Reads a file. External data stays in its files until it is needed; with `lazy`, all weights do.")
-      .def_static(
-          "from_bytes",
-          [](const nb::bytes& data) { return read_model([bytes = view_of(data)] { return load_bytes(bytes); }); },
-          "data"_a, "Reads a serialized ModelProto.")
+      .def_static("from_bytes", from_bytes, "data"_a, "Reads a serialized ModelProto.")
       .def_static(
           "from_text", [](std::string_view text) { return read_model([&] { return parse_text(text); }); }, "text"_a,
           "Reads ONNX's text syntax.")
@@ -67,12 +88,7 @@ void bind_model(nb::module_& module) {
             if (value) entries.emplace_back(key, *value);
           },
           "key"_a, "value"_a.none(), "Adds or replaces an entry; None removes it.")
-      .def(
-          "copy",
-          [](const ModelHandle& self) {
-            return ModelHandle{std::make_shared<Document>(self.document->snapshot(), *self.document, false)};
-          },
-          "A copy to edit apart from this one. They share the weights.")
+      .def("copy", copy_of, "A copy to edit apart from this one. They share the weights.")
       .def(
           "save",
           [](const ModelHandle& self, const Path& path) {

@@ -7,6 +7,8 @@ NB_MODULE(_core, module) {  // NOLINT
 
   nb::set_leak_warnings(false);  // a model that lives until the interpreter exits is no fault
 
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(ExitGuard::stop_other_threads));
+
   const nb::exception<Error> error(module, "Error");
   error.doc() = "The base of onnxcut's errors.";
   nb::exception<InputError>(module, "InputError", error).doc() = "Bad arguments, or a bad file.";

@@ -121,6 +121,7 @@ void set_raw_data(const Tensor& tensor, const nb::object& target) {
 }  // namespace
 
 nb::object to_proto(const ModelHandle& handle) {
+  const ExitGuard guard;
   SerializedParts parts;
   handle.document->write([&parts](const Model& model) { parts = serialize_in_parts(model); });
   const nb::bytes message(parts.message.data(), parts.message.size());

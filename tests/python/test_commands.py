@@ -3,10 +3,8 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -128,29 +126,13 @@ def test_errors_are_exceptions(call, error, words):
         call()
 
 
-def test_other_threads_run_and_ctrl_c_stops_it(tmp_path):
-    """The thread can see the write under way, and send the signal, only while the GIL is free."""
-    model = parse("g (int64[1] x) => (uint8[1] y) { y = Gather(w, x) }")
-    tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.UINT8, dims=[4 << 30])
-    tensor.data_location = onnx.TensorProto.EXTERNAL
-    tensor.external_data.add(key="location", value="weights")
-    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    with (tmp_path / "weights").open("wb") as weights:
-        weights.truncate(4 << 30)
-
-    def written() -> int:
-        return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
-
-    def interrupt(start: int) -> None:
-        while written() < start + (1 << 20):
-            pass
-        os.kill(os.getpid(), signal.SIGINT)
-
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=interrupt, args=[written()], daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):
-        onnxcut.simplify(tmp_path / "model.onnx", tmp_path / "out.onnx")
-    assert sorted(os.listdir(tmp_path)) == ["model.onnx", "weights"]
+def test_file_names_need_not_be_utf8(tmp_path):
+    model, data, expected, output = (tmp_path / os.fsdecode(b"\xe9" + end) for end in b".onnx .npy y.npy 2".split())
+    onnx.save(MODEL, model)
+    np.save(data, np.float32([[0.25, 0]]))
+    np.save(expected, np.tanh(np.float32([[0.5, 0]])))
+    onnxcut.simplify(model, output, data=data)
+    assert onnxcut.compare(output, data=data, expect=expected)
 
 
 @pytest.mark.parametrize("order", ["onnxcut, onnx, onnxruntime", "onnxruntime, onnx, onnxcut"])

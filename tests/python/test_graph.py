@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxcut
 import pytest
-from support import op_types, parse, run
+from support import op_types, parse, run, shapes
 
 TEXT = """g (float[n,2] x, bool c) => (float[n,2] y) {
   a = Mul(x, w)
@@ -73,6 +73,8 @@ def test_changing_inputs_and_outputs(model):
         np.float16(1.5),
         np.zeros((0, 2), bool),
         np.array(["a", "é"], object),
+        np.array([["a\0", "é", b"\xff\0"]], object).T,
+        np.array([], object),
         np.complex64([1j]),
         np.array([1.5], ml_dtypes.bfloat16),
         np.array([1, -2, 3], ml_dtypes.int4),
@@ -84,6 +86,49 @@ def test_weights_are_arrays(model, array):
     assert (weight.to_numpy().tolist(), weight.to_numpy().dtype.name) == (array.tolist(), array.dtype.name)
     assert weight.shape == list(array.shape)
     assert model.graph.tensor("a").to_numpy() is None
+
+
+def test_a_constant_in_any_form_is_a_weight():
+    model = onnxcut.load(
+        parse("g (float[2] x) => (float[2] y) { k = Constant<value_floats = [1.0, 2.0]>() y = Mul(x, k) }")
+    )
+    weight = model.graph.tensor("k")
+    weight.set_numpy(weight.to_numpy() * 3)
+    assert result_of(model, x=np.float32([1, 1])) == {"y": [3, 6]}
+
+
+@pytest.mark.parametrize(("default", "shape"), [([5], ["k"]), ([[5, 5]], [1, 2])])
+def test_an_input_follows_a_default_that_does_not_fit_it(default, shape):
+    model = onnxcut.load(parse("g (float[n,2] x, float[k] w) => (float[n,2] y) { y = Mul(x, w) }", w=np.float32([1])))
+    model.graph.tensor("w").set_numpy(np.float32(default))
+    assert shapes(model.to_proto().graph.input)["w"] == shape
+    assert result_of(model) == {"y": [[5, -5]]}
+
+
+@pytest.mark.parametrize(
+    ("op_type", "reads", "attributes", "shape"),
+    [("Transpose", "x", {}, ["k", "width", 6]), ("Compress", "xc", {"axis": 0}, ["", "width", "k"])],
+)
+def test_an_outputs_declared_shape_follows_an_edit(op_type, reads, attributes, shape):
+    """A name that only the output has stays."""
+    model = onnxcut.load(parse("g (float[6,n,k] x, bool[6] c) => (float[6,width,k] y) { y = Relu(x) }"))
+    graph = model.graph
+    graph.tensor("x").replace_uses(graph.add_node(op_type, [graph.tensor(name) for name in reads], attributes).output)
+    assert shapes(model.to_proto().graph.output) == {"y": shape}
+
+
+def test_inputs_and_outputs_without_a_name_are_run_under_their_saved_ones(model):
+    graph = model.graph
+    graph.outputs = [
+        graph.add_node(op, [graph.tensor("a"), graph.add_input("", "float32", [2])]).output for op in ("Add", "Sub")
+    ]
+    assert onnxcut.compare(model, model.to_bytes())
+    assert [output.name for output in onnxcut.simplify(model, verify=True).to_proto().graph.output] == ["Add", "Sub"]
+
+
+def test_onnxs_own_domain_may_be_spelled_out(model):
+    assert model.graph.add_node("Neg", [model.graph.tensor("a")], domain="ai.onnx").output.shape == ["n", 2]
+    assert model.opsets == {"": 17}
 
 
 def test_a_removed_part_raises(model):
