@@ -107,7 +107,7 @@ def test_an_input_follows_a_default_that_does_not_fit_it(default, shape):
 
 @pytest.mark.parametrize(
     ("op_type", "reads", "attributes", "shape"),
-    [("Transpose", "x", {}, ["k", "width", 6]), ("Compress", "xc", {"axis": 0}, ["", "width", "k"])],
+    [("Transpose", "x", {"perm": [0, 2, 1]}, [6, "width", "n"]), ("Compress", "xc", {"axis": 0}, ["", "width", "k"])],
 )
 def test_an_outputs_declared_shape_follows_an_edit(op_type, reads, attributes, shape):
     """A name that only the output has stays."""
