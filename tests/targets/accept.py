@@ -24,7 +24,6 @@ from harness import Failure, Runner, Tensors, brief, run_tool
 from nms_reference import detect_yolov8
 
 MOST_TIME = 3.0
-TIMED = ("litert", "openvino")
 SEEDS = 2 * len(OBJECT_COUNTS)  # the last pictures are the crowded ones
 
 
@@ -106,7 +105,7 @@ def attempt(source: Path, converter: str, onnxcut: Path | None, picture_count: i
 
     crowded = {name: picture(shape, OBJECT_COUNTS.index(80))["image"]}
     ratio = seconds(converted, crowded) / seconds(reference, crowded)
-    if onnxcut and timed and converter in TIMED and ratio > MOST_TIME:
+    if onnxcut and timed and ratio > MOST_TIME:
         raise Failure(f"takes {ratio:.1f}x the original's time")
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return f"{verdict}, {ratio:.1f}x" + f", {peak / 2**20:.1f} GB" * (peak > 2**21)
