@@ -21,13 +21,29 @@ bool can_bear_names_of(const Value* old, const Value* with) {
   return !with->is_output() && !with->is_input() && &with->graph() == &old->graph();
 }
 
+// ONNX Runtime writes the running statistics of a BatchNormalization that trains over the given ones.
+bool is_overwritten(const Value* value) {
+  return value->rank() == 1 && is_float(value->dtype()) && std::ranges::any_of(value->uses(), [](const Use& use) {
+           return use.node->op() == Op::BatchNormalization && use.index > 2 && use.node->outputs().size() > 1;
+         });
+}
+
+// Whether no equal value can stand for one of its outputs. A graph's output may need an Identity to take its name, and
+// that copies sequences and optionals only from opset 16 on.
+bool is_irreplaceable(const Node& node, int64_t opset) {
+  return std::ranges::any_of(node.outputs(), [&](const Value* output) {
+    if (!output) return false;
+    return is_overwritten(output) || (opset < 16 && !output->facts.type.other.empty() && output->is_output());
+  });
+}
+
 class Driver final : public Rewriter {
  public:
   Driver(Model& model, const RewriteOptions& options) : Rewriter(model), options_(options), budget_(model) {}
 
   RewriteReport run(const Rules& rules) {
     model().graph().remove_dead_code();
-    merge_constants();
+    merge_constants(model().graph());
     infer_shapes(model());
     // Rules look further than a change is passed on, so a stage ends only with a sweep that finds nothing.
     for (const Stage stage : {Stage::Fold, Stage::Main, Stage::Late}) {
@@ -63,6 +79,8 @@ class Driver final : public Rewriter {
   void touch(Node& node) override {
     if (node.op() == Op::Return) return;
     state(node).is_stale = true;
+    // The next sweep may prove more of a branch's results, or of a loop's state.
+    for (const Node* owner = node.graph().owner(); owner; owner = owner->graph().owner()) state(*owner).is_stale = true;
     enqueue(node);
     has_changed_ = true;
   }
@@ -118,18 +136,16 @@ class Driver final : public Rewriter {
     return any;
   }
 
-  void merge_constants() {
-    for (Graph* graph : model().graph().all_graphs()) {
-      for (Value* value : graph->initializers()) {
-        if (!value->constant()) continue;
-        report_progress("rewriting", 0, 0);
-        Value* twin = value->is_output() ? nullptr : constants_.find(*graph, *value->constant());
-        if (twin) {
-          value->replace_uses_with(twin);
-          graph->remove_initializer(value);
-        } else {
-          constants_.add(value);
-        }
+  void merge_constants(Graph& graph) {
+    for (Value* value : graph.initializers()) {
+      if (!value->constant() || is_overwritten(value)) continue;
+      report_progress("rewriting", 0, 0);
+      Value* twin = value->is_output() ? nullptr : constants_.find(graph, *value->constant());
+      if (!twin) {
+        constants_.add(value);
+      } else if (twin != value) {
+        value->replace_uses_with(twin);
+        graph.remove_initializer(value);
       }
     }
   }
@@ -137,7 +153,11 @@ class Driver final : public Rewriter {
   // Visits every node in order, and after each the ones that its change touched. Returns whether anything changed.
   bool sweep() {
     const std::vector<Node*> nodes = model().graph().all_nodes();
-    for (const Node* node : nodes) state(*node).is_queued = true;
+    for (const Node* node : nodes) {
+      state(*node).is_queued = true;
+      // Inlining a function brings new subgraphs.
+      for (Graph* subgraph : node->subgraphs()) merge_constants(*subgraph);
+    }
     // Rules that undo each other must not hang the program; every step on the way is sound.
     if (most_rewrites_ == SIZE_MAX) most_rewrites_ = 64 * nodes.size() + (1 << 18);
     has_changed_ = false;
@@ -161,7 +181,7 @@ class Driver final : public Rewriter {
       return;
     }
     if (std::exchange(state(node).is_stale, false)) infer_again(node);
-    if (report_.total >= std::min(options_.limit, most_rewrites_)) return;
+    if (report_.total >= std::min(options_.limit, most_rewrites_) || is_irreplaceable(node, opset())) return;
     build_in(node.graph());
     if (node.op() == Op::Identity && node.input(0) && bypass(node, {node.input(0)}, "remove_identity")) return;
     if (const Node* twin = nodes_.find_or_add(node); twin && bypass(node, twin->outputs(), "merge_twins")) return;

@@ -20,6 +20,11 @@ const Shape* symbolic_elements(const Value* value) {
   return value && value->facts.elements && !constants(*value->facts.elements) ? &*value->facts.elements : nullptr;
 }
 
+/// An Identity that is still there computes nothing: it gives an output its name.
+const Shape* sizes_computed_by(const Node& node) {
+  return node.outputs().size() == 1 && node.op() != Op::Identity ? symbolic_elements(node.output()) : nullptr;
+}
+
 bool contains(const Shape* dims, const Dim& dim) { return dims && std::ranges::find(*dims, dim) != dims->end(); }
 
 /// Sizes as some axes of a tensor have them.
@@ -95,7 +100,7 @@ bool lies_within_fusion(const Value* tensor) {
 /// Sizes that are all read in one place leave equal nodes, which merge, and tensors that nothing else needs.
 Replacement read_sizes_at_source(Node& node, Rewriter& build) {
   Value* value = node.output();
-  const Shape* sizes = node.outputs().size() == 1 ? symbolic_elements(value) : nullptr;
+  const Shape* sizes = sizes_computed_by(node);
   if (!sizes) return no_match;
   const Values path = provenance(value, *std::ranges::find(*sizes, false, &Dim::is_constant), build.model());
   const bool complete = path.empty() || path.back();
@@ -162,7 +167,7 @@ Stretch longest_stretch(const Shape& wanted, const Values& from, int64_t opset) 
 
 Replacement rebuild_sizes(Node& node, Rewriter& build) {
   const Value* value = node.output();
-  const Shape* sizes = node.outputs().size() == 1 ? symbolic_elements(value) : nullptr;
+  const Shape* sizes = sizes_computed_by(node);
   if (!sizes || value->dtype() != DType::Int64 || value->rank() != 1) return no_match;
   const Values from = ingredients(value);
   std::vector<Stretch> stretches;
