@@ -145,7 +145,7 @@ bool convert_function(Model& model, Function& function, int64_t to) {
     }
     function.body = &body;
     import->second = to;
-  } catch (const RequestError&) {
+  } catch (const Error&) {
     converted = false;
   }
   model.set_opset({}, model_opset);

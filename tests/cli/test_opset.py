@@ -140,6 +140,16 @@ def test_a_function_whose_spelling_depends_on_the_caller_is_inlined(onnxcut):
     assert_same_results(model, result)
 
 
+def test_a_function_whose_spelling_depends_on_its_types_is_inlined(onnxcut):
+    model = parse(
+        HEADER
+        + "g (float[9] x, float high) => (float[9] y) { y = local.Cap(x, high) }"
+        + FUNCTION
+        + "Cap (v, high) => (r) { r = Clip(v, , high) }"
+    )
+    assert_same_results(model, converted(onnxcut, model, 9))
+
+
 def test_types_inside_a_function_are_checked_at_its_calls(onnxcut):
     text = HEADER + "g (int32[3] x) => (int32[3] y) { y = local.F(x) }" + FUNCTION + "F (v) => (r) { r = Relu(v) }"
     assert "cannot be int32" in onnxcut.refuses(text.replace(": 12", ": 14"), "--opset", 13, status=1)
