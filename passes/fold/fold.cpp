@@ -13,14 +13,23 @@ namespace {
 // Past this, folding would need more memory than the rest of the job, whatever it does to the file's size.
 constexpr int64_t most_computed_bytes = int64_t{1} << 30;
 
+// Operators copy their inputs' strings, or write numbers.
+int64_t string_bytes(const Node& node) {
+  size_t longest = 32;
+  for (const Value* input : node.inputs()) {
+    if (!input || input->dtype() != DType::String) continue;
+    for (const std::string& text : input->constant()->strings()) longest = std::max(longest, text.size());
+  }
+  return static_cast<int64_t>(longest);
+}
+
 // The most room that the outputs can take; nothing where that is not known before running the node.
 std::optional<int64_t> most_output_bytes(const Node& node) {
   Dim total = 0;
   for (const Value* output : node.outputs()) {
     if (!output) continue;
     if (!output->shape() || output->dtype() == DType::Undefined) return std::nullopt;
-    constexpr int64_t typical_string = 32;
-    const int64_t width = output->dtype() == DType::String ? typical_string : (bit_width(output->dtype()) + 7) / 8;
+    const int64_t width = output->dtype() == DType::String ? string_bytes(node) : (bit_width(output->dtype()) + 7) / 8;
     total = total + product(*output->shape()) * width;
   }
   return total.bounds().high;

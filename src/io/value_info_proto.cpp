@@ -88,7 +88,10 @@ void write_shape(Encoder& out, const Shape& shape, std::string_view original) {
       if (const auto size = shape[axis].constant()) {
         if (*size >= 0) out.integer(schema::dim::value, *size);
       } else if (is_writable(shape[axis])) {
-        out.bytes(schema::dim::param, to_string(shape[axis]));
+        // An expression can double in length with each node, and would stand beside every tensor that follows.
+        constexpr size_t longest_expression = 512;
+        const std::string name = to_string(shape[axis]);
+        if (shape[axis].symbol() || name.size() <= longest_expression) out.bytes(schema::dim::param, name);
       }
       if (!annotations.empty()) out.raw(annotations[axis]);
     });
