@@ -134,6 +134,9 @@ std::optional<Numbers> mapped_bias(const Node& node, const Affine& affine, int64
     double& entry = (*bias)[c];
     // ONNX Runtime does not read the bias of a Gemm whose beta is 0.
     entry = node.get_float("beta", 1) == 0 ? 0 : entry * node.get_float("beta", 1);
+    // In (x + 49152) - 49152 the first sum is there to round.
+    if (affine.scale.empty() && std::abs(entry) > std::max(256.0, 16 * std::abs(entry + affine.shift[c])))
+      return std::nullopt;
     if (!affine.scale.empty()) entry *= affine.scale[c];
     if (!affine.shift.empty()) entry += affine.shift[c];
   }

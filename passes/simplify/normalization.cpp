@@ -77,21 +77,26 @@ Value* normalize(Op op, const std::optional<RootMeanSquare>& norm, Rewriter& bui
                   {{"axis", -std::ssize(axes)}, {"epsilon", norm->epsilon}});
 }
 
-// Whether the graph shows that the elements lie far from 0.
-bool has_large_offset(const Value* x, int depth = 3) {
-  constexpr double far = 16;
+// Whether the graph shows that all elements are shifted one way, which may be far beside their deviation.
+bool has_offset(const Value* x, int depth = 3) {
   const ValueRange range = range_of(x);
-  if (range.low > far || range.high < -far) return true;
+  if (range.low > 0 || range.high < 0) return true;
   const Node* node = depth > 0 ? x->producer() : nullptr;
   if (!node) return false;
-  if (node->is({Add, Sub}) && has_large_offset(node->input(1), depth - 1)) return true;
-  return (node->is({Add, Sub, Transpose}) || is_reshaping(node->op())) && has_large_offset(node->input(0), depth - 1);
+  if (node->is({Add, Sub}) && has_offset(node->input(1), depth - 1)) return true;
+  const bool keeps_offset = node->is({Add, Sub, Transpose}) || is_reshaping(node->op()) ||
+                            (node->is({Div, Mul}) && scalar_value(node->input(1)));
+  return keeps_offset && has_offset(node->input(0), depth - 1);
 }
 
 // ONNX Runtime's kernel takes the variance as E[x²] - E[x]², which cancels where the mean is large.
 Replacement fuse_layer_norm(Node& quotient, Rewriter& build) {
   const auto norm = build.opset() >= 17 ? standardisation_of(quotient) : std::nullopt;
-  return norm && !has_large_offset(norm->over.x) ? normalize(LayerNormalization, norm, build) : no_match;
+  if (!norm || has_offset(norm->over.x)) return no_match;
+  // Two elements are often that close by chance.
+  const auto& shape = *norm->over.x->shape();
+  if (provably_le(product({shape.begin() + norm->over.axes.front(), shape.end()}), 2)) return no_match;
+  return normalize(LayerNormalization, norm, build);
 }
 
 Replacement fuse_rms_norm(Node& quotient, Rewriter& build) {

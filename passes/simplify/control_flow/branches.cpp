@@ -3,6 +3,7 @@
 #include <array>
 
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/ops/traits.h"
 #include "onnxcut/passes/fold.h"
 #include "simplify/control_flow/subgraphs.h"
 #include "simplify/families.h"
@@ -20,12 +21,18 @@ bool has_sound_branches(const Node& branch) {
   });
 }
 
-// Only operators whose demands on shapes no runtime relaxes are asked.
+// Whether no runtime relaxes its demands on shapes. ONNX Runtime lets an empty operand of Concat have any shape.
+bool is_strict(const Node& node) {
+  if (node.op() == Concat)
+    return std::ranges::all_of(node.inputs(), [](const Value* part) { return part->sizes().has_value(); });
+  return is_broadcasting(node.op()) ||
+         node.is({Conv, Expand, Gather, Gemm, MatMul, Reshape, Split, Squeeze, Tile, TopK, Transpose, Unsqueeze});
+}
+
 bool cannot_run(const Graph& body, const Model& model) {
   return std::ranges::any_of(body.nodes(), [&](Node* node) {
-    const bool is_strict =
-        node->is({Add, Conv, Div, Gather, Gemm, MatMul, Mul, Reshape, Squeeze, Sub, Transpose, Unsqueeze});
-    return is_strict && node->is_used() && !node->output()->shape() && infer_node(model, *node);
+    return is_strict(*node) && node->is_used() && node->output() && !node->output()->shape() &&
+           infer_node(model, *node);
   });
 }
 
