@@ -171,12 +171,21 @@ void spell_as_tensor(Node& node, Builder& /*build*/) {
   node.set_attribute({"value", *tensor});
 }
 
+// For a change that depends on the type. Only its callers tell a function's types, and a refusal gets it inlined.
+DType input_type(const Node& node, Builder& build) {
+  const DType dtype = node.input(0)->dtype();
+  const bool is_in_function = !build.model().graph().encloses(node.graph());
+  if (dtype == DType::Undefined && is_in_function) throw Refusal("the type of its input must be known");
+  return dtype;
+}
+
 // Max, Min and Clip of integers, by comparing and choosing.
 void choose_integers(Node& node, Builder& build) {
   Value* result = node.input(0);
-  if (!is_integer(result->dtype())) return;
+  if (!is_integer(input_type(node, build))) return;
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     if (!node.input(i)) continue;
+    if (node.input(i)->dtype() != result->dtype()) throw Refusal("the types of its inputs must be known");
     const bool raises = node.op() == Max || (node.op() == Clip && i == 1);
     result = raises ? build.maximum(result, node.input(i)) : build.minimum(result, node.input(i));
   }
@@ -310,8 +319,8 @@ void require_same_shapes(Node& node, Builder& /*build*/) {
   if (std::ranges::any_of(node.inputs(), differs)) throw Refusal("broadcasting needs opset 8");
 }
 
-void refuse_doubles(Node& node, Builder& /*build*/) {
-  if (node.input(0)->dtype() == DType::Float64) throw Refusal("ONNX Runtime cannot run it on float64 there");
+void refuse_doubles(Node& node, Builder& build) {
+  if (input_type(node, build) == DType::Float64) throw Refusal("ONNX Runtime cannot run it on float64 there");
 }
 
 }  // namespace

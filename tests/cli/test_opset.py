@@ -150,6 +150,13 @@ def test_a_function_whose_spelling_depends_on_its_types_is_inlined(onnxcut):
     assert_same_results(model, converted(onnxcut, model, 9))
 
 
+@pytest.mark.parametrize("operands", ["two, v", "v, two"])
+def test_a_maximum_of_integers_in_a_function_is_written_out(onnxcut, operands):
+    text = HEADER + "g (int32[9] x) => (int32[9] y) { y = local.F(x) }" + FUNCTION
+    model = parse(text + f"F (v) => (r) {{ two = Constant<value = int32 {{2}}>() r = Max({operands}) }}")
+    assert_same_results(model, converted(onnxcut, model, 11))
+
+
 def test_types_inside_a_function_are_checked_at_its_calls(onnxcut):
     text = HEADER + "g (int32[3] x) => (int32[3] y) { y = local.F(x) }" + FUNCTION + "F (v) => (r) { r = Relu(v) }"
     assert "cannot be int32" in onnxcut.refuses(text.replace(": 12", ": 14"), "--opset", 13, status=1)
