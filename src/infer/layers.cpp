@@ -47,7 +47,9 @@ Dim window_count(Inference& in, const Window& window, size_t axis) {
   // A last window that would start in the padding is dropped; stock inference knows that from opset 22 on.
   const Dim plain = ceil_div(room, stride) + 1;
   const Dim count = min(plain, ceil_div(start, stride));
-  if (count.is_constant() && count != plain && in.model.opset() < 22) in.results[0].disputed = true;
+  // It also leaves one window where none fits.
+  if (count.is_constant() && ((count != plain && in.model.opset() < 22) || provably_le(count, 0)))
+    in.results[0].disputed = true;
   return max(count, 0);
 }
 
