@@ -1,8 +1,8 @@
 #include "static/outputs.h"
 
 #include <algorithm>
-#include <set>
 
+#include "nms/overflow.h"
 #include "onnxcut/base/text.h"
 
 namespace onnxcut {
@@ -10,10 +10,7 @@ namespace {
 
 class Wiring {
  public:
-  explicit Wiring(Padder& padder) : padder_(padder), graph_(padder.model().graph()) {
-    for (const Port& port : graph_.ports()) taken_.insert(port.name);
-    for (const Value* input : graph_.inputs()) taken_.insert(input->name);
-  }
+  explicit Wiring(Padder& padder) : padder_(padder), graph_(padder.model().graph()) {}
 
   StaticReport run() {
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
@@ -28,7 +25,7 @@ class Wiring {
         report_.outputs.push_back(user);
       }
     }
-    if (Value* overflow = overflow_flag()) report_.overflow = add("overflow", padder_.reshape(overflow, {1}));
+    if (Value* overflow = overflow_flag()) report_.overflow = noted("overflow", flag_overflow(padder_, overflow));
     return report_;
   }
 
@@ -91,17 +88,18 @@ class Wiring {
   }
 
   std::string add(const std::string& wanted, Value* value) {
-    std::string name = wanted;
-    for (int suffix = 1; !taken_.insert(name).second; ++suffix) name = cat(wanted, '_', suffix);
+    graph_.add_output(value, {free_port_name(graph_, wanted), value->facts.type});
+    return noted(wanted, graph_.ports().back().name);
+  }
+
+  std::string noted(const std::string& wanted, const std::string& name) {
     if (name != wanted)
       report_.notes.push_back(cat("The name ", quote(wanted), " is taken, so that output is ", quote(name), '.'));
-    graph_.add_output(value, {name, value->facts.type});
     return name;
   }
 
   Padder& padder_;
   Graph& graph_;
-  std::set<std::string> taken_;
   std::vector<Count> counts_;
   bool is_cut_short_ = false;
   bool has_joined_rows_ = false;  // Then a later part may take the place of rows that were dropped.

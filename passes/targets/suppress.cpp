@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "nms/block.h"
+#include "nms/overflow.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
-#include "targets/overflow.h"
 
 namespace onnxcut::targets {
 namespace {

@@ -28,7 +28,7 @@ enum : uint32_t { dims = 1, data_type = 2, float_data = 4, int32_data = 5, strin
                   raw_data = 9, double_data = 10, uint64_data = 11, external_data = 13, data_location = 14 };
 }
 namespace sparse { enum : uint32_t { values = 1, indices = 2, dims = 3 }; }
-namespace value_info { enum : uint32_t { name = 1, type = 2 }; }
+namespace value_info { enum : uint32_t { name = 1, type = 2, doc_string = 3 }; }
 namespace type { enum : uint32_t { tensor_type = 1, denotation = 6 }; }
 namespace tensor_type { enum : uint32_t { elem_type = 1, shape = 2 }; }
 namespace shape { enum : uint32_t { dim = 1 }; }

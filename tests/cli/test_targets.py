@@ -230,3 +230,17 @@ def test_the_example_draws_the_same_on_both_sides(onnxcut):
     pixels = np.asarray(Image.open(png).convert("RGB"))[:512]
     assert (pixels[:, :640] == pixels[:, -640:]).mean() > 0.999
     assert (pixels.min(2) > 200)[:, :640].any()  # the labels
+
+
+def test_a_target_adds_to_our_overflow_and_not_to_the_models_own(onnxcut):
+    npu = [{"step": "target", "name": "npu", "rounds": 8}]
+    ours = onnxcut.apply(
+        nms(0.5, capacity=40)[0], "--static", "--no-verify", "--set", "max_candidates=60", "--set", "max_detections=35"
+    )
+    assert not run(ours, chain(60))["overflow"].item()
+    outputs = run(onnxcut.apply(ours, "--no-verify", steps=npu), chain(60))
+    assert outputs["overflow"].item() and "overflow_1" not in outputs
+
+    ours.graph.output[-1].ClearField("doc_string")
+    outputs = run(onnxcut.apply(ours, "--no-verify", steps=npu), chain(60))
+    assert (outputs["overflow"].item(), outputs["overflow_1"].item()) == (False, True)
