@@ -18,5 +18,5 @@ install(FILES recipes/recipe.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/on
 
 set(package_folder ${CMAKE_INSTALL_DATADIR}/cmake/onnxcut)
 install(EXPORT onnxcut-targets NAMESPACE onnxcut:: DESTINATION ${package_folder})
-write_basic_package_version_file(onnxcut-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(onnxcut-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/onnxcut-config.cmake ${PROJECT_BINARY_DIR}/onnxcut-config-version.cmake DESTINATION ${package_folder})

@@ -124,6 +124,7 @@ void Node::set_attribute(Attribute attribute) {
   const auto slot = std::ranges::find(attributes_, attribute.name, &Attribute::name);
   for (Graph* graph : graphs_in(attribute)) {
     graph->owner_ = this;
+    may_have_subgraphs_ = true;
     graph_->note_edit();
   }
   if (slot == attributes_.end()) {
@@ -147,6 +148,7 @@ void Node::erase_attribute(std::string_view attribute_name) {
 
 std::vector<Graph*> Node::subgraphs() const {
   std::vector<Graph*> graphs;
+  if (!may_have_subgraphs_) return graphs;
   for (const Attribute& attribute : attributes_) std::ranges::copy(graphs_in(attribute), std::back_inserter(graphs));
   return graphs;
 }

@@ -148,6 +148,7 @@ class Node {
   uint32_t id_ = 0;
   Op op_ = Op::Other;
   bool removed_ = false;
+  bool may_have_subgraphs_ = false;  // spares walks over a large graph a look at the attributes
   uint8_t sort_mark_ = 0;
   Graph* graph_ = nullptr;
   std::unique_ptr<OperatorId> other_;
