@@ -6,9 +6,6 @@
 /// The kinds of Storage that Tensor's own factories make.
 namespace onnxcut {
 
-/// Below this, deferring or releasing costs more than it saves.
-inline constexpr size_t small_tensor_bytes = 16 << 10;
-
 class OwnedBytes final : public Storage {
  public:
   explicit OwnedBytes(std::string bytes) : bytes_(std::move(bytes)) {}
@@ -28,9 +25,8 @@ class MappedBytes final : public Storage {
 
   size_t size() const override { return bytes_.size(); }
   void lend(const Reader& read) const override { read(bytes_); }
-  void release(std::string_view part) const override {
-    if (bytes_.size() > small_tensor_bytes) file_->release(part);
-  }
+  /// Even a small tensor may have brought in megabytes around it.
+  void release(std::string_view part) const override { file_->release(part); }
 
  private:
   std::shared_ptr<const MappedFile> file_;

@@ -60,6 +60,7 @@ Tensor Tensor::mapped(DType dtype, Ints shape, std::shared_ptr<const MappedFile>
 }
 
 Tensor Tensor::deferred(DType dtype, Ints shape, Producer producer) {
+  constexpr size_t small_tensor_bytes = 16 << 10;  // Below this, deferring costs more than it saves.
   const size_t size = onnxcut::byte_size(dtype, shape);
   const Tensor tensor = stored(dtype, std::move(shape), std::make_shared<DeferredBytes>(size, std::move(producer)));
   return size > small_tensor_bytes ? tensor : Tensor(dtype, tensor.shape_, tensor.bytes());

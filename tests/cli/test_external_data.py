@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -209,3 +210,27 @@ def test_a_result_over_2_gb_goes_external(onnxcut):
         os.remove(data.name)
         data.seek(size - 3)
         assert data.read() == b"end"
+
+
+def test_reading_small_tensors_keeps_none_of_the_file_resident(onnxcut):
+    """The system maps the pages around each one too, here 128 MB in all."""
+    count, spacing = 2048, 64 << 10
+    model = parse(f"g (float[4] x) => (float[4] y) {{ y = Sum(x, {', '.join(f'w{i}' for i in range(count))}) }}")
+    with (onnxcut.folder / "weights").open("wb") as weights:
+        for i in range(count):
+            tensor = model.graph.initializer.add(name=f"w{i}", data_type=onnx.TensorProto.FLOAT, dims=[4])
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value="weights")
+            tensor.external_data.add(key="offset", value=str(i * spacing))
+            weights.write(np.full(4, i, np.float32).tobytes().ljust(spacing))
+    (onnxcut.folder / "model.onnx").write_bytes(model.SerializeToString())
+
+    def peak_megabytes(*words: str) -> float:
+        """Through a small process, since a child starts with the peak of its parent."""
+        meter = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
+        command = [sys.executable, "-c", meter, onnxcut.binary, *words, "-q"]
+        return int(subprocess.run(command, cwd=onnxcut.folder, capture_output=True, check=True).stdout) / 1024
+
+    grown = peak_megabytes("model.onnx", "-o", "out.onnx") - peak_megabytes("model.onnx", "--no-simplify", "--dry-run")
+    assert (onnxcut.folder / "out.onnx").exists()
+    assert grown < 80
