@@ -41,6 +41,24 @@ std::string spelled(const Datum::Entry& setting) {
   return cat(setting.key, '=', to_json(setting.value, -1));
 }
 
+std::string flags_of(const Job& job) {
+  std::string text =
+      cat(repeated("--input-shape", job.input_shapes), repeated("--dim", job.dims), listed("--inputs", job.inputs),
+          listed("--outputs", job.outputs), repeated("--tensor-type", job.tensor_types));
+  if (job.freeze_inputs) text += " --freeze-inputs";
+  if (job.opset) text += cat(" --opset ", *job.opset);
+  if (job.recipe) text += repeated("--recipe", {job.recipe->name.empty() ? "RECIPE" : job.recipe->name});
+  if (job.make_static) text += " --static";
+  if (!job.target.empty()) text += repeated("--target", {job.target});
+  if (job.allow_unsupported) text += " --allow-unsupported";
+  for (const Datum::Entry& setting : job.settings) text += repeated("--set", {spelled(setting)});
+  if (!job.simplify) text += " --no-simplify";
+  if (job.rewrite.exact) text += " --exact";
+  text += listed("--skip", {job.rewrite.skip.begin(), job.rewrite.skip.end()});
+  if (job.verify) text += *job.verify ? " --verify" : " --no-verify";
+  return text + repeated("--data", job.data);
+}
+
 /// Spells each remedy as what follows its advice: the user's whole command, changed, where the remedy leaves nothing to
 /// fill in and only adds to the job, and else the flags alone.
 class RemedySpeller {
@@ -93,6 +111,13 @@ class RemedySpeller {
     return command(job);
   }
 
+  std::string operator()(const remedy::Split& split) const {
+    Job job = job_;
+    if (job.target.empty()) job.target = split.target;
+    return cat(job_.target.empty() ? " take the step 'target' out of the recipe, and run" : "", "\n    onnxcut split ",
+               path_word(path_), flags_of(job));
+  }
+
   std::string operator()(const remedy::DeclareType& type) const {
     return repeated("--tensor-type", {cat(type.tensor, ':', type.dtype, ":1,n,4")});
   }
@@ -142,21 +167,7 @@ class RemedySpeller {
 }  // namespace
 
 std::string command_line(const std::string& path, const Job& job) {
-  std::string text = cat("onnxcut ", path_word(path), repeated("--input-shape", job.input_shapes),
-                         repeated("--dim", job.dims), listed("--inputs", job.inputs), listed("--outputs", job.outputs),
-                         repeated("--tensor-type", job.tensor_types));
-  if (job.freeze_inputs) text += " --freeze-inputs";
-  if (job.opset) text += cat(" --opset ", *job.opset);
-  if (job.recipe) text += repeated("--recipe", {job.recipe->name.empty() ? "RECIPE" : job.recipe->name});
-  if (job.make_static) text += " --static";
-  if (!job.target.empty()) text += repeated("--target", {job.target});
-  if (job.allow_unsupported) text += " --allow-unsupported";
-  for (const Datum::Entry& setting : job.settings) text += repeated("--set", {spelled(setting)});
-  if (!job.simplify) text += " --no-simplify";
-  if (job.rewrite.exact) text += " --exact";
-  text += listed("--skip", {job.rewrite.skip.begin(), job.rewrite.skip.end()});
-  if (job.verify) text += *job.verify ? " --verify" : " --no-verify";
-  return text + repeated("--data", job.data);
+  return "onnxcut " + path_word(path) + flags_of(job);
 }
 
 void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job) {

@@ -36,6 +36,10 @@ struct SetParameter {
   std::string value;  ///< It may be a placeholder, such as "N".
   std::string step;
 };
+/// Split the model into network and host parts, and give only the former to the target.
+struct Split {
+  std::string target;  ///< A name or a path.
+};
 struct FreezeInputs {};
 struct MakeStatic {};
 struct GiveData {};
@@ -47,7 +51,8 @@ struct Inspect {};
 struct Remedy {
   std::string advice;  ///< A sentence without its full stop, which the action may follow after a colon.
   std::variant<remedy::FixInputShapes, remedy::CutAt, remedy::DeclareType, remedy::ConvertOpset, remedy::SetParameter,
-               remedy::FreezeInputs, remedy::MakeStatic, remedy::GiveData, remedy::AllowUnsupported, remedy::Inspect>
+               remedy::Split, remedy::FreezeInputs, remedy::MakeStatic, remedy::GiveData, remedy::AllowUnsupported,
+               remedy::Inspect>
       action;
 };
 
