@@ -24,6 +24,7 @@
 #include "onnxcut/ir/role.h"
 #include "onnxcut/ir/type.h"
 #include "onnxcut/job/job.h"
+#include "onnxcut/job/parts.h"
 #include "onnxcut/job/split.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/passes/pattern.h"

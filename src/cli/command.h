@@ -60,6 +60,7 @@ Command job_command();
 Command inspect_command();
 Command compare_command();
 Command split_command();
+Command join_command();
 Command list_command();
 
 }  // namespace onnxcut::cli

@@ -1,10 +1,15 @@
-// The commands that write models: the main one, and split.
+// The commands that write models: the main one, split and join.
+#include <algorithm>
+#include <filesystem>
+
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "ir/print.h"
 #include "job/version.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/catalog.h"
+#include "onnxcut/io/io.h"
+#include "onnxcut/job/parts.h"
 #include "onnxcut/job/split.h"
 
 namespace onnxcut::cli {
@@ -29,6 +34,30 @@ std::vector<Option> finishing_options() {
           {"--verify", Takes::Nothing, "", "Compare with the original before writing"},
           {"--print-steps", Takes::Nothing, "", "Print the graph on standard error after each step"},
           {"--dry-run", Takes::Nothing, "", "Write nothing"}};
+}
+
+std::vector<Option> cut_options() {
+  return {{"--outputs", Takes::Several, "NAME", "End the model at these tensors; NAME may be a node or re:PATTERN"},
+          {"--inputs", Takes::Several, "NAME", "Start it at these"}};
+}
+
+std::vector<Option> change_options() {
+  return {{"--static", Takes::Nothing, "", "Replace data-dependent post-processing by fixed shapes"},
+          {"--target", Takes::One, "T", "A name from `onnxcut list targets`, or a JSON file; implies --static"},
+          {"--allow-unsupported", Takes::Nothing, "", "Write the model even if the target cannot run some nodes"},
+          {"--recipe", Takes::One, "FILE|NAME", "Run a JSON recipe, a built-in one, or one step"},
+          {"--set", Takes::OneEachTime, "K=V", "Set a recipe's parameter"}};
+}
+
+std::vector<Option> data_options() {
+  return {{"--no-verify", Takes::Nothing, "", "Do not compare, even where post-processing is replaced"},
+          {"--data", Takes::OneEachTime, "PATH", "Inputs to verify with: .npy, .npz, an image or NAME=FILE"}};
+}
+
+std::vector<Option> c_options() {
+  return {{"--emit", Takes::One, "c", "Also write the host parts as C99"},
+          {"--chip-type", Takes::One, "TYPE", "The C takes the network's outputs as float32, int8 or uint8"},
+          {"--chip-layout", Takes::One, "nchw|nhwc", "The C takes them with channels first, or last"}};
 }
 
 void print_step(const PlannedStep& planned, const Model& model) {
@@ -86,9 +115,51 @@ Outcome run(const Invocation& call) {
   return outcome_of(run_job(input, output, job_of(call), builtin_catalog()), call);
 }
 
-Outcome split(const Invocation& call) {
+Outcome split_at_tensors(const Invocation& call) {
+  for (const auto& options : {cut_options(), change_options(), data_options(), c_options()}) {
+    for (const Option& option : options) {
+      if (call.has(option.names))
+        throw InputError(option.names, " does not go with --at; leave --at out, or run it first");
+    }
+  }
   const auto folder = call.has("--dry-run") ? std::nullopt : std::optional(call.text("--output"));
   return outcome_of(split_model(call.text("MODEL"), call.texts("--at"), folder, job_of(call), builtin_catalog()), call);
+}
+
+/// The option's value in lower case; the first choice where it is not given.
+std::string choice_of(const Invocation& call, std::string_view option, const std::vector<std::string>& choices) {
+  std::string given = call.has(option) ? lowercase(call.text(option)) : choices.front();
+  if (std::ranges::count(choices, given) == 0)
+    throw InputError(option, " cannot be ", quote(call.text(option)), "; it takes ", join(choices));
+  return given;
+}
+
+PartsOptions parts_options_of(const Invocation& call) {
+  if (!call.has("--emit") && (call.has("--chip-type") || call.has("--chip-layout")))
+    throw InputError("--chip-type and --chip-layout are for the generated C, so they need --emit c");
+  return {.emit_c = call.has("--emit") && choice_of(call, "--emit", {"c"}) == "c",
+          .chip_type = parse_dtype(choice_of(call, "--chip-type", {"float32", "int8", "uint8"})).value(),
+          .chip_channels_last = choice_of(call, "--chip-layout", {"nchw", "nhwc"}) == "nhwc"};
+}
+
+Outcome split(const Invocation& call) {
+  if (call.has("--at")) return split_at_tensors(call);
+  const std::filesystem::path input = call.text("MODEL");
+  const std::filesystem::path stem = lowercase(input.extension().string()) == ".onnx" ? input.stem() : input.filename();
+  std::optional<std::string> folder =
+      call.has("--output") ? call.text("--output") : cat((input.parent_path() / stem).string(), ".parts");
+  if (call.has("--dry-run")) folder.reset();
+  const Job job = job_of(call);
+  const PartsOptions options = parts_options_of(call);
+  return outcome_of(split_into_parts(load(input), stem, folder, job, builtin_catalog(), options), call);
+}
+
+Outcome join_folder(const Invocation& call) {
+  const std::filesystem::path given = call.text("FOLDER");
+  Model model = join_parts(given);
+  const std::filesystem::path folder = std::filesystem::is_directory(given) ? given : given.parent_path();
+  const std::string output = call.has("--output") ? call.text("--output") : (folder / "joined.onnx").string();
+  return outcome_of(run_job(model, {.simplify = false}, builtin_catalog(), output), call);
 }
 
 }  // namespace
@@ -96,20 +167,10 @@ Outcome split(const Invocation& call) {
 Command job_command() {
   std::vector<Option> options{
       {"MODEL", Takes::One, "", "The ONNX file to read"},
-      {"-o,--output", Takes::One, "OUT", "The file to write; by default MODEL's name ending in .cut.onnx"},
-      {"--outputs", Takes::Several, "NAME", "End the model at these tensors; NAME may be a node or re:PATTERN"},
-      {"--inputs", Takes::Several, "NAME", "Start it at these"}};
-  append(options, shape_options());
-  append(options,
-         {{"--static", Takes::Nothing, "", "Replace data-dependent post-processing by fixed shapes"},
-          {"--target", Takes::One, "T", "A name from `onnxcut list targets`, or a JSON file; implies --static"},
-          {"--allow-unsupported", Takes::Nothing, "", "Write the model even if the target cannot run some nodes"},
-          {"--recipe", Takes::One, "FILE|NAME", "Run a JSON recipe, a built-in one, or one step"},
-          {"--set", Takes::OneEachTime, "K=V", "Set a recipe's parameter"}});
-  append(options, finishing_options());
-  append(options, {{"--no-verify", Takes::Nothing, "", "Do not compare, even where post-processing is replaced"},
-                   {"--data", Takes::OneEachTime, "PATH", "Inputs to verify with: .npy, .npz, an image or NAME=FILE"},
-                   {"--version", Takes::Nothing, "", "Print the versions of onnxcut, ONNX and ONNX Runtime"}});
+      {"-o,--output", Takes::One, "OUT", "The file to write; by default MODEL's name ending in .cut.onnx"}};
+  for (const auto& more : {cut_options(), shape_options(), change_options(), finishing_options(), data_options()})
+    append(options, more);
+  options.push_back({"--version", Takes::Nothing, "", "Print the versions of onnxcut, ONNX and ONNX Runtime"});
   return {.summary = "Cut, simplify and edit ONNX models, and make detectors static.",
           .options = options,
           .examples =
@@ -121,6 +182,7 @@ Command job_command() {
               "  onnxcut model.onnx --recipe fix.json --set iou=0.6\n"
               "  onnxcut model.onnx --recipe set_batch --set size=4\n"
               "  onnxcut list recipes\n"
+              "  onnxcut split detector.onnx --emit c            the network for an NPU, and the rest as C\n"
               "  onnxcut split --help                            each subcommand has its own help\n"
               "\nExit status: 0 done; 1 results differ, or the request cannot be met; 2 bad usage or bad input.\n",
           .run = run};
@@ -129,16 +191,28 @@ Command job_command() {
 Command split_command() {
   std::vector<Option> options{
       {"MODEL", Takes::One, "", "The ONNX file to read", true},
-      {"--at", Takes::Several, "NAME", "The tensors at which the head ends; others that cross are found", true},
-      {"-o,--output", Takes::One, "FOLDER", "Where the two files go; by default beside MODEL"}};
-  append(options, shape_options());
-  append(options, finishing_options());
-  return {
-      .name = "split",
-      .summary = "Write a head and a tail that together equal the model.",
-      .options = options,
-      .examples = "  onnxcut split model.onnx --at features -o parts   parts/model.head.onnx, parts/model.tail.onnx\n",
-      .run = split};
+      {"-o,--output", Takes::One, "FOLDER", "Where the files go; by default MODEL.parts, or beside MODEL with --at"},
+      {"--at", Takes::Several, "NAME", "Write just a head that ends at these tensors, and a tail"}};
+  for (const auto& more :
+       {c_options(), cut_options(), shape_options(), change_options(), finishing_options(), data_options()})
+    append(options, more);
+  return {.name = "split",
+          .summary = "Divide a model into network parts, for an NPU, and host parts.",
+          .options = options,
+          .examples =
+              "  onnxcut split detector.onnx -o parts              network and host parts, and parts/parts.json\n"
+              "  onnxcut split yolov8n.onnx --recipe yolov8 --target rknn --emit c\n"
+              "  onnxcut split model.onnx --at features -o parts   parts/model.head.onnx, parts/model.tail.onnx\n",
+          .run = split};
+}
+
+Command join_command() {
+  return {.name = "join",
+          .summary = "Put the parts that split wrote together again, also after quantizing some.",
+          .options = {{"FOLDER", Takes::One, "", "The folder that holds parts.json", true},
+                      {"-o,--output", Takes::One, "OUT", "The file to write; by default FOLDER/joined.onnx"}},
+          .examples = "  onnxcut join parts -o detector.int8.onnx\n",
+          .run = join_folder};
 }
 
 }  // namespace onnxcut::cli

@@ -13,7 +13,8 @@ using Words = std::vector<std::string>;
 
 Outcome run(const Words& words) {
   const Command main = job_command();
-  const std::vector<Command> subcommands{inspect_command(), compare_command(), split_command(), list_command()};
+  const std::vector<Command> subcommands{inspect_command(), compare_command(), split_command(), join_command(),
+                                         list_command()};
   std::variant<Call, Help> parsed = parse(main, subcommands, words);
   if (const auto* help = std::get_if<Help>(&parsed)) return {help->text};
   auto& [command, call] = std::get<Call>(parsed);

@@ -73,4 +73,10 @@ void write_file(const std::string& path, std::string_view contents) {
   file.commit();
 }
 
+void make_folder(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError("cannot make the folder ", quote(folder), ": ", error.message());
+}
+
 }  // namespace onnxcut

@@ -35,4 +35,7 @@ bool is_temporary_name(std::string_view file_name);
 /// Writes a whole file in that way.
 void write_file(const std::string& path, std::string_view contents);
 
+/// Makes the folder, and those above it. Throws InputError.
+void make_folder(const std::string& folder);
+
 }  // namespace onnxcut

@@ -1,7 +1,6 @@
 #include "io/role_metadata.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <map>
 #include <set>
@@ -15,9 +14,6 @@ namespace {
 using Entries = std::vector<std::pair<std::string, std::string>>;
 
 constexpr std::string_view role_prefix = "onnxcut.role.", count_prefix = "onnxcut.count.";
-/// In the order of RoleKind.
-constexpr auto kind_names =
-    std::to_array<std::string_view>({"", "count", "overflow", "boxes", "scores", "labels", "detections"});
 
 bool is_role_entry(const Entries::value_type& entry) {
   return entry.first.starts_with(role_prefix) || entry.first.starts_with(count_prefix);
@@ -43,8 +39,7 @@ Entries metadata_with_roles(const Model& model) {
     if (keys.insert(key).second) entries.emplace_back(std::move(key), value);
   };
   for (const Port& port : model.graph().ports()) {
-    if (port.role.kind != RoleKind::None)
-      add(cat(role_prefix, port.name), kind_names.at(static_cast<size_t>(port.role.kind)));
+    if (port.role.kind != RoleKind::None) add(cat(role_prefix, port.name), to_string(port.role.kind));
     for (const OutputRole::Padding& padding : port.role.padding) {
       if (const Port* count = count_port(model.graph(), padding))
         add(cat(count_prefix, padding.axis, '.', port.name), count->name);
@@ -64,10 +59,10 @@ bool take_roles_from_metadata(Model& model) {
     const std::string_view key = whole_key;
     if (key.starts_with(role_prefix)) {
       const auto output = outputs.find(key.substr(role_prefix.size()));
-      const auto kind = static_cast<size_t>(std::ranges::find(kind_names, value) - kind_names.begin());
-      if (output == outputs.end() || kind == kind_names.size()) continue;
+      const RoleKind kind = parse_role(value);
+      if (output == outputs.end() || kind == RoleKind::None) continue;
       OutputRole& role = graph.port(output->second).role;
-      role.kind = static_cast<RoleKind>(kind);
+      role.kind = kind;
       role.count_id = role.kind == RoleKind::Count ? output->second : 0;
     } else if (key.starts_with(count_prefix)) {
       const auto padded = split_axis(key.substr(count_prefix.size()));

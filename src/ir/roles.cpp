@@ -1,8 +1,23 @@
 #include "ir/roles.h"
 
 #include <algorithm>
+#include <array>
 
 namespace onnxcut {
+namespace {
+
+/// In the order of RoleKind.
+constexpr auto kind_names =
+    std::to_array<std::string_view>({"", "count", "overflow", "boxes", "scores", "labels", "detections"});
+
+}  // namespace
+
+std::string to_string(RoleKind kind) { return std::string(kind_names.at(static_cast<size_t>(kind))); }
+
+RoleKind parse_role(std::string_view name) {
+  const auto index = static_cast<size_t>(std::ranges::find(kind_names, name) - kind_names.begin());
+  return index < kind_names.size() ? static_cast<RoleKind>(index) : RoleKind::None;
+}
 
 std::optional<size_t> find_output(const Graph& graph, RoleKind kind) {
   const auto found = std::ranges::find(graph.ports(), kind, [](const Port& port) { return port.role.kind; });

@@ -7,6 +7,11 @@ namespace onnxcut {
 
 using RoleKind = OutputRole::Kind;
 
+/// Such as "boxes", as files spell it.
+std::string to_string(RoleKind kind);
+/// RoleKind::None where no role has this name.
+RoleKind parse_role(std::string_view name);
+
 /// The index of the first output of this kind.
 std::optional<size_t> find_output(const Graph& graph, RoleKind kind);
 /// The output that counts the real rows of a padded axis; null where it has been removed.

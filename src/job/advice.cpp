@@ -6,6 +6,7 @@
 #include "base/messages.h"
 #include "edit/interface/input_shapes.h"
 #include "io/limits.h"
+#include "ir/roles.h"
 
 namespace onnxcut {
 namespace {
@@ -79,6 +80,14 @@ std::vector<std::string> advice_for(const Model& model, const RunReport& run) {
                                   on_cycling(run.rewrites.cycling)};
   std::erase(advice, "");
   return advice;
+}
+
+std::string advice_on_quantizing(const Model& model, const RunReport& run) {
+  const auto has_role = [](const Port& port) { return port.role.kind != RoleKind::None; };
+  const auto keeps_results = [](const StepReport& step) { return step.effect == Effect::KeepsResults; };
+  if (std::ranges::none_of(model.graph().ports(), has_role) || std::ranges::all_of(run.steps, keeps_results)) return {};
+  return "Do not quantize this whole file, since int8 ruins post-processing. `onnxcut split` writes the network "
+         "alone for a quantizer, and `onnxcut join` puts the parts together again.";
 }
 
 }  // namespace onnxcut

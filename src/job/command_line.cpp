@@ -64,8 +64,9 @@ std::string flags_of(const Job& job) {
 class RemedySpeller {
  public:
   /// The model is as the job finds it.
-  RemedySpeller(const Model& model, const Job& job)
+  RemedySpeller(const Model& model, const Job& job, std::string_view subcommand)
       : job_(job),
+        subcommand_(subcommand),
         path_(model.source_files.empty() ? "" : model.source_files.front()),
         has_named_dims_(!input_symbol_names(model).empty()) {
     for (const Value* input : model.graph().inputs()) inputs_.emplace(input->name, input->declared);
@@ -114,8 +115,8 @@ class RemedySpeller {
   std::string operator()(const remedy::Split& split) const {
     Job job = job_;
     if (job.target.empty()) job.target = split.target;
-    return cat(job_.target.empty() ? " take the step 'target' out of the recipe, and run" : "", "\n    onnxcut split ",
-               path_word(path_), flags_of(job));
+    return cat(job_.target.empty() ? " take the step 'target' out of the recipe, and run" : "", "\n    ",
+               command_line(path_, job, "split"));
   }
 
   std::string operator()(const remedy::DeclareType& type) const {
@@ -135,7 +136,7 @@ class RemedySpeller {
   }
 
  private:
-  std::string command(const Job& job) const { return "\n    " + command_line(path_, job); }
+  std::string command(const Job& job) const { return "\n    " + command_line(path_, job, subcommand_); }
 
   bool is_stored_with_sizes(const remedy::TensorType& input) const {
     const auto stored = inputs_.find(input.name);
@@ -159,6 +160,7 @@ class RemedySpeller {
   }
 
   const Job& job_;
+  std::string_view subcommand_;
   std::string path_;
   bool has_named_dims_;
   std::map<std::string, Type> inputs_;
@@ -166,12 +168,13 @@ class RemedySpeller {
 
 }  // namespace
 
-std::string command_line(const std::string& path, const Job& job) {
-  return "onnxcut " + path_word(path) + flags_of(job);
+std::string command_line(const std::string& path, const Job& job, std::string_view subcommand) {
+  return cat("onnxcut ", subcommand, subcommand.empty() ? "" : " ", path_word(path), flags_of(job));
 }
 
-void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job) {
-  const RemedySpeller speller(model, job);
+void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job,
+                       std::string_view subcommand) {
+  const RemedySpeller speller(model, job, subcommand);
   try {
     work();
   } catch (const Remediable<InputError>& error) {

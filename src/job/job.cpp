@@ -7,6 +7,7 @@
 #include "analysis/walks.h"
 #include "job/advice.h"
 #include "job/command_line.h"
+#include "job/run.h"
 #include "job/summary.h"
 #include "job/verification.h"
 #include "onnxcut/base/error.h"
@@ -129,10 +130,11 @@ std::optional<std::string> assertion_broken_by_simplifying(const Model& model, c
   }
 }
 
-JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog) {
+JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog, const Step* last_step) {
   JobReport report{.before = summarize(model)};
   const std::optional<std::string> broken = assertion_broken_by_simplifying(model, plan, job, catalog);
   if (broken) plan.pop_back();
+  if (last_step) plan.push_back({last_step});
   const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
   if (job.verify.value_or(may_replace || job.has_data())) {
     run_and_verify(model, plan, job, catalog, report);
@@ -148,13 +150,9 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
 
 JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Catalog& catalog,
                        const std::optional<std::string>& output) {
-  const std::vector<std::string> files = model.source_files;
-  JobReport report;
-  spell_remedies_of([&] { report = run_planned(model, plan, job, catalog); }, model, job);
-  if (!files.empty()) {
-    report.before.path = files.front();
-    report.before.bytes = size_of_files(files);
-  }
+  JobReport report = run_and_check(model, plan, job, catalog);
+  if (const std::string advice = advice_on_quantizing(model, report.run); !advice.empty())
+    report.run.notes.push_back(advice);
   if (output) {
     if (output->find('.') == std::string::npos && named_values(model).contains(*output))
       report.run.notes.push_back(
@@ -166,6 +164,18 @@ JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Cat
 }
 
 }  // namespace
+
+JobReport run_and_check(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, const Step* last_step) {
+  const std::vector<std::string> files = model.source_files;
+  JobReport report;
+  spell_remedies_of([&] { report = run_planned(model, plan, job, catalog, last_step); }, model, job,
+                    last_step ? last_step->name : "");
+  if (!files.empty()) {
+    report.before.path = files.front();
+    report.before.bytes = size_of_files(files);
+  }
+  return report;
+}
 
 JobReport run_job(Model& model, const Job& job, const Catalog& catalog, const std::optional<std::string>& output) {
   const Clock::time_point start = Clock::now();

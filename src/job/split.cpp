@@ -41,9 +41,7 @@ SplitReport split_model(const std::string& input, const std::vector<std::string>
 
   std::string beside = input;
   if (!folder->empty()) {
-    std::error_code error;
-    std::filesystem::create_directories(*folder, error);
-    if (error) throw InputError("cannot make the folder ", quote(*folder), ": ", error.message());
+    make_folder(*folder);
     beside = *folder / std::filesystem::path(input).filename();
   }
   report.head.after.path = default_output_path(beside, "head");

@@ -21,72 +21,72 @@ std::string fixed(double number, int decimals) {
 
 std::string spaces(size_t width, size_t used) { return std::string(width - std::min(width, used), ' '); }
 
-class SummaryWriter {
- public:
-  std::string text;
-
-  SummaryWriter(Style style, bool detailed) : style_(style), detailed_(detailed) {}
-
-  /// The label stands before the first line only.
-  void section(std::string_view label, std::vector<std::string> lines, size_t most = SIZE_MAX) {
-    if (!detailed_ && lines.size() - 1 > most && !lines.empty()) {
-      lines[most] = style_.faint(cat("and ", lines.size() - most, " more; -v lists all"));
-      lines.resize(most + 1);
-    }
-    for (const std::string& line : lines) {
-      text += cat(label.empty() ? "" : style_.bold(label), spaces(11, label.size()), line, '\n');
-      label = {};
-    }
-  }
-
-  void ports(std::string_view label, const std::vector<ModelSummary::Port>& ports) {
-    size_t width = 0;
-    for (const auto& port : ports) width = std::max(width, std::min<size_t>(printable(port.name).size(), 40));
-    std::vector<std::string> lines;
-    for (const auto& port : ports) {
-      const std::string name = printable(port.name);
-      lines.push_back(cat(name, spaces(width, name.size()), "  ", printable(to_string(port.type))));
-    }
-    section(label, lines, 12);
-  }
-
-  /// The total, then the types whose counts changed most.
-  void operators(const ModelSummary& before, const ModelSummary& after) {
-    std::map<std::string, std::pair<int64_t, int64_t>> counts;
-    for (const auto& [type, count] : before.operators_by_type) counts[type].first = static_cast<int64_t>(count);
-    for (const auto& [type, count] : after.operators_by_type) counts[type].second = static_cast<int64_t>(count);
-    std::vector<std::pair<int64_t, std::string>> changes;
-    for (const auto& [type, count] : counts) {
-      if (count.first == count.second) continue;
-      changes.emplace_back(-std::abs(count.first - count.second),
-                           cat(printable(type), ' ', count.first, " -> ", count.second));
-    }
-    std::ranges::sort(changes);
-    constexpr size_t in_a_line = 4;
-    std::vector<std::string> lines{cat(before.operators, " -> ", style_.green(cat(after.operators)))};
-    for (size_t first = 0; first < changes.size() && (detailed_ || first < 2 * in_a_line); first += in_a_line) {
-      std::vector<std::string> line;
-      for (size_t i = first; i < std::min(first + in_a_line, changes.size()); ++i) line.push_back(changes[i].second);
-      lines.push_back(style_.faint(join(line)));
-    }
-    section("operators", lines);
-  }
-
-  void details(const RunReport& run) {
-    std::vector<std::string> lines;
-    for (const StepReport& step : run.steps) lines.push_back(cat(step.name, ", ", fixed(step.seconds, 3), " s"));
-    section("steps", lines);
-    lines.clear();
-    for (const auto& [rule, count] : run.rewrites.applied) lines.push_back(cat(rule, " x", count));
-    section("rules", lines);
-  }
-
- private:
-  Style style_;
-  bool detailed_;
-};
-
 }  // namespace
+
+void SummaryWriter::section(std::string_view label, std::vector<std::string> lines, size_t most) {
+  if (!detailed_ && lines.size() - 1 > most && !lines.empty()) {
+    lines[most] = style_.faint(cat("and ", lines.size() - most, " more; -v lists all"));
+    lines.resize(most + 1);
+  }
+  for (const std::string& line : lines) {
+    text += cat(label.empty() ? "" : style_.bold(label), spaces(11, label.size()), line, '\n');
+    label = {};
+  }
+}
+
+void SummaryWriter::ports(std::string_view label, const std::vector<ModelSummary::Port>& ports) {
+  size_t width = 0;
+  for (const auto& port : ports) width = std::max(width, std::min<size_t>(printable(port.name).size(), 40));
+  std::vector<std::string> lines;
+  for (const auto& port : ports) {
+    const std::string name = printable(port.name);
+    lines.push_back(cat(name, spaces(width, name.size()), "  ", printable(to_string(port.type))));
+  }
+  section(label, lines, 12);
+}
+
+void SummaryWriter::operators(const ModelSummary& before, const ModelSummary& after) {
+  std::map<std::string, std::pair<int64_t, int64_t>> counts;
+  for (const auto& [type, count] : before.operators_by_type) counts[type].first = static_cast<int64_t>(count);
+  for (const auto& [type, count] : after.operators_by_type) counts[type].second = static_cast<int64_t>(count);
+  std::vector<std::pair<int64_t, std::string>> changes;
+  for (const auto& [type, count] : counts) {
+    if (count.first == count.second) continue;
+    changes.emplace_back(-std::abs(count.first - count.second),
+                         cat(printable(type), ' ', count.first, " -> ", count.second));
+  }
+  std::ranges::sort(changes);
+  constexpr size_t in_a_line = 4;
+  std::vector<std::string> lines{cat(before.operators, " -> ", style_.green(cat(after.operators)))};
+  for (size_t first = 0; first < changes.size() && (detailed_ || first < 2 * in_a_line); first += in_a_line) {
+    std::vector<std::string> line;
+    for (size_t i = first; i < std::min(first + in_a_line, changes.size()); ++i) line.push_back(changes[i].second);
+    lines.push_back(style_.faint(join(line)));
+  }
+  section("operators", lines);
+}
+
+void SummaryWriter::details(const RunReport& run) {
+  std::vector<std::string> lines;
+  for (const StepReport& step : run.steps) lines.push_back(cat(step.name, ", ", fixed(step.seconds, 3), " s"));
+  section("steps", lines);
+  lines.clear();
+  for (const auto& [rule, count] : run.rewrites.applied) lines.push_back(cat(rule, " x", count));
+  section("rules", lines);
+}
+
+void SummaryWriter::findings(const JobReport& report) {
+  if (detailed_) details(report.run);
+  if (report.verification) section("check", report.verification->lines);
+  for (const std::string& note : report.run.notes) section("note", {style_.yellow(note)});
+}
+
+void SummaryWriter::closing(std::vector<std::string> files, double seconds) {
+  const std::string time = cat("in ", fixed(seconds, 2), " s");
+  if (files.empty()) return section("done", {cat(time, "; no file was written")});
+  files.back() += ", " + time;
+  section("wrote", std::move(files));
+}
 
 size_t size_of_files(const std::vector<std::string>& paths) {
   size_t bytes = 0;
@@ -153,16 +153,13 @@ std::string to_text(const JobReport& report, Style style, bool detailed) {
   writer.operators(before, after);
   writer.ports("inputs", after.inputs);
   writer.ports("outputs", after.outputs);
-  if (detailed) writer.details(report.run);
-  if (report.verification) writer.section("check", report.verification->lines);
-  for (const std::string& note : report.run.notes) writer.section("note", {style.yellow(note)});
-  const std::string time = cat("in ", fixed(report.seconds, 2), " s");
+  writer.findings(report);
+  std::vector<std::string> files;
   if (after.bytes) {
     const std::string was = before.bytes ? cat(" (was ", size_text(*before.bytes), ')') : "";
-    writer.section("wrote", {cat(printable(after.path), ", ", size_text(*after.bytes), was, ", ", time)});
-  } else {
-    writer.section("done", {cat(time, "; no file was written")});
+    files.push_back(cat(printable(after.path), ", ", size_text(*after.bytes), was));
   }
+  writer.closing(files, report.seconds);
   return writer.text;
 }
 

@@ -1,0 +1,115 @@
+#include "job/manifest.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "analysis/walks.h"
+#include "base/mapped_file.h"
+#include "base/messages.h"
+#include "ir/roles.h"
+#include "onnxcut/io/io.h"
+#include "recipe/validate.h"
+
+namespace onnxcut {
+namespace {
+
+using Map = Datum::Map;
+
+constexpr int64_t version = 1;
+
+Map tensor_entry(const std::string& name, const Type& type) {
+  return {{"name", name}, {"type", to_string(type.dtype)}, {"shape", Datum::list_of(constants(*type.shape).value())}};
+}
+
+Datum output_entry(const Port& port, const std::vector<Port>& outputs) {
+  Map entry = tensor_entry(port.name, port.declared);
+  if (port.role.kind != RoleKind::None) entry.push_back({"role", to_string(port.role.kind)});
+  Datum::List padding;
+  for (const auto& [axis, count_id] : port.role.padding) {
+    const auto count = std::ranges::find_if(outputs, [count_id](const Port& other) {
+      return other.role.kind == RoleKind::Count && other.role.count_id == count_id;
+    });
+    if (count != outputs.end()) padding.emplace_back(Map{{"axis", axis}, {"count", count->name}});
+  }
+  if (!padding.empty()) entry.push_back({"padding", padding});
+  return entry;
+}
+
+Map part_entry(const Part& part, const std::string& file) {
+  Datum::List inputs, outputs;
+  for (const Value* input : required_inputs(part.model))
+    inputs.emplace_back(tensor_entry(input->name, input->declared));
+  for (const Port& port : part.model.graph().ports()) outputs.emplace_back(tensor_entry(port.name, port.declared));
+  return {{"file", file}, {"kind", part.is_network ? "network" : "host"}, {"inputs", inputs}, {"outputs", outputs}};
+}
+
+template <class T>
+const T& field(const Datum& object, std::string_view key) {
+  const Datum* found = object.find(key);
+  if (!found) throw InputError(excerpt(object), " lacks ", quote(key));
+  if (!found->as<T>()) throw InputError(quote(key), " cannot be ", excerpt(*found));
+  return *found->as<T>();
+}
+
+Port port_of(const Datum& entry) {
+  const auto& type = field<std::string>(entry, "type");
+  const std::optional<DType> dtype = parse_dtype(type);
+  if (!dtype) throw InputError(quote(type), " is no element type");
+  Shape shape;
+  for (const Datum& size : field<Datum::List>(entry, "shape")) {
+    if (!size.as<int64_t>() || *size.as<int64_t>() < 0) throw InputError(excerpt(size), " is no size");
+    shape.emplace_back(*size.as<int64_t>());
+  }
+  return {field<std::string>(entry, "name"), {*dtype, shape}};
+}
+
+/// The index of a count among the outputs serves as its id.
+std::vector<Port> outputs_of(const Datum::List& entries) {
+  std::vector<Port> ports;
+  std::ranges::transform(entries, std::back_inserter(ports), port_of);
+  for (uint32_t i = 0; i < ports.size(); ++i) {
+    OutputRole& role = ports[i].role;
+    if (entries[i].find("role")) {
+      const auto& name = field<std::string>(entries[i], "role");
+      role.kind = parse_role(name);
+      if (role.kind == RoleKind::None) throw InputError(quote(name), " is no role");
+      role.count_id = role.kind == RoleKind::Count ? i : 0;
+    }
+    if (!entries[i].find("padding")) continue;
+    for (const Datum& padding : field<Datum::List>(entries[i], "padding")) {
+      const auto& name = field<std::string>(padding, "count");
+      const auto count = std::ranges::find(ports, name, &Port::name);
+      if (count == ports.end()) throw InputError("the count ", quote(name), " is no output");
+      role.padding.push_back({field<int64_t>(padding, "axis"), static_cast<uint32_t>(count - ports.begin())});
+    }
+  }
+  return ports;
+}
+
+}  // namespace
+
+Datum manifest_of(const Partition& partition, const std::vector<std::string>& files) {
+  Datum::List inputs, outputs, parts;
+  for (const Port& port : partition.inputs) inputs.emplace_back(tensor_entry(port.name, port.declared));
+  for (const Port& port : partition.outputs) outputs.push_back(output_entry(port, partition.outputs));
+  for (size_t i = 0; i < files.size(); ++i) parts.emplace_back(part_entry(partition.parts[i], files[i]));
+  return Map{{"version", version}, {"inputs", inputs}, {"outputs", outputs}, {"parts", parts}};
+}
+
+Partition read_manifest(const std::string& path) {
+  const MappedFile file(path);
+  return in_place(printable(path), [&] {
+    Datum manifest;
+    file.read([&manifest](std::string_view json) { manifest = parse_json(json); });
+    check_version(manifest, version);
+    Partition partition{.outputs = outputs_of(field<Datum::List>(manifest, "outputs"))};
+    std::ranges::transform(field<Datum::List>(manifest, "inputs"), std::back_inserter(partition.inputs), port_of);
+    for (const Datum& part : field<Datum::List>(manifest, "parts")) {
+      const std::string part_path = std::filesystem::path(path).parent_path() / field<std::string>(part, "file");
+      partition.parts.push_back({lowercase(field<std::string>(part, "kind")) == "network", load(part_path)});
+    }
+    return partition;
+  });
+}
+
+}  // namespace onnxcut

@@ -1,0 +1,140 @@
+#include "onnxcut/job/parts.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <filesystem>
+
+#include "base/messages.h"
+#include "io/pending_model.h"
+#include "job/manifest.h"
+#include "job/run.h"
+#include "job/summary.h"
+#include "tail/standard.h"
+
+namespace onnxcut {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool legalizes(const PlannedStep& planned) { return planned.step->phase == Phase::Legalize; }
+
+/// The steps that each part goes through on its own.
+struct PartPlans {
+  Plan network, host;
+};
+
+/// Takes the targets out of the whole model's plan, since they are for the network alone.
+PartPlans take_part_plans(Plan& whole, const Job& job, const Catalog& catalog) {
+  const Plan simplify = make_plan(Job{.simplify = job.simplify}, catalog);
+  PartPlans plans{simplify, simplify};
+  std::ranges::copy_if(whole, std::back_inserter(plans.network), legalizes);
+  std::erase_if(whole, legalizes);
+  return plans;
+}
+
+std::string kind_of(bool is_network) { return is_network ? "network" : "host"; }
+
+void finish_parts(Partition& partition, const PartPlans& plans, const Catalog& catalog, StepContext& context) {
+  for (size_t index = 0; index < partition.parts.size(); ++index) {
+    auto& [is_network, model] = partition.parts[index];
+    tail::lower_to_standard_operators(model);
+    const std::string label = cat("Part ", index, " (", kind_of(is_network), ')');
+    const RunReport run = in_place(lowercase(label), [&] {
+      return run_plan(model, is_network ? plans.network : plans.host, catalog, {context.rewrite_options()});
+    });
+    for (const std::string& note : run.notes) context.note(cat(label, ": ", note));
+  }
+}
+
+/// All files are written before any gets its name, and parts.json gets its name last.
+void write_files(const Partition& partition, const std::string& name, const fs::path& folder, PartsReport& report) {
+  make_folder(folder);
+  std::vector<std::string> files;
+  std::deque<PendingModel> models;
+  for (size_t index = 0; index < partition.parts.size(); ++index) {
+    const Part& part = partition.parts[index];
+    files.push_back(cat(name, '.', index, '.', kind_of(part.is_network), ".onnx"));
+    report.parts[index].summary.path = folder / files.back();
+    models.emplace_back(part.model, report.parts[index].summary.path);
+  }
+  std::deque<PendingFile> texts;
+  const auto add_text = [&](std::string_view file, const std::string& text) {
+    report.other_files.push_back(folder / file);
+    texts.emplace_back(report.other_files.back()).write(0, text);
+  };
+  add_text(manifest_file_name, to_json(manifest_of(partition, files)) + '\n');
+  for (size_t index = 0; index < models.size(); ++index) report.parts[index].summary.bytes = models[index].commit();
+  for (PendingFile& text : texts) text.commit();
+}
+
+}  // namespace
+
+PartsReport split_into_parts(Model model, const std::string& name, const std::optional<std::string>& folder,
+                             const Job& job, const Catalog& catalog, const PartsOptions& /*options*/) {
+  const auto start = std::chrono::steady_clock::now();
+  Job static_job = job;
+  static_job.make_static = true;
+  Plan plan = make_plan(static_job, catalog);
+  const PartPlans plans = take_part_plans(plan, job, catalog);
+
+  // The step leaves the joined parts in the model's place, so that what is verified is what is written.
+  Partition parts;
+  const auto divide = [&](const Arguments& /*arguments*/, StepContext& context) {
+    parts = partition(context.model());
+    finish_parts(parts, plans, catalog, context);
+    context.model() = join(parts);
+  };
+  const Step step{.name = "split",
+                  .effect = Effect::ReplacesPostProcessing,
+                  .run = divide,
+                  .infers = true,
+                  .takes_tail_operators = true};
+  PartsReport report{run_and_check(model, plan, job, catalog, &step)};
+  for (const Part& part : parts.parts) report.parts.push_back({part.is_network, summarize(part.model)});
+  if (folder) write_files(parts, name, *folder, report);
+  report.whole.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return report;
+}
+
+Model join_parts(const std::string& path) {
+  std::error_code ignored;
+  return join(read_manifest(fs::is_directory(path, ignored) ? (fs::path(path) / manifest_file_name).string() : path));
+}
+
+std::string to_text(const PartsReport& report, Style style, bool detailed) {
+  SummaryWriter writer(style, detailed);
+  writer.ports("inputs", report.whole.after.inputs);
+  for (size_t index = 0; index < report.parts.size(); ++index) {
+    const PartsReport::Part& part = report.parts[index];
+    std::vector<std::string> facts{kind_of(part.is_network), count_of(part.summary.operators, "operator"),
+                                   count_of(part.summary.inputs.size(), "input"),
+                                   count_of(part.summary.outputs.size(), "output")};
+    if (part.summary.bytes) facts.push_back(size_text(*part.summary.bytes));
+    if (!part.c_function.empty())
+      facts.push_back(cat(part.c_function, "() with a workspace of ", size_text(part.workspace_bytes)));
+    writer.section(cat("part ", index), {join(facts)});
+  }
+  writer.ports("outputs", report.whole.after.outputs);
+  writer.findings(report.whole);
+  std::vector<std::string> files;
+  for (const PartsReport::Part& part : report.parts) files.push_back(printable(part.summary.path));
+  std::ranges::transform(report.other_files, std::back_inserter(files), printable);
+  writer.closing(report.other_files.empty() ? std::vector<std::string>{} : files, report.whole.seconds);
+  return writer.text;
+}
+
+Datum to_datum(const PartsReport& report) {
+  Datum::List parts;
+  for (const PartsReport::Part& part : report.parts) {
+    Datum::Map entry = *summary_datum(part.summary).as<Datum::Map>();
+    entry.push_back({"kind", kind_of(part.is_network)});
+    if (!part.c_function.empty())
+      entry.insert(entry.end(), {{"c_function", part.c_function}, {"workspace_bytes", part.workspace_bytes}});
+    parts.emplace_back(entry);
+  }
+  return Datum::Map{
+      {"whole", to_datum(report.whole)}, {"parts", parts}, {"other_files", Datum::list_of(report.other_files)}};
+}
+
+}  // namespace onnxcut
