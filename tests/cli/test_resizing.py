@@ -18,6 +18,8 @@ def ints(*numbers):
     return np.array(numbers, np.int64)
 
 
+CHANNELS = np.float32([0.3, 1.1, -0.7, 0.9]).reshape(4, 1, 1)
+
 FREE = {
     "plain": ("r = Relu(c) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r) y = GlobalAveragePool(p)", {}),
     "scaled up": ("y = Resize(c, , s)", dict(s=np.array([1, 1, 2, 2], "f"))),
@@ -27,6 +29,27 @@ FREE = {
     "some channels": ("y = Slice(c, a, b, axis)", dict(a=ints(0), b=ints(2), axis=ints(1))),
     "padded for a window": ("y = Pad(c, p)", dict(p=ints(0, 0, 0, 0, 0, 0, 1, 1))),
     "normalised": ("d = Div(c, n) y = Clip(d, , n)", dict(n=np.float32(255))),
+    "relu6": ("y = Clip(c, a, b)", dict(a=np.float32(0), b=np.float32(6))),
+    "same padding": (
+        "p = Pad(c, n) y = Conv<strides=[2,2]>(p, v)",
+        dict(n=ints(0, 0, 0, 0, 0, 0, 1, 1), v=ones(2, 4, 3, 3)),
+    ),
+    "frozen norm": ("m = Mul(c, k) a = Add(m, k) y = Conv(a, v)", dict(k=CHANNELS, v=ones(2, 4, 1, 1))),
+    "bias": ("y = Add(c, k)", dict(k=CHANNELS)),
+    "hard swish": (
+        "a = Add(c, three) r = Clip(a, zero, six) m = Mul(c, r) d = Div(m, six) y = Conv(d, v)",
+        dict(zero=np.float32(0), three=np.float32(3), six=np.float32(6), v=ones(2, 4, 1, 1)),
+    ),
+    "gelu": (
+        "d = Div(c, root) e = Erf(d) a = Add(e, one) m = Mul(c, a) g = Mul(m, half) y = Conv(g, v)",
+        dict(root=np.float32(2**0.5), one=np.float32(1), half=np.float32(0.5), v=ones(2, 4, 1, 1)),
+    ),
+    "bias of the input's type": (
+        "z = CastLike(zero, c) b = Expand(z, n) y = Conv(c, v, b)",
+        dict(zero=np.int64(0), n=ints(2), v=ones(2, 4, 1, 1)),
+    ),
+    "squeeze and excite": ("g = GlobalAveragePool(c) s = Sigmoid(g) y = Mul(c, s)", {}),
+    "divided by its own size": ("s = Size(c) f = Cast<to=1>(s) y = Div(c, f)", {}),
 }
 
 
@@ -52,10 +75,29 @@ BAKED = {
         "f = Reshape(c, s) i = ArgMax<axis=3>(f) row = Div(i, n) y = Cast<to=1>(row)",
         dict(s=ints(1, 1, 4, -1), n=np.int64(6)),
     ),
+    "aspect ratio": ("y = Mul(c, n)", dict(n=np.float32(1))),
+    "boxes scaled": ("y = Mul(c, n)", dict(n=np.float32([31, 15, 31, 15]).reshape(4, 1, 1))),
+    "boxes scaled by a matrix": (
+        "t = Transpose<perm=[0,2,3,1]>(c) y = MatMul(t, n)",
+        dict(n=np.eye(4, dtype="f") / 31),
+    ),
+    "anchors over the size": ("e = Exp(c) y = Mul(e, n)", dict(n=np.float32([10, 13, 16, 30]).reshape(4, 1, 1) / 32)),
+    "between layers": ("d = Div(c, n) y = Conv(d, v)", dict(n=np.float32(31), v=ones(2, 4, 1, 1))),
+    "grid read at a position": (
+        "i = ArgMax<axis=3>(c) y = Gather(n, i)",
+        dict(n=np.arange(99, dtype="f") / 32),
+    ),
+    "scaled to a size": ("y = Resize(c, , s)", dict(s=np.float32([1, 1, 7, 7]))),
+    "expanded to the size": ("g = GlobalAveragePool(c) y = Expand(g, s)", dict(s=ints(1, 4, 32, 32))),
+    "broadcast to the size": ("g = GlobalAveragePool(c) y = Add(g, z)", dict(z=0 * ones(32, 32))),
+    "pooled to a size": ("y = AveragePool<kernel_shape=[8,8], strides=[8,8]>(c)", {}),
+    "already a multiple": ("p = Pad(c, n) y = Conv(p, v)", dict(n=ints(*[0] * 8), v=ones(2, 4, 3, 3))),
+    "a share of the pixels": ("y, i = TopK(c, k)", dict(k=ints(8))),
     "in a branch": (
-        """y = If(yes) <then_branch = a () => (float[?,?,?,?] p) { p = Min(c, n) },
+        """top = ReduceMax<keepdims=0>(c) yes = Cast<to=9>(top)
+        y = If(yes) <then_branch = a () => (float[?,?,?,?] p) { p = Min(c, n) },
         else_branch = b () => (float[?,?,?,?] q) { q = Neg(c) }>""",
-        dict(yes=np.array(True), n=np.float32(32)),
+        dict(n=np.float32(32)),
     ),
 }
 
@@ -67,9 +109,61 @@ def test_constants_of_the_old_size_are_refused(onnxcut, name, sizes):
     assert "Export it again" in onnxcut.refuses(image_model(body, **weights), "--input-shape", sizes, status=1)
 
 
+FUNCTIONS_OF_THE_SIZE = {
+    "less one": lambda size: size - 1,
+    "over a stride": lambda size: size / 16,
+    "middle": lambda size: (size - 1) / 2,
+    "half a pixel": lambda size: 0.5 / size,
+    "grid step": lambda size: 2 / (size - 1),
+    "root of the area": lambda size: (3 * size * size) ** -0.5,
+    "diagonal": lambda size: size * 2**0.5,
+    "logarithm": lambda size: np.log(size),
+    "unbiased": lambda size: size**2 / (size**2 - 1),
+    "ratio to a frame": lambda size: 1080 / size,
+}
+USES = {
+    "factor": "y = Mul(c, n)",
+    "term": "y = Sub(n, c)",
+    "bound": "y = Clip(c, , n)",
+    "computed": "r = Sqrt(n) y = Div(c, r)",
+    "after a sum": "s = ReduceSum(c) d = Div(s, n) m = Mul(c, d) y = Conv(m, v)",
+    "on a size": "s = Size(c) f = Cast<to=1>(s) d = Div(f, n) y = Mul(c, d)",
+}
+
+
+@pytest.mark.parametrize("size", [32, 256])
+@pytest.mark.parametrize("name", FUNCTIONS_OF_THE_SIZE)
+def test_no_function_of_the_size_passes(onnxcut, name, size):
+    for body in USES.values():
+        model = image_model(body, size, n=np.float32(FUNCTIONS_OF_THE_SIZE[name](size)), v=ones(2, 4, 1, 1))
+        assert "Export it again" in onnxcut.refuses(model, "--input-shape", "1,3,48,48", status=1)
+
+
+@pytest.mark.parametrize("sizes", ["1,3,47,47", "1,3,h,w"])
+@pytest.mark.parametrize("body", [FREE["same padding"][0], "y = Conv<strides=[2,2], pads=[0,0,1,1]>(c, v)"])
+def test_same_padding_holds_the_old_remainder(onnxcut, body, sizes):
+    model = image_model(body, **FREE["same padding"][1])
+    assert "constants for axis" in onnxcut.refuses(model, "--input-shape", sizes, status=1)
+
+
+def test_a_grid_along_the_axis_that_stays_is_refused(onnxcut):
+    model = image_model("r = Relu(c) y = Add(r, rows)", rows=np.arange(32, dtype="f")[:, None] / 32)
+    assert "Export it again" in onnxcut.refuses(model, "--input-shape", "1,3,32,48", status=1)
+
+
+def test_anchors_that_are_an_output_of_their_own_are_refused(onnxcut):
+    model = parse("g (float[1,8] x) => (float[1,8] y, float[8] z) { y = Relu(x) z = Identity(grid) }", grid=ones(8))
+    assert "'z' is a constant" in onnxcut.refuses(model, "--input-shape", "1,12", status=1)
+
+
+def test_constants_that_work_on_each_sample_suit_any_batch(onnxcut):
+    model = parse("g (float[1,4] x) => (float[1,4] y) { m = Mul(x, k) y = Add(m, k) }", k=np.float32(37))
+    assert shapes(onnxcut.apply(model, "--input-shape", "5,4").graph.output) == {"y": [5, 4]}
+
+
 def test_a_traced_detector_is_refused(onnxcut):
     message = onnxcut.refuses(ROOT / "examples/d2_mask_rcnn.onnx", "--input-shape", "3,512,640", status=1)
-    assert "matches the old size" in message
+    assert "Export it again" in message
 
 
 def test_the_user_may_vouch_for_the_constants(onnxcut):

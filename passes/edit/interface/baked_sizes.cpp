@@ -1,12 +1,15 @@
-// Infers the model at its old and at its new size, and looks at each node that sees the difference.
+// A number does not say what it was computed from, so this does not look for the old size. It infers the model at both
+// sizes and asks each node for a reason why it suits any size. An operator or a constant that has none is refused.
 #include "edit/interface/baked_sizes.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 #include <unordered_map>
 
 #include "analysis/walks.h"
+#include "edit/interface/size_free_numbers.h"
 #include "functions/inline.h"
 #include "onnxcut/base/text.h"
 #include "onnxcut/infer/infer.h"
@@ -18,17 +21,41 @@ namespace {
 
 using Reason = std::optional<std::string>;
 
-/// Smaller numbers are too common in formulas to be taken for a size.
-constexpr int64_t least_telling_size = 7;
-/// Larger constants are tables or weights; one that runs along a resized axis no longer fits.
-constexpr int64_t most_listed_numbers = 8;
+/// A larger pool is usually an adaptive one, whose kernel the exporter has computed from the size.
+constexpr int64_t largest_usual_kernel = 3;
 
-bool is_single(const Dim& size) { return size == 1; }
+/// All its operands after the first are trained or calibrated.
+bool has_parameters(const Node& node) {
+  return node.is({Op::BatchNormalization, Op::DequantizeLinear, Op::GroupNormalization, Op::InstanceNormalization,
+                  Op::LayerNormalization, Op::PRelu, Op::QuantizeLinear, Op::RMSNormalization});
+}
 
-/// The numbers in a small constant.
-std::vector<double> numbers_in(const Tensor* tensor) {
-  const bool is_list = tensor && tensor->size() <= most_listed_numbers && is_plain(tensor->dtype());
-  return is_list ? tensor->doubles() : std::vector<double>();
+/// It has no operand or attribute that could hold a size.
+bool has_no_extent(const Node& node) {
+  return is_reduction(node.op()) || node.is({Op::ArgMax,       Op::ArgMin,
+                                             Op::Cast,         Op::CastLike,
+                                             Op::CumSum,       Op::DepthToSpace,
+                                             Op::Dropout,      Op::DynamicQuantizeLinear,
+                                             Op::Flatten,      Op::GlobalAveragePool,
+                                             Op::GlobalLpPool, Op::GlobalMaxPool,
+                                             Op::Hardmax,      Op::Identity,
+                                             Op::LogSoftmax,   Op::LpNormalization,
+                                             Op::LRN,          Op::MeanVarianceNormalization,
+                                             Op::Shape,        Op::Size,
+                                             Op::Softmax,      Op::SpaceToDepth,
+                                             Op::Squeeze,      Op::Transpose,
+                                             Op::Unsqueeze});
+}
+
+/// The contents of a constant, up to their order and type.
+std::optional<std::vector<double>> numbers_in(const Value* value) {
+  for (; value; value = value->producer()->input(0)) {
+    if (const std::optional<Ints> whole = known_ints(value)) return std::vector<double>(whole->begin(), whole->end());
+    const Tensor* tensor = value->constant() ? value->constant() : value->initializer();
+    if (tensor && is_plain(tensor->dtype())) return tensor->doubles();
+    if (!value->producer() || !moves_data(*value->producer())) break;
+  }
+  return std::nullopt;
 }
 
 class BakedSizeFinder {
@@ -40,57 +67,74 @@ class BakedSizeFinder {
       infer_shapes(*model);
     }
     const std::vector<Graph*> old_graphs = old_.graph().all_graphs(), new_graphs = new_.graph().all_graphs();
+    Values outputs;
     for (size_t g = 0; g < new_graphs.size(); ++g) {
       const Values old_values = defined_values(*old_graphs.at(g)), new_values = defined_values(*new_graphs[g]);
       for (size_t i = 0; i < new_values.size(); ++i) counterparts_[new_values[i]] = old_values.at(i);
+      std::ranges::copy(new_graphs[g]->outputs(), std::back_inserter(outputs));
     }
-    reached_ = downstream_of(new_.graph(), resized_inputs_);
-    varying_ = downstream_of(new_.graph(), required_inputs(new_));
+    for (const Value* input : required_inputs(new_)) varying_.insert(input);
+    trace(new_.graph());
+    exposed_ = upstream_of(outputs, [this](const Node& node) { return applies_weights(node); });
   }
 
-  Reason find() {
-    if (resized_inputs_.empty()) return std::nullopt;
-    std::vector<Node*> nodes = new_.graph().all_nodes();
-    std::erase_if(nodes, [this](const Node* node) { return !is_reached(*node); });
-    for (const Node* node : nodes) note_reduced_count(*node);
-    for (const auto examine :
-         {&BakedSizeFinder::old_number, &BakedSizeFinder::fixed_extent, &BakedSizeFinder::coordinates}) {
-      for (const Node* node : nodes) {
-        if (const Reason reason = (this->*examine)(*node)) return cat(describe(*node), ' ', *reason);
-      }
-    }
-    return std::nullopt;
-  }
+  Reason find() const { return old_sizes_.empty() ? std::nullopt : find_in(new_.graph()); }
 
  private:
   /// Gives both models numbers for all their input sizes, since those are inferred through more than symbols are.
   void pair_inputs() {
     constexpr int64_t any_size = 64;
     for (size_t i = 0; i < new_.graph().inputs().size(); ++i) {
-      Value* input = new_.graph().inputs()[i];
-      std::optional<Shape>&now = input->declared.shape, &then = old_.graph().inputs()[i]->declared.shape;
+      std::optional<Shape>&now = new_.graph().inputs()[i]->declared.shape,
+      &then = old_.graph().inputs()[i]->declared.shape;
       if (!now || !then) continue;
       for (size_t axis = 0; axis < now->size(); ++axis) {
         Dim &size = (*now)[axis], &old = (*then)[axis];
         if (!old.is_constant()) old = size = size.constant().value_or(axis == 0 ? 1 : any_size);
-        if (!size.is_constant()) size = old * 2;
         if (size == old) continue;
-        resized_inputs_.push_back(input);
         old_sizes_.insert(old.constant().value_or(0));
+        is_batch_ = is_batch_ && axis == 0 && old == 1;
+        is_open_ = is_open_ || (axis > 0 && !size.is_constant());
+        if (!size.is_constant()) size = old * 2;
       }
     }
   }
 
-  bool is_reached(const Node& node) const {
-    const Node* outermost = &node;
-    while (outermost->graph().owner()) outermost = outermost->graph().owner();
-    return std::ranges::any_of(results_of(*outermost), [this](const Value* value) { return reached_.contains(value); });
+  void trace(const Graph& graph) {
+    for (const Node* node : graph.nodes()) {
+      const Values operands = node->op() == Op::CastLike ? Values{node->input(0)} : operands_of(*node);
+      if (std::ranges::all_of(operands, [this](const Value* operand) { return is_constant(operand); })) continue;
+      for (const Graph* subgraph : node->subgraphs()) trace(*subgraph);
+      const auto is_measure = [this](const Value* operand) { return measures_.contains(operand); };
+      const bool passes_first = moves_data(*node) || node->op() == Op::Resize;
+      const bool inherits = passes_first ? is_measure(node->input(0)) : std::ranges::any_of(operands, is_measure);
+      for (const Value* result : results_of(*node)) {
+        varying_.insert(result);
+        if (!applies_weights(*node) && (inherits || measures(*node))) measures_.insert(result);
+        for (const int64_t axis : resized_axes(result)) old_sizes_.insert(old_size(result, axis).value_or(0));
+      }
+    }
   }
 
+  /// Whether its result is a size, a position, or a sum that grows with the size.
+  bool measures(const Node& node) const {
+    const auto is_across = [&](int64_t axis) { return is_resized(node.input(0), axis); };
+    if (node.is({Op::ReduceMax, Op::ReduceMean, Op::ReduceMin})) return false;
+    if (is_reduction(node.op()))
+      return std::ranges::any_of(axes_of(node).value_or(resized_axes(node.input(0))), is_across);
+    if (node.is({Op::ArgMax, Op::ArgMin, Op::LogSoftmax, Op::Softmax, Op::TopK}))
+      return is_across(axis_of(node).value_or(0));
+    if (node.op() == Op::MatMul) return is_across(node.input(0)->rank().value_or(1) - 1);
+    return node.is({Op::CumSum, Op::Einsum, Op::Gemm, Op::GlobalLpPool, Op::Shape, Op::Size});
+  }
+
+  bool is_constant(const Value* value) const { return value && !varying_.contains(value); }
+  bool applies_weights(const Node& node) const { return is_layer(node) && is_constant(node.input(1)); }
+
+  /// Constant, or computed from sizes that stay.
   bool is_fixed(const Value* value) const {
-    if (!value || value->constant()) return value != nullptr;
-    if (value->facts.elements) return value->facts.elements == counterparts_.at(value)->facts.elements;
-    return !value->graph().owner() && !varying_.contains(value);
+    return is_constant(value) ||
+           (value && value->facts.elements && value->facts.elements == counterparts_.at(value)->facts.elements);
   }
 
   std::optional<int64_t> old_size(const Value* value, int64_t axis) const {
@@ -100,7 +144,7 @@ class BakedSizeFinder {
 
   /// A size that inference has lost track of may have changed too.
   bool is_resized(const Value* value, int64_t axis) const {
-    if (!value || value->rank() <= axis) return false;
+    if (!value || axis < 0 || value->rank() <= axis) return false;
     const Dim& size = value->shape()->at(axis);
     return size.is_constant() ? size.constant() != old_size(value, axis) : size.depends_on(Origin::Unknown);
   }
@@ -111,101 +155,217 @@ class BakedSizeFinder {
     return axes;
   }
 
-  /// A mean or a variance may be written as a sum, divided by the number of its terms.
-  void note_reduced_count(const Node& node) {
-    const std::optional<Ints> axes = is_reduction(node.op()) ? axes_of(node) : std::nullopt;
-    if (!axes || std::ranges::none_of(*axes, [&](int64_t axis) { return is_resized(node.input(0), axis); })) return;
-    int64_t count = 1;
-    for (const int64_t axis : *axes) count *= old_size(node.input(0), axis).value_or(0);
-    old_sizes_.insert(count);
-  }
-
-  std::vector<double> numbers_read_by(const Node& node) const {
-    std::vector<double> numbers;
-    const auto add = [&numbers](const auto& more) { numbers.insert(numbers.end(), more.begin(), more.end()); };
-    if (!is_elementwise(node.op()) && !node.is({Op::Range, Op::Concat, Op::Other})) return numbers;
-    // Exporters leave the arithmetic on a size unfolded, as in 1 / Cast(width).
-    const auto follow = [](const Node& maker) {
-      return is_elementwise(maker.op()) || maker.op() == Op::Concat ? operands_of(maker)
-             : moves_data(maker)                                    ? Values{maker.input(0)}
-                                                                    : Values{};
-    };
-    for (Value* input : node.inputs()) {
-      const bool is_target_shape = node.op() == Op::Concat && input && is_integer(input->dtype());
-      if (!is_fixed(input) || is_target_shape) continue;
-      for (const Value* source : upstream({input}, follow)) add(numbers_in(source->constant()));
-    }
-    for (const Attribute& attribute : node.is({Op::Clip, Op::Other}) ? node.attributes() : Attributes()) {
-      if (const auto* whole = node.find<int64_t>(attribute.name)) numbers.push_back(static_cast<double>(*whole));
-      if (const auto* real = node.find<float>(attribute.name)) numbers.push_back(*real);
-      add(node.get_ints(attribute.name));
-    }
-    return numbers;
-  }
-
-  /// As where boxes are clipped to the image, or divided by its size.
-  Reason old_number(const Node& node) const {
-    for (const double number : numbers_read_by(node)) {
-      for (const int64_t size : old_sizes_) {
-        const auto is_size = [size](double x) { return std::abs(std::abs(x) / static_cast<double>(size) - 1) < 5e-4; };
-        if (size >= least_telling_size && (is_size(number) || is_size(1 / number)))
-          return cat("computes with the constant ", static_cast<float>(number), ", which matches the old size ", size);
+  Reason find_in(const Graph& graph) const {
+    for (const Node* node : graph.nodes()) {
+      if (std::ranges::all_of(results_of(*node), [this](const Value* result) { return is_constant(result); })) continue;
+      if (const Reason reason = examine(*node)) return cat(describe(*node), ' ', *reason);
+      for (const Graph* branch : node->subgraphs()) {
+        if (Reason reason = find_in(*branch)) return reason;
       }
+    }
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      if (is_constant(graph.outputs()[i])) return cat("the output ", quote(graph.ports()[i].name), " is a constant");
     }
     return std::nullopt;
   }
 
-  /// A constant says how much of a resized axis to take or to make.
-  Reason fixed_extent(const Node& node) const {
-    if (node.op() == Op::Reshape) return fixed_reshape(node);
-    if (is_broadcasting(node.op()) || node.op() == Op::Expand) return fixed_broadcast(node);
+  Reason examine(const Node& node) const {
     for (const int64_t axis : resized_axes(node.input(0))) {
       if (fixes_axis(node, axis)) return cat("has constants for axis ", axis, " of its input, whose size has changed");
     }
+    if (node.op() == Op::Squeeze && node.output()->rank() != counterparts_.at(node.output())->rank())
+      return "drops other axes than before";
+    if (has_parameters(node) || has_no_extent(node)) return std::nullopt;
+    if (is_layer(node)) return examine_layer(node);
+    if (is_elementwise(node.op())) return examine_formula(node);
+    switch (node.op()) {
+      case Op::Reshape: return is_constant(node.input(0)) ? examine_operands(node) : examine_reshape(node);
+      case Op::Concat: return examine_concat(node);
+      case Op::Gather:  // A table that is read at positions is a grid; an embedding is read at the caller's indices.
+        return is_constant(node.input(0)) && measures_.contains(node.input(1)) ? examine_operands(node) : Reason();
+      case Op::Resize:
+      case Op::Upsample: return examine_resize(node);
+      case Op::Pad: return is_constant(node.input(2)) ? examine_operand(node, 2) : Reason();
+      case Op::Slice: return is_constant(node.input(0)) ? examine_operand(node, 0) : Reason();
+      case Op::If: return is_constant(node.input(0)) ? Reason("branches on a constant") : Reason();
+      case Op::ConstantOfShape: {
+        const auto* fill = node.find<Tensor>("value");
+        return fill && is_plain(fill->dtype()) ? examine_numbers(node, fill->doubles()) : Reason();
+      }
+      case Op::Einsum:
+      case Op::Expand:
+      case Op::Range: return examine_operands(node);
+      case Op::AveragePool:
+      case Op::LpPool:
+      case Op::MaxPool:
+      case Op::Split:
+      case Op::TopK: return std::nullopt;
+      default: return "is not known to suit any size";
+    }
+  }
+
+  /// Weights pass, but a matrix that is half zeros spells a formula, such as one factor for each coordinate.
+  Reason examine_layer(const Node& node) const {
+    if (node.is({Op::GRU, Op::LSTM, Op::RNN}) && is_constant(node.input(4))) return "has constant lengths";
+    if (node.op() == Op::Gemm && node.get_float("alpha") != 1) return examine_numbers(node, {node.get_float("alpha")});
+    constexpr int64_t largest_formula = 64;
+    for (size_t i = 0; i < 2; ++i) {
+      const std::optional<Ints> sizes = is_constant(node.input(i)) ? node.input(i)->sizes() : std::nullopt;
+      if (!sizes || element_count(*sizes) > largest_formula || !node.is({Op::Gemm, Op::MatMul})) continue;
+      const std::vector<double> numbers = numbers_in(node.input(i)).value_or(std::vector<double>());
+      if (2 * std::ranges::count(numbers, 0.0) >= std::ssize(numbers)) return examine_numbers(node, numbers);
+    }
     return std::nullopt;
   }
 
+  Reason examine_formula(const Node& node) const {
+    const std::optional<ClipBounds> bounds = node.op() == Op::Clip ? clip_bounds_of(node) : std::nullopt;
+    if (bounds) {
+      const bool is_relu6 = bounds->low == 0 && bounds->high == 6 && !old_sizes_.contains(6);
+      return is_relu6 && !measures_.contains(node.output()) ? Reason()
+                                                            : examine_numbers(node, {bounds->low, bounds->high});
+    }
+    if (node.op() == Op::Pow && is_constant(node.input(1))) return std::nullopt;  // An exponent has no unit.
+    return examine_operands(node);
+  }
+
+  /// The constants in a Reshape's target are judged by the shapes that they give.
+  Reason examine_concat(const Node& node) const {
+    const auto is_target = [](const Use& use) { return use.node->op() == Op::Reshape && use.index == 1; };
+    if (is_batch_ || std::ranges::all_of(node.output()->uses(), is_target)) return std::nullopt;
+    const bool has_constant = std::ranges::any_of(node.inputs(), [this](Value* input) { return is_constant(input); });
+    if (has_constant && !node.output()->facts.elements) return "adds a constant of a fixed length";
+    return examine_operands(node);
+  }
+
+  /// Other scales than those between a pyramid's levels are a wanted size over the old one.
+  Reason examine_resize(const Node& node) const {
+    const auto [scales, sizes] = resize_operands_of(node);
+    if (is_batch_ && !is_constant(node.input(0))) return std::nullopt;
+    if (is_constant(sizes) || is_constant(node.input(0))) return "resizes to a fixed size, or resizes a table";
+    std::optional<std::vector<double>> factors = std::vector<double>();
+    if (is_constant(scales)) factors = numbers_in(scales);
+    if (const auto* listed = node.find<std::vector<float>>("scales")) factors.emplace(listed->begin(), listed->end());
+    const auto is_power_of_two = [](double scale) { return std::exp2(std::round(std::log2(scale))) == scale; };
+    return factors && std::ranges::all_of(*factors, is_power_of_two) ? Reason() : "has a scale that is no power of two";
+  }
+
+  Reason examine_operands(const Node& node) const {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      if (Reason reason = is_constant(node.input(i)) ? examine_operand(node, i) : std::nullopt) return reason;
+    }
+    return std::nullopt;
+  }
+
+  Reason examine_operand(const Node& node, size_t index) const {
+    if (place_of(node) == Place::PerSample) return std::nullopt;
+    const Value* operand = node.input(index);
+    const std::optional<std::vector<double>> numbers = numbers_in(operand);
+    const std::optional<Ints> sizes = operand->sizes();
+    if (!numbers || !sizes) return cat("reads ", quote(operand->name), ", which is computed from constants");
+    if (!is_broadcasting(node.op()) || numbers->size() == 1) return examine_numbers(node, *numbers);
+
+    const auto is_as_large = [&](const Value* other) {
+      return !is_constant(other) && other->shape() && node.output()->shape() &&
+             *other->shape() == *node.output()->shape();
+    };
+    const bool is_vector = std::ssize(*sizes) - std::ranges::count(*sizes, 1) <= 1;
+    if (!is_vector || std::ranges::none_of(node.inputs(), is_as_large))
+      return cat("reads the table ", quote(operand->name));
+    const Node* source = node.op() == Op::Add ? node.input(1 - index)->producer() : nullptr;
+    const bool is_bias = source && applies_weights(*source);
+    if ((is_bias || place_of(node) == Place::BeforeLayers) && look_trained(*numbers)) return std::nullopt;
+    return examine_numbers(node, *numbers);
+  }
+
+  Place place_of(const Node& node) const {
+    const Value* result = node.output();
+    if (result->facts.elements) return Place::Sizes;
+    if (measures_.contains(result)) return Place::Elsewhere;
+    return is_batch_ ? Place::PerSample : exposed_.contains(result) ? Place::Elsewhere : Place::BeforeLayers;
+  }
+
+  Reason examine_numbers(const Node& node, const std::vector<double>& numbers) const {
+    const bool is_factor = node.is({Op::Div, Op::Einsum, Op::Gemm, Op::MatMul, Op::Mod, Op::Mul});
+    for (const double number : numbers) {
+      if (!is_size_free(number, is_factor, place_of(node), old_sizes_))
+        return cat("computes with the constant ", static_cast<float>(number), ", which may follow from the old size");
+    }
+    return std::nullopt;
+  }
+
+  /// Whether a constant says how much of this resized axis to take or to make.
   bool fixes_axis(const Node& node, int64_t axis) const {
-    const auto is_an_end = [](const Dim& index) { return provably_le(-1, index) && provably_le(index, 1); };
     switch (node.op()) {
       case Op::Resize:
-      case Op::Upsample:
-      case Op::CenterCropPad: return !is_resized(node.output(), axis);
-      case Op::Split:
-        return axis_of(node) == axis &&
-               std::ranges::none_of(results_of(node), [&](Value* part) { return is_resized(part, axis); });
+      case Op::Upsample: return !is_resized(node.output(), axis);
+      case Op::Split: return axis_of(node) == axis && (!node.input(1) || is_fixed(node.input(1)));
       case Op::Slice: return fixes_slice(node, axis);
       case Op::Gather: {
         const std::optional<Ints> indices = known_ints(node.input(1));
-        const bool takes_an_end =
-            indices && indices->size() == 1 && is_an_end(indices->front()) && old_size(node.input(0), axis) != 1;
+        const bool takes_an_end = (indices == Ints{0} || indices == Ints{-1}) && old_size(node.input(0), axis) != 1;
         return axis_of(node) == axis && is_fixed(node.input(1)) && !takes_an_end;
       }
-      case Op::GatherND:
-      case Op::ScatterND:
-        return is_fixed(node.input(1)) && node.input(1)->rank() > 0 &&
-               !provably_le(node.input(1)->shape()->back(), axis);
-      case Op::GatherElements:
-      case Op::ScatterElements: return is_fixed(node.input(1));
-      case Op::TopK:
-        return axis_of(node) == axis && k_of(node) && k_of(node)->constant() == old_size(node.input(0), axis);
-      case Op::Pad: {
-        // A window's padding is even, or longer in front. Padding up to a multiple is at the end.
-        const std::optional<Padding> padding = padding_of(node);
-        const bool is_computed = node.input(1) && !is_fixed(node.input(1));
-        return !is_computed && (!padding || !provably_le(padding->after[axis], padding->before[axis] + 1));
-      }
+      case Op::TopK: return axis_of(node) == axis && (!node.input(1) || is_fixed(node.input(1)));
+      case Op::Pad: return fixes_padding(node, axis);
       case Op::AveragePool:
+      case Op::Conv:
+      case Op::ConvInteger:
+      case Op::ConvTranspose:
       case Op::LpPool:
-      case Op::MaxPool: {
-        // A global pool, written with the old size as its kernel.
-        const std::optional<Window> window = window_of(node);
-        const int64_t least_kernel = node.op() == Op::MaxPool ? 4 : 2;
-        return window && axis >= 2 && window->kernel[axis - 2] >= least_kernel && old_size(node.output(), axis) == 1 &&
-               window->kernel[axis - 2] == old_size(node.input(0), axis);
-      }
+      case Op::MaxPool:
+      case Op::QLinearConv: return axis >= 2 && fixes_window(node, axis);
       default: return false;
     }
+  }
+
+  /// "Same" padding depends on what the stride leaves of the size.
+  bool keeps_remainder(const Value* value, int64_t axis, int64_t stride) const {
+    const std::optional<int64_t> size = value->shape()->at(axis).constant(), old = old_size(value, axis);
+    return stride == 1 || (!is_open_ && size && old && (*size - *old) % stride == 0);
+  }
+
+  bool fixes_window(const Node& node, int64_t axis) const {
+    const std::optional<Window> window = window_of(node);
+    if (!window || node.attribute("output_shape")) return true;
+    const auto place = static_cast<size_t>(axis - 2);
+    const int64_t kernel = window->kernel.at(place), stride = window->strides.at(place);
+    const int64_t before = window->pads.at(place), after = window->pads.at(place + window->kernel.size());
+    if (node.op() == Op::ConvTranspose || (stride == 1 && before + after == kernel - 1 && kernel > 1)) return false;
+    if (before != after && !keeps_remainder(node.input(0), axis, stride)) return true;
+    const bool was_global = kernel > 1 && kernel == old_size(node.input(0), axis) && old_size(node.output(), axis) == 1;
+    if (is_layer(node)) return was_global && kernel > largest_usual_kernel;
+    if (kernel > largest_usual_kernel) return true;
+    // An adaptive pool to the size that its input already has does nothing.
+    const auto is_one = [](int64_t number) { return number == 1; };
+    const bool does_nothing =
+        std::ranges::all_of(window->kernel, is_one) && std::ranges::all_of(window->strides, is_one);
+    return does_nothing || (was_global && node.op() != Op::MaxPool);
+  }
+
+  /// A window's padding is about even, and shorter than the window. Any other pads up to a size or to a multiple, even
+  /// where the old size needed none.
+  bool fixes_padding(const Node& node, int64_t axis) const {
+    if (node.input(1) && !is_fixed(node.input(1))) return false;
+    const std::optional<Padding> padding = padding_of(node);
+    const std::optional<Ints> befores = padding ? constants(padding->before) : std::nullopt;
+    const std::optional<Ints> afters = padding ? constants(padding->after) : std::nullopt;
+    if (!befores || !afters) return true;
+    const int64_t before = befores->at(axis), after = afters->at(axis);
+    if (before < 0 || after < 0 || after > before + 1) return true;
+    const auto suits = [&](const Use& use) {
+      const bool slides = use.node->is({Op::AveragePool, Op::Conv, Op::LpPool, Op::MaxPool}) && axis >= 2;
+      const std::optional<Window> window = slides ? window_of(*use.node) : std::nullopt;
+      if (before + after == 0) return axis < 2 || use.node->op() == Op::AveragePool;
+      // One more than an even size is no multiple that a network asks for.
+      if (!window)
+        return before + after == 1 && old_size(node.input(0), axis).value_or(1) % 2 == 0 &&
+               keeps_remainder(node.input(0), axis, 2);
+      const int64_t reach = (window->kernel.at(axis - 2) - 1) * window->dilations.at(axis - 2);
+      const bool is_full = before + after == reach && before == after;
+      return before + after <= reach && (is_full || keeps_remainder(node.input(0), axis, window->strides.at(axis - 2)));
+    };
+    return !std::ranges::all_of(node.output()->uses(), suits);
   }
 
   /// Bounds at the axis's ends, as in x[1::2] or x[1:-1], suit any size; so do those that follow the size.
@@ -217,6 +377,7 @@ class BakedSizeFinder {
     if (place == now->axes.size()) return false;
     constexpr int64_t endless = 1 << 30;
     const int64_t margin = std::abs(now->steps[place]);
+    if (margin > 2) return true;
     const auto is_baked = [&](const std::optional<Shape>& bounds, const std::optional<Shape>& old_bounds,
                               size_t input) {
       if (!bounds || !old_bounds) return is_fixed(node.input(input));
@@ -228,63 +389,33 @@ class BakedSizeFinder {
   }
 
   /// The sizes of a result that stay as they were must come from sizes of the input that do.
-  Reason fixed_reshape(const Node& node) const {
+  Reason examine_reshape(const Node& node) const {
     const Value *input = node.input(0), *result = node.output();
+    if (!input->shape() || !result->shape()) return "has a shape that is known only at run time";
     const Ints from = resized_axes(input), to = resized_axes(result);
-    if (from.empty() || !result->shape()) return std::nullopt;
-    const auto outside = [](const Value* value, const Ints& axes) {
-      const Shape& shape = *value->shape();
-      return std::pair(product({shape.begin(), shape.begin() + axes.front()}),
-                       product({shape.begin() + axes.back() + 1, shape.end()}));
+    if (from.empty()) return std::nullopt;
+    // The products of the sizes before the resized axes, after them, and of all that stay.
+    const auto kept = [](const Value* value, const Ints& axes) {
+      Shape shape = *value->shape();
+      for (const int64_t axis : axes) shape[axis] = 1;
+      return std::array{product({shape.begin(), shape.begin() + axes.front()}),
+                        product({shape.begin() + axes.back() + 1, shape.end()}), product(shape)};
     };
-    if (!to.empty()) {
-      const auto [leading, trailing] = outside(input, from);
-      const auto [kept_leading, kept_trailing] = outside(result, to);
-      const bool loses_batch = from.front() == 0 && to.front() != 0 && is_single(result->shape()->front());
-      const bool follows_shape = !is_fixed(node.input(1)) && to.size() >= from.size();
-      if (!loses_batch && (follows_shape || (exact_div(leading, kept_leading) && exact_div(trailing, kept_trailing))))
-        return std::nullopt;
-    }
+    const auto is_multiple = [](const Dim& whole, const Dim& part) { return exact_div(whole, part).has_value(); };
+    if (!to.empty() && (from.front() != 0 || to.front() == 0 || result->shape()->front() != 1) &&
+        std::ranges::equal(kept(input, from), kept(result, to), is_multiple))
+      return std::nullopt;
     return cat("reshapes ", *input->shape(), " to ", *result->shape(), ", with sizes from before");
-  }
-
-  /// A table of the old size would be broadcast against a new size of 1.
-  Reason fixed_broadcast(const Node& node) const {
-    const std::optional<int64_t> rank = node.output()->rank();
-    for (const Value* input : node.inputs()) {
-      for (const int64_t axis : rank ? resized_axes(input) : Ints()) {
-        const int64_t place = axis + *rank - input->rank().value_or(0);
-        if (old_size(input, axis) > 1 && !is_resized(node.output(), place)) return "has an operand of the old size";
-      }
-    }
-    return std::nullopt;
-  }
-
-  /// Boxes and positions are scaled, clipped and unravelled with numbers that only derive from the size.
-  Reason coordinates(const Node& node) const {
-    if (node.is({Op::NonMaxSuppression, Op::RoiAlign, Op::MaxRoiPool, Op::GridSample}))
-      return "works on coordinates, which a traced model scales and clips for one size";
-    if (!node.is({Op::ArgMax, Op::ArgMin, Op::TopK, Op::NonZero})) return std::nullopt;
-    const bool indexes_resized = node.op() == Op::NonZero ? !resized_axes(node.input(0)).empty()
-                                                          : is_resized(node.input(0), axis_of(node).value_or(0));
-    Value* indices = node.output(node.op() == Op::TopK ? 1 : 0);
-    if (!indexes_resized || !indices) return std::nullopt;
-    for (const Value* position : downstream_of(node.graph(), {indices}, std::not_fn(moves_data))) {
-      for (const Use& use : position->uses()) {
-        const bool unravels = is_integer(position->dtype()) || position->producer_if(Op::Cast);
-        if ((use.node->is({Op::Div, Op::Mod, Op::Mul}) && unravels && is_fixed(use.node->input(1 - use.index))) ||
-            (use.node->op() == Op::Gather && use.index == 1 && is_fixed(use.node->input(0))))
-          return "gives positions along a resized axis, which constants then turn into coordinates";
-      }
-    }
-    return std::nullopt;
   }
 
   Model old_, new_;
   std::unordered_map<const Value*, const Value*> counterparts_;  ///< From the new model to the old.
-  Values resized_inputs_;
-  ValueSet reached_, varying_;
-  std::set<int64_t> old_sizes_;
+  ValueSet varying_;
+  ValueSet measures_;            ///< Computed from a size, a position or a sum, with no layer since.
+  ValueSet exposed_;             ///< They reach an output other than through a layer.
+  std::set<int64_t> old_sizes_;  ///< Of every axis that changes, in any tensor.
+  bool is_batch_ = true;         ///< Only first axes of size 1 change.
+  bool is_open_ = false;         ///< Another axis becomes symbolic.
 };
 
 }  // namespace
