@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/messages.h"
+#include "io/barriers.h"
 #include "legalize/legalize.h"
 #include "lowering/lowering.h"
 #include "onnxcut/base/remedy.h"
@@ -39,11 +40,16 @@ void run_target(const Arguments& arguments, StepContext& context) {
   infer_shapes(model);
   const size_t outputs = model.graph().outputs().size();
   const int64_t opset = model.opset();
-  const std::vector<Obstacle> obstacles =
-      legalize(model, target,
-               {.max_candidates = arguments.optional_integer("max_candidates"),
-                .rounds = arguments.optional_integer("rounds"),
-                .run_rules = [&context](const Rules& rules) { context.rewrite(rules); }});
+  std::vector<Obstacle> obstacles = legalize(model, target,
+                                             {.max_candidates = arguments.optional_integer("max_candidates"),
+                                              .rounds = arguments.optional_integer("rounds"),
+                                              .run_rules = [&context](const Rules& rules) { context.rewrite(rules); }});
+  // The target must also take the barriers that saving adds.
+  std::optional<Model> saved = io::with_barriers(model);
+  if (saved) {
+    infer_shapes(*saved);
+    obstacles = find_obstacles(*saved, target);
+  }
 
   if (!obstacles.empty() && !arguments.flag("allow_unsupported")) refuse(target, obstacles);
   for (const Obstacle& obstacle : obstacles) context.note(cat("Unsupported: ", describe(obstacle), '.'));

@@ -6,12 +6,14 @@
 
 #include <algorithm>
 #include <list>
+#include <memory>
 
 #include "base/stoppable.h"
 #include "io/inference_context.h"
 #include "io/saved_types.h"
 #include "io/value_info_proto.h"
 #include "io/visible_type.h"
+#include "ir/clone.h"
 
 namespace onnxcut::io {
 namespace {
@@ -20,6 +22,8 @@ using onnx::TypeProto;
 using TypeProtos = std::vector<TypeProto>;
 
 constexpr int most_elements = 64;
+/// Functions that call each other twice grow exponentially, and those that call themselves never end.
+constexpr int most_calls = 10'000, deepest_call = 64;
 
 /// Names of dimensions are left out, since no inference function fails on them.
 TypeProto to_proto(const Type& type) {
@@ -98,6 +102,21 @@ class Walker {
   const TypeProtos& outputs_of(const Graph& graph) { return outputs_[&graph]; }
 
  private:
+  /// For one call of a function.
+  Walker(const Walker& caller, const Function& function)
+      : model_(caller.model_),
+        saved_(nullptr),
+        function_(&function),
+        depth_(caller.depth_ + 1),
+        calls_(caller.calls_) {}
+
+  int64_t opset(std::string_view domain = {}) const {
+    if (!function_) return model_.opset(domain);
+    const auto import =
+        std::ranges::find(function_->opsets, domain, [](const auto& each) -> std::string_view { return each.first; });
+    return import == function_->opsets.end() ? 0 : import->second;
+  }
+
   class SubgraphInferencer final : public onnx::GraphInferencer {
    public:
     SubgraphInferencer(Walker& walker, const Graph& subgraph) : walker_(walker), subgraph_(subgraph) {}
@@ -236,11 +255,44 @@ class Walker {
     return {};
   }
 
-  /// The types of the node's outputs; nothing where ONNX's inference fails or contradicts what is declared.
-  std::optional<TypeProtos> infer(const Node& node, const onnx::OpSchema& schema, TypeProtos inputs) {
+  /// Walks a copy of the body. All calls share the body itself, so what is harmful in it is hidden at the call.
+  bool infer_call(const Function& function, Context& context, const Node& call) {
+    if (!function_) *calls_ = 0;
+    if (++*calls_ > most_calls || depth_ > deepest_call) return true;
+    Model scratch;
+    Graph& body = scratch.graph();
+    Walker inner(*this, function);
+    Values arguments;
+    std::vector<const TypeProto*> types;
+    for (size_t i = 0; i < call.inputs().size(); ++i) {
+      const std::optional<Tensor> stored = has_shape(context.inputs[i]) ? stored_tensor(call.input(i)) : std::nullopt;
+      arguments.push_back(stored ? body.add_initializer(*stored) : call.input(i) ? body.add_input({}, {}) : nullptr);
+      if (stored || !call.input(i)) continue;
+      types.push_back(&context.inputs[i]);
+      if (const auto* elements = context.getSymbolicInput(i)) inner.elements_[arguments.back()] = *elements;
+    }
+    const Values results = instantiate(function, call, arguments, body);
+    // Only the call's results tell that the runtime has other shapes inside, so any that is read there may be wrong.
+    const auto differs = [](const Value* value) { return value && value->facts.onnx_inference_differs; };
+    for (Node* node : std::ranges::any_of(call.outputs(), differs) ? body.all_nodes() : std::vector<Node*>()) {
+      for (Value* result : node->outputs()) {
+        if (result) result->facts.onnx_inference_differs = true;
+      }
+    }
+    inner.walk(body, types);
+    for (size_t i = 0; i < std::min(results.size(), context.outputs.size()); ++i)
+      context.outputs[i] = inner.types_[results[i]];
+    return inner.harmful.rejected.empty();
+  }
+
+  /// The types of the node's outputs; nothing where ONNX's inference fails or contradicts what is declared. The call of
+  /// a local function has no schema.
+  std::optional<TypeProtos> infer(const Node& node, const onnx::OpSchema* schema, TypeProtos inputs) {
     Context context(*this, node);
     context.inputs = std::move(inputs);
-    if (!succeeds([&] { schema.GetTypeAndShapeInferenceFunction()(context); })) return std::nullopt;
+    const bool passes = schema ? succeeds([&] { schema->GetTypeAndShapeInferenceFunction()(context); })
+                               : infer_call(*model_.function_of(node), context, node);
+    if (!passes) return std::nullopt;
     for (const Value* output : node.outputs()) {
       if (!output) continue;
       auto type = merged(context.outputs[output->index()], declared_type(*output));
@@ -259,18 +311,20 @@ class Walker {
     }
     TypeProtos inputs;
     for (const Value* input : node.inputs()) inputs.push_back(input ? types_[input] : TypeProto());
-    const onnx::OpSchema* schema = schema_with_inference(node, model_.opset(node.operator_id().domain));
+    const onnx::OpSchema* schema = schema_with_inference(node, opset(node.operator_id().domain));
     const auto is_typed = [this](const Value* input) {
       return !input || types_[input].value_case() != TypeProto::VALUE_NOT_SET;
     };
-    if (!schema || !is_complete(node, *schema) || !std::ranges::all_of(node.inputs(), is_typed)) {
+    const bool can_infer = schema ? is_complete(node, *schema) : model_.function_of(node) != nullptr;
+    if (!can_infer || !std::ranges::all_of(node.inputs(), is_typed)) {
       for (const Graph* subgraph : node.subgraphs()) walk(*subgraph, {});
       return;
     }
-    std::optional<TypeProtos> outputs = reads_wrong_shape(node) ? std::nullopt : infer(node, *schema, inputs);
-    if (node.op() == Op::If && model_.opset() < 11 && hide_unlike_branch_outputs(node)) return;
-    if (!outputs) return hide_inputs(node, *schema, inputs);
+    std::optional<TypeProtos> outputs = reads_wrong_shape(node) ? std::nullopt : infer(node, schema, inputs);
+    if (node.op() == Op::If && opset() < 11 && hide_unlike_branch_outputs(node)) return;
+    if (!outputs) return hide_inputs(node, schema, inputs);
     set_outputs(node, *outputs);
+    if (!schema) return;
     Propagation propagation(*this, node);
     succeeds([&] { schema->GetDataPropagationFunction()(propagation); });
   }
@@ -300,7 +354,7 @@ class Walker {
 
   /// Hides the shapes of the node's inputs, one after the other, until it passes. If it never does, the fault lies
   /// elsewhere, such as in a type.
-  void hide_inputs(Node& node, const onnx::OpSchema& schema, TypeProtos inputs) {
+  void hide_inputs(Node& node, const onnx::OpSchema* schema, TypeProtos inputs) {
     std::vector<Use> hidden;
     for (uint32_t i = 0; i < inputs.size(); ++i) {
       if (!has_shape(inputs[i])) continue;
@@ -325,6 +379,9 @@ class Walker {
 
   const Model& model_;
   const SavedTypes* saved_;
+  const Function* function_ = nullptr;
+  int depth_ = 0;
+  std::shared_ptr<int> calls_ = std::make_shared<int>(0);  ///< Made so far by one call of the main graph.
   absl::flat_hash_map<const Value*, TypeProto> types_;
   std::unordered_map<const Value*, onnx::TensorShapeProto> elements_;
   std::unordered_map<const Graph*, TypeProtos> outputs_;
@@ -332,9 +389,10 @@ class Walker {
 
 /// Elsewhere ONNX's inference agrees with ours. That spares most models libonnx's table of operators, which takes
 /// 30 ms to build.
-bool may_be_rejected(const Node* node) {
+bool may_be_rejected(const Model& model, const Node* node) {
   const Value* output = node->output();
-  if (!is_standard(node->op()) || !output || !output->facts.type.is_known()) return false;
+  if (!output || !output->facts.type.is_known()) return false;
+  if (!is_standard(node->op())) return model.function_of(*node) != nullptr;
   if (node->graph().owner() || output->facts.onnx_inference_differs) return true;
   if (node->is({Op::If, Op::Loop, Op::Scan})) return true;
   return !output->shape() && std::ranges::all_of(node->inputs(), [](const Value* x) { return !x || x->shape(); });
@@ -345,7 +403,7 @@ size_t count_of_states(const Node& loop) { return std::max<size_t>(loop.inputs()
 }  // namespace
 
 HarmfulShapes find_harmful_shapes(const Model& model) {
-  if (std::ranges::none_of(model.graph().all_nodes(), may_be_rejected)) return {};
+  if (std::ranges::none_of(model.graph().all_nodes(), std::bind_front(may_be_rejected, std::cref(model)))) return {};
   const SavedTypes saved(model.graph());
   return Walker(model, &saved).harmful;
 }
