@@ -230,10 +230,6 @@ class Comparer {
         builder_.not_reached(cat("a run of the whole models, since ", reference_name(), " fails: ", failure_));
       return;
     }
-    for (const Model* model : {&reference_, &other_}) {
-      if (!model->functions.empty() && computes_in_float16(*model))
-        builder_.not_reached("float16 rounding inside local functions");
-    }
     std::set<std::string> labels;
     for (const Branch& branch : missed_in_reference()) {
       labels.insert(branch.label);

@@ -152,6 +152,23 @@ def test_float16_is_rounded_after_each_node(onnxcut):
     assert "infinite" in caught(onnxcut, text, "one", "large", one=np.float16(1), **numbers)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "body"),
+    [
+        ("float16", "a = Add(x, k) y = Sub(a, k)"),
+        ("float", "h = Cast<to=10>(x) g = Cast<to=10>(k) a = Add(h, g) b = Sub(a, g) y = Cast<to=1>(b)"),
+    ],
+)
+def test_float16_is_rounded_inside_local_functions(onnxcut, dtype, body):
+    text = f"""<ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+        g ({dtype}[64] x) => ({dtype}[64] y) {{ y = local.There(x, far) }}
+        <domain: "local", opset_import: ["" : 17]> There (x, k) => (y) {{ {body} }}"""
+    far, near = np.array([2048, 0], np.float16 if dtype == "float16" else np.float32)
+    assert "off by" in caught(onnxcut, text, "far", "near", far=far, near=near)
+    onnxcut.apply(parse(text, far=far), "--verify", "--json")
+    assert onnxcut.last.json["verification"]["verified"]
+
+
 def test_a_fusion_that_is_more_precise_than_float16_is_not_refused(onnxcut):
     text = """g (float16[4,64] x) => (float16[4,64] y) {
         far = Add(x, shift)  mean = ReduceMean<axes=[-1]>(far)  d = Sub(far, mean)  square = Pow(d, two)
