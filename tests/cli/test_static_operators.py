@@ -288,6 +288,34 @@ def test_a_row_whose_score_is_nan_comes_last(onnxcut, activation, selection):
     assert np.isnan(actual["z"]).nonzero()[0].tolist() == [4, 5]
 
 
+# Resizes each row's mask to a height of its own, and puts zeros above and below it.
+PASTING = """g (bool[3] gate, float[3,1,1,4,4] masks, int64[3,1] heights) => (float[?,1,12,9] y)
+  <int64[2] planes = {1, 1}, int64[1] width = {9}, int64[1] two = {2}, int64[1] all = {12}, bool go = {1},
+   float[0,1,12,9] none = {}> {
+  m = Compress<axis=0>(masks, gate)  h = Compress<axis=0>(heights, gate)  count = Size(h)
+  y = Loop<body = l (int64 i, bool c, float[?,1,12,9] q) => (bool d, float[?,1,12,9] r) {
+    d = Identity(c)  mask = Gather(m, i)  height = Gather(h, i)
+    top = Div(height, two)  used = Add(top, height)  left = Sub(all, used)
+    sizes = Concat<axis=0>(planes, height, width)  large = Resize<mode="linear">(mask, "", "", sizes)
+    s0 = Concat<axis=0>(planes, top, width)  above = ConstantOfShape(s0)
+    s1 = Concat<axis=0>(planes, left, width)  below = ConstantOfShape(s1)
+    image = Concat<axis=2>(above, large, below)  r = Concat<axis=0>(q, image) }>(count, go, none) }"""
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf])
+def test_a_number_that_is_not_finite_stays_where_its_mask_is_pasted(onnxcut, number):
+    original = parse(PASTING)
+    result = onnxcut.apply(original, "--static", "--no-verify")
+    masks = np.random.default_rng(0).random((3, 1, 1, 4, 4), "f")
+    masks[0, ..., 1, 1] = masks[1] = number
+    feeds = {"gate": np.bool_([1, 0, 1]), "masks": masks, "heights": np.int64([[8], [5], [6]])}
+    expected, actual = run(original, feeds)["y"], run(result, feeds)["y"]
+    is_finite = np.isfinite(expected)
+    assert 0 < np.count_nonzero(~is_finite) < 8 * 9 / 2 and not actual[2].any()
+    np.testing.assert_allclose(actual[:2][is_finite], expected[is_finite], atol=1e-6)
+    assert np.isfinite(actual).all() and (actual.max() if number > 0 else -actual.min()) > 1e29
+
+
 @pytest.mark.parametrize("reader", ["y = Gather(rows, l0)", "y = ReduceSum(rows, l0)", "y = Transpose(rows)"])
 def test_squeeze_without_axes_is_refused_where_one_row_would_be_read_otherwise(onnxcut, reader):
     model = table_model(17, "float[?] y", f"rows = Squeeze(kb)  {reader}")

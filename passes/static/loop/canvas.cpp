@@ -88,6 +88,14 @@ Value* widened(Builder& build, const Canvas& canvas, int64_t width) {
                   {bordered(build, canvas), build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
 }
 
+// A MatMul spreads NaN and infinity through its weights of zero. A huge number stays in the pixels that read it, and
+// lies on the same side of a threshold: like NaN, the negative one is greater than nothing.
+Value* finite(Builder& build, Value* x) {
+  constexpr double huge = 1e30;
+  Value* capped = range_of(x).high > huge ? build.with(Op::Min, x, huge) : x;
+  return build.where(build.with(Op::Greater, x, -huge), capped, build.scalar(DType::Float32, -huge));
+}
+
 int64_t capacity_of(const Extent& extent) {
   constexpr double longest = 1 << 16;
   if (!(extent.most <= longest)) throw Unsupported("nothing in the graph bounds the size that it resizes to");
@@ -159,7 +167,8 @@ Extent surrounded(Builder& build, Extent extent, Value* before, Value* after) {
   return extent;
 }
 
-Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width) {
+Value* paint(Builder& build, Canvas canvas, int64_t height, int64_t width) {
+  canvas.source = finite(build, canvas.source);
   return build.op(Op::MatMul, {weights(build, canvas, 0, height), widened(build, canvas, width)});
 }
 
