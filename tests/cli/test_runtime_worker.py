@@ -88,6 +88,17 @@ def test_a_runaway_allocation_ends_at_the_limit(onnxcut):
     assert "out of memory, with a limit of 1000 MB" in said.stdout + said.stderr
 
 
+def test_a_result_that_alone_passes_the_memory_limit_is_not_called_different(onnxcut):
+    """The padded form has a row for each element, where the original has one for each above the threshold."""
+    model = """g (float[4000] x) => (float[?] y) <float t = {1e6}, int64[1] one = {1}, int64[2] wide = {1, 100000}> {
+      k = Greater(x, t)  few = Compress(x, k)  column = Unsqueeze(few, one)  many = Expand(column, wide)
+      sorted, places = TopK(many, one)  y = Squeeze(sorted, one)
+    }"""
+    onnxcut.apply(model, "--static")
+    assert re.search("not verified.*out of memory", onnxcut.last.stdout)
+    assert "not verified" in onnxcut.refuses(model, "--static", "--verify", status=1)
+
+
 def test_the_memory_limit_grows_with_the_input(onnxcut, monkeypatch):
     monkeypatch.setenv("ONNXCUT_LIMIT_FACTOR", "0.1")
     model = onnxcut.save("""g (float[n] x, int64[2] size) => (float y) {

@@ -31,8 +31,9 @@ bool is_small(const Errors& errors) {
 
 bool is_unsupported(std::string_view message) {
   static constexpr std::string_view signs[] = {
-      "Could not find an implementation", "is not a registered function/op", "Unsupported model IR version",
-      "official support for domain",      "Failed to find kernel",           "protobuf holds at most"};
+      "Could not find an implementation",   "is not a registered function/op", "Unsupported model IR version",
+      "official support for domain",        "Failed to find kernel",           "protobuf holds at most",
+      "it ran out of memory, with a limit", "did not finish within the limit"};
   return std::ranges::any_of(signs,
                              [message](std::string_view sign) { return message.find(sign) != std::string_view::npos; });
 }
