@@ -1,5 +1,5 @@
 #include "opset/opset.h"
-#include "io/first_opset.h"
+#include "ir/builtin_operators.h"
 
 #include <algorithm>
 #include <set>
@@ -94,7 +94,7 @@ class Conversion {
     if (op == Op::Other) throw Refusal("the operator is unknown");
     node.set_op(op);
     // ONNX adopted these two from ONNX Runtime, but for mixed types, which `validate` refuses.
-    if (node.is({Op::LayerNormalization, Op::ThresholdedRelu}) && to_ >= io::first_opset(op)) return;
+    if (node.is({Op::LayerNormalization, Op::ThresholdedRelu}) && to_ >= first_opset(op)) return;
     if (from_ < 6) node.erase_attribute("consumed_inputs");
     if (const std::string reason = violation(node, from_); !reason.empty()) throw Refusal("it is not valid as it is");
   }

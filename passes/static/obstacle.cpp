@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "onnxcut/base/text.h"
 #include "tail/recognize.h"
 
@@ -28,7 +29,7 @@ std::optional<std::string> obstacle_in(const Node& node) {
   if (tail::is_in_fixed_shape_nms(node)) return std::nullopt;
   // A plugin that a recipe has put in comes with the shapes of its results.
   const auto is_declared = [](const Value* output) { return !output || output->trust_declared_type; };
-  if (node.op() == Op::Other && !std::ranges::all_of(node.outputs(), is_declared)) {
+  if (is_opaque(node) && !std::ranges::all_of(node.outputs(), is_declared)) {
     return "it is not a standard operator, so the shape of its result cannot be derived";
   }
   if (node.is({Op::Compress, Op::If, Op::Loop, Op::NonZero, Op::Shape, Op::Size, Op::Unique})) {

@@ -5,17 +5,14 @@
 
 #include "analysis/look_through.h"
 #include "analysis/operators.h"
-#include "onnxcut/ir/registry.h"
+#include "ir/builtin_operators.h"
 
 namespace onnxcut {
 namespace {
 
 using enum Op;
 
-/// A quantized layer's first operand is followed by its scale and its zero point.
-const Value* second_operand(const Node& layer) {
-  return layer.input(layer.op_type().starts_with("QLinear") || layer.op_type() == "QGemm" ? 3 : 1);
-}
+const Value* second_operand(const Node& layer) { return layer.input(row_of(layer.op()).second_operand); }
 
 /// At most `count` of them.
 std::vector<double> first_elements(const Tensor& tensor, int64_t count) {

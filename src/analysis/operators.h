@@ -10,6 +10,8 @@ namespace onnxcut {
 Op underlying_op(const Node& node);
 /// Whether `underlying_op` is one of these.
 bool computes(const Node& node, std::initializer_list<Op> ops);
+/// Whether the inferred node is of no standard operator, nor of one whose row derives its shapes.
+bool is_opaque(const Node& node);
 
 /// How many of the value's axes may be longer than 1: one for a bias, several for a grid. Nothing for an unknown rank.
 std::optional<int64_t> long_axes(const Value* value);

@@ -1,7 +1,6 @@
 // Inference through subgraphs and local functions.
 #include <algorithm>
 
-#include "infer/extensions.h"
 #include "infer/inference.h"
 #include "io/visible_type.h"
 #include "ir/clone.h"
@@ -220,7 +219,6 @@ void attach_control_flow_inference() {
 
 void infer_by_default(Inference& in) {
   if (const Function* function = in.model.function_of(in.node)) return call(in, *function);
-  if (infer_extension(in)) return;
   const std::vector<Graph*> subgraphs = in.node.subgraphs();
   if (subgraphs.empty()) return infer_with_libonnx(in);
   for (Graph* graph : subgraphs) {

@@ -1,4 +1,5 @@
-#include "infer/extensions.h"
+// Operators outside the default domain, for which libonnx derives nothing.
+#include "infer/inference.h"
 
 namespace onnxcut {
 namespace {
@@ -19,7 +20,7 @@ void quantized_concat(Inference& in) {
 void quantized_global_pool(Inference& in) {
   in.set_dtype(in.input(0).dtype());
   Shape shape = in.shape(0);
-  const size_t channels = in.node.get_int("channels_last", 0) != 0 ? shape.size() - 1 : 1;
+  const size_t channels = in.node.get_int("channels_last") != 0 ? shape.size() - 1 : 1;
   for (size_t axis = 1; axis < shape.size(); ++axis) {
     if (axis != channels) shape[axis] = 1;
   }
@@ -27,36 +28,53 @@ void quantized_global_pool(Inference& in) {
 }
 
 /// Each quantized operand is followed by its scale and its zero point.
-bool infer_quantized(Inference& in, std::string_view type) {
-  if (type == "QLinearConcat") {
-    quantized_concat(in);
-  } else if (type == "QLinearGlobalAveragePool") {
-    quantized_global_pool(in);
-  } else if (type == "QLinearAdd" || type == "QLinearMul") {
-    in.set_dtype(in.input(0).dtype());
-    in.result().shape = in.broadcast_shapes(in.shape(0), in.shape(3));
-  } else if (type == "QLinearLeakyRelu" || type == "QLinearSigmoid" || type == "QLinearSoftmax") {
-    in.result() = in.input(0).facts.type;
-  } else if (type == "QuantizeLinear" || type == "DequantizeLinear") {
-    const size_t like = type == "QuantizeLinear" ? 2 : 1;  // the zero point, or the scale
-    in.set_dtype(in.node.input(like) ? in.input(like).dtype() : DType::UInt8);
-    in.result().shape = in.shape(0);
-  } else {
-    return false;
-  }
-  return true;
+void quantized_binary(Inference& in) {
+  in.set_dtype(in.input(0).dtype());
+  in.result().shape = in.broadcast_shapes(in.shape(0), in.shape(3));
+}
+
+void quantized_unary(Inference& in) { in.result() = in.input(0).facts.type; }
+
+/// The result has the type of the input `like`: the zero point, or the scale.
+template <size_t like>
+void conversion(Inference& in) {
+  in.set_dtype(in.node.input(like) ? in.input(like).dtype() : DType::UInt8);
+  in.result().shape = in.shape(0);
+}
+
+void elementwise_to_float(Inference& in) {
+  in.set_dtype(DType::Float32);
+  in.result().shape = in.shape(0);
+}
+
+/// Its outputs are each image's count, and the boxes, scores and classes, padded to `max_output_boxes` rows.
+void efficient_nms(Inference& in) {
+  in.set_dtype(DType::Int32);
+  in.result(1).dtype = in.result(2).dtype = in.input(0).dtype();
+  const Shape& boxes = in.shape(0);
+  in.require(boxes.size() == 3 || boxes.size() == 4, "its boxes have the shape ", boxes);
+  in.result(0).shape = Shape{boxes[0], 1};
+  // There is no default: the plugin keeps the setting of the node that it built before.
+  const auto* rows = in.node.find<int64_t>("max_output_boxes");
+  if (!rows) throw Inference::Unknown();
+  in.result(1).shape = Shape{boxes[0], *rows, 4};
+  in.result(2).shape = in.result(3).shape = Shape{boxes[0], *rows};
 }
 
 }  // namespace
 
-bool infer_extension(Inference& in) {
-  if (is_standard(in.node.op())) return false;
-  const OperatorId id = in.node.operator_id();
-  if (id.domain == "com.microsoft") return infer_quantized(in, id.type);
-  if (id.domain != "ai.onnx.ml" || (id.type != "Normalizer" && id.type != "Scaler")) return false;
-  in.set_dtype(DType::Float32);
-  in.result().shape = in.shape(0);
-  return true;
+void attach_extension_inference() {
+  const auto microsoft = [](std::string_view type) { return find_operator("com.microsoft", type); };
+  attach_inference({microsoft("QLinearConcat")}, quantized_concat);
+  attach_inference({microsoft("QLinearGlobalAveragePool")}, quantized_global_pool);
+  attach_inference({microsoft("QLinearAdd"), microsoft("QLinearMul")}, quantized_binary);
+  attach_inference({microsoft("QLinearLeakyRelu"), microsoft("QLinearSigmoid"), microsoft("QLinearSoftmax")},
+                   quantized_unary);
+  attach_inference({microsoft("QuantizeLinear")}, conversion<2>);
+  attach_inference({microsoft("DequantizeLinear")}, conversion<1>);
+  attach_inference({find_operator("ai.onnx.ml", "Normalizer"), find_operator("ai.onnx.ml", "Scaler")},
+                   elementwise_to_float);
+  attach_inference({find_operator("TRT", "EfficientNMS_TRT")}, efficient_nms);
 }
 
 }  // namespace onnxcut

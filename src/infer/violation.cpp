@@ -7,8 +7,8 @@
 
 #include "base/messages.h"
 #include "infer/signature.h"
-#include "io/first_opset.h"
 #include "io/limits.h"
+#include "ir/builtin_operators.h"
 #include "onnxcut/infer/infer.h"
 
 namespace onnxcut {
@@ -102,7 +102,7 @@ std::string violation(const Node& node, const Model& model) {
   const Op named = parse_op(id.type);
   const bool is_missing = named == Op::Other
                               ? model.opset() <= newest_known_opset()
-                              : io::limits::knows_opset(model.opset()) && model.opset() < io::first_opset(named);
+                              : io::limits::knows_opset(model.opset()) && model.opset() < first_opset(named);
   const bool is_wrong = node.op() == Op::Other && id.domain.empty() && !model.function_of(node) && is_missing;
   return is_standard(node.op()) || is_wrong || signature_of(model, node) ? violation(node, model.opset(id.domain)) : "";
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "inspect/analysis.h"
 #include "io/limits.h"
 #include "job/summary.h"
@@ -46,7 +47,7 @@ std::vector<DynamicDimension> dimensions_of(const Analysis& analysis) {
   std::vector<const Value*> sources;
   std::map<Dim, size_t, Dim::Less> places;
   const ValueSet after_custom = downstream_of(graph, results_where(analysis.model, [&analysis](const Node& node) {
-                                                return node.op() == Op::Other && !analysis.model.function_of(node);
+                                                return is_opaque(node) && !analysis.model.function_of(node);
                                               }));
   Values free_inputs = analysis.inputs;
   std::erase_if(free_inputs, [](const Value* input) { return input->sizes().has_value(); });

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "io/first_opset.h"
 #include "io/onnx_inference.h"
 #include "io/saved_types.h"
+#include "ir/builtin_operators.h"
 
 namespace onnxcut::io {
 namespace {

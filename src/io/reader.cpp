@@ -7,7 +7,6 @@
 
 #include "base/stoppable.h"
 #include "io/attribute_proto.h"
-#include "io/first_opset.h"
 #include "io/limits.h"
 #include "io/onnx_inference.h"
 #include "io/quantization_annotations.h"
@@ -15,6 +14,7 @@
 #include "io/schema.h"
 #include "io/validate.h"
 #include "io/value_info_proto.h"
+#include "ir/builtin_operators.h"
 #include "onnxcut/base/progress.h"
 #include "onnxcut/ir/registry.h"
 

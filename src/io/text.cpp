@@ -1,8 +1,8 @@
 #include <onnx/defs/parser.h>
 
-#include "io/first_opset.h"
 #include "io/fragment.h"
 #include "io/limits.h"
+#include "ir/builtin_operators.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
 
@@ -68,7 +68,7 @@ Model parse_fragment(std::string_view text, const Model* host) {
   // Without a host, any opset will do that has all of the fragment's operators.
   int64_t opset = 17;
   for (const onnx::NodeProto& node : proto.graph().node())
-    opset = std::max(opset, io::first_opset(parse_op(node.op_type())));
+    opset = std::max(opset, first_opset(parse_op(node.op_type())));
   import_opset(proto, "", opset);
 
   // Loading wants a type for each input, so the others get one for the while.

@@ -16,16 +16,17 @@ namespace {
 class Registry {
  public:
   Registry() {
-    for (Operator& row : builtin_operators()) append(std::move(row));
-    for (Operator& row : plugin_operators()) append(std::move(row));
+    for (OperatorRow& row : builtin_operators()) append(std::move(row));
+    for (OperatorRow& row : extension_operators()) append(std::move(row));
   }
 
-  Operator& row(Op op) const { return *by_id_.at(static_cast<size_t>(op)); }
+  OperatorRow& row(Op op) const { return *by_id_.at(static_cast<size_t>(op)); }
 
   Op find(std::string_view domain, std::string_view type) const {
     if (const Op standard = domain.empty() ? parse_op(type) : Op::Other; standard != Op::Other) return standard;
     for (auto id = static_cast<size_t>(Op::FirstRegistered); id < count_; ++id) {
-      if (by_id_[id]->type == type && by_id_[id]->domain == domain) return static_cast<Op>(id);
+      const Operator& known = by_id_[id]->description;
+      if (known.type == type && known.domain == domain) return static_cast<Op>(id);
     }
     return Op::Other;
   }
@@ -36,18 +37,18 @@ class Registry {
       throw RequestError("the operator ", quote(row.type), " of domain ", quote(row.domain), " is registered already");
     }
     if (count_ == by_id_.size()) throw RequestError("the registry holds at most ", by_id_.size(), " operators");
-    return append(std::move(row));
+    return append({std::move(row)});
   }
 
  private:
-  Op append(Operator row) {
+  Op append(OperatorRow row) {
     by_id_[count_] = &rows_.emplace_back(std::move(row));
     return static_cast<Op>(count_++);
   }
 
   std::mutex mutex_;
-  std::deque<Operator> rows_;
-  std::array<Operator*, 4096> by_id_{};
+  std::deque<OperatorRow> rows_;
+  std::array<OperatorRow*, 4096> by_id_{};
   std::atomic<size_t> count_ = 0;
 };
 
@@ -62,14 +63,16 @@ Op register_operator(Operator row) { return registry().add(std::move(row)); }
 
 Op find_operator(std::string_view domain, std::string_view type) { return registry().find(domain, type); }
 
-const Operator& operator_of(Op op) { return registry().row(op); }
+const OperatorRow& row_of(Op op) { return registry().row(op); }
+
+const Operator& operator_of(Op op) { return row_of(op).description; }
 
 void attach_inference(const std::vector<Op>& ops, InferenceFunction infer) {
-  for (const Op op : ops) registry().row(op).infer = infer;
+  for (const Op op : ops) registry().row(op).description.infer = infer;
 }
 
 void attach_range(const std::vector<Op>& ops, RangeFunction range) {
-  for (const Op op : ops) registry().row(op).range = range;
+  for (const Op op : ops) registry().row(op).description.range = range;
 }
 
 std::vector<Op> standard_operators_with(Trait trait) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "edit/interface/input_shapes.h"
@@ -49,7 +50,7 @@ std::string on_unknown_operators(const Model& model, const std::vector<Node*>& n
   }
   std::set<std::string> types;
   for (const Node* node : nodes) {
-    if (node->op() != Op::Other || model.function_of(*node)) continue;
+    if (!is_opaque(*node) || model.function_of(*node)) continue;
     const OperatorId id = node->operator_id();
     types.insert(id.domain.empty() ? id.type : cat(id.domain, '.', id.type));
   }

@@ -43,6 +43,14 @@ TEST(Registry, HasARowForEachStandardOperator) {
   EXPECT_FALSE(standard_schemas().contains(Op::Other));
 }
 
+TEST(Registry, KnowsTheFirstOpsetOfEachOperator) {
+  for (auto op = Op::Abs; is_standard(op); op = static_cast<Op>(static_cast<int>(op) + 1)) {
+    for (int64_t opset = io::limits::oldest_opset; opset <= newest_known_opset(); ++opset) {
+      EXPECT_EQ(opset >= first_opset(op), operator_version(opset, op) > 0) << to_string(op) << " at " << opset;
+    }
+  }
+}
+
 TEST(Registry, AsksOfEachOperatorWhatAllItsOpsetsAsk) {
   const auto leading_singles = [](const auto& parameters) -> size_t {
     const auto is_single = [](const auto& parameter) { return parameter.GetOption() == onnx::OpSchema::Single; };
@@ -90,6 +98,22 @@ Model parse(std::string_view imports, std::string_view graph) {
 }
 
 Node& last_node(const Model& model) { return *model.graph().nodes().back(); }
+
+TEST(Registry, HasRowsForTheOperatorsOfOtherDomains) {
+  Model model = parse(R"("": 17, "com.microsoft": 1, "ai.onnx.ml": 3)", R"(
+      g (uint8[2,1] a, uint8[3] b, float s, uint8 z) => (float[] y) {
+        sum = com.microsoft.QLinearAdd(a, s, z, b, s, z, s, z)
+        real = com.microsoft.DequantizeLinear(sum, s, z)
+        y = ai.onnx.ml.Normalizer(real)
+      })");
+  infer_shapes(model);
+  const OperatorRow& add = row_of(model.graph().nodes()[0]->op());
+  EXPECT_EQ(add.underlying, Op::Add);
+  EXPECT_EQ(model.graph().nodes()[0]->input(add.second_operand)->name, "b");
+  EXPECT_EQ(to_string(model.graph().outputs()[0]->facts.type), "float32[2,3]");
+  // A misspelt name would have attached a function to every unknown operator.
+  EXPECT_EQ(operator_of(Op::Other).infer, nullptr);
+}
 
 TEST(Registry, GivesANodeTheDefaultsOfItsModelsOpset) {
   Model model;
