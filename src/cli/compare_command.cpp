@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "job/command_line.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/verify/compare.h"
@@ -24,8 +25,8 @@ Outcome run(const Invocation& call) {
                                               : compare_with_saved(reference, call.texts("--expect"), options);
   const int status = comparison.agrees() ? 0 : 1;
   if (call.has("--json")) return {to_json(to_datum(comparison)), status};
-  if (call.has("--quiet")) return {status == 0 ? "" : conclusion_of(comparison), status};
-  return {to_text(comparison, call.style), status};
+  if (call.has("--quiet")) return {status == 0 ? "" : conclusion_of(comparison) + advice_on(comparison), status};
+  return {to_text(comparison, call.style, advice_on(comparison)), status};
 }
 
 }  // namespace

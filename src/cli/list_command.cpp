@@ -3,9 +3,10 @@
 #include "base/messages.h"
 #include "base/table.h"
 #include "cli/command.h"
+#include "job/reference.h"
 #include "legalize/legalize.h"
 #include "onnxcut/catalog.h"
-#include "recipe/reference.h"
+#include "recipe/schema.h"
 
 namespace onnxcut::cli {
 namespace {

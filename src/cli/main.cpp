@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "cli/parser.h"
 #include "cli/terminal.h"
+#include "job/command_line.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/datum/datum.h"
 
@@ -21,7 +22,9 @@ Outcome run(const Words& words) {
   call.style = style_for(stdout);
   const ProgressBar progress(!call.has("--quiet") && !call.has("--verbose"));
   const StageLog log(call.has("--verbose"));
-  return command->run(call);
+  Outcome outcome;
+  spell_remedies_of([&] { outcome = command->run(call); });
+  return outcome;
 }
 
 bool print(std::FILE* stream, std::string text) {

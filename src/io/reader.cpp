@@ -199,9 +199,9 @@ class ModelReader {
   void read_initializer(std::string_view message, Graph& graph, Scope& scope) {
     repeat_progress();
     StoredTensor read = read_tensor(message, source_);
-    // Some exporters write a shared weight once for each of its readers.
-    const Value* twin = scope.find_here(read.name);
-    if (twin && twin->initializer() && *twin->initializer() == read.tensor) return;
+    // Some exporters write a shared weight once for each of its consumers.
+    const Value* earlier = scope.find_here(read.name);
+    if (earlier && earlier->initializer() && *earlier->initializer() == read.tensor) return;
     Value* value = graph.add_initializer(std::move(read.tensor), std::move(read.name));
     value->facts.type = Type::of(*value->initializer());
     value->tensor_extra = std::move(read.extra);

@@ -128,6 +128,12 @@ class RemedySpeller {
                repeated("--set", {cat(parameter.name, '=', parameter.value)}));
   }
 
+  std::string operator()(const remedy::SeparateNames& separate) const { return listed("--outputs", separate.names); }
+  std::string operator()(const remedy::WriteTo& output) const { return " -o " + path_word(output.path); }
+  std::string operator()(const remedy::FindNames& /*remedy*/) const {
+    return cat("\n    onnxcut inspect ", path_word(path_), " --find REGEX");
+  }
+  std::string operator()(const remedy::ListRules& /*remedy*/) const { return "\n    onnxcut list rules"; }
   std::string operator()(const remedy::MakeStatic& /*remedy*/) const { return " --static"; }
   std::string operator()(const remedy::GiveData& /*remedy*/) const { return " --data PATH"; }
   std::string operator()(const remedy::AllowUnsupported& /*remedy*/) const { return " --allow-unsupported"; }
@@ -183,5 +189,9 @@ void spell_remedies_of(const std::function<void()>& work, const Model& model, co
     throw RequestError(speller.message(error, error.remedies()));
   }
 }
+
+void spell_remedies_of(const std::function<void()>& work) { spell_remedies_of(work, Model(), Job()); }
+
+std::string advice_on(const Comparison& comparison) { return comparison.needs_data ? "; give --data" : ""; }
 
 }  // namespace onnxcut

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnxcut/job/job.h"
+#include "onnxcut/verify/compare.h"
 
 namespace onnxcut {
 
@@ -11,5 +12,10 @@ std::string command_line(const std::string& path, const Job& job, std::string_vi
 /// the same kind, whose message spells them as flags or as a whole command.
 void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job,
                        std::string_view subcommand = {});
+/// For work that has no model yet, or no job.
+void spell_remedies_of(const std::function<void()>& work);
+
+/// What to put after the comparison's conclusion: the flag that would let it check more, or nothing.
+std::string advice_on(const Comparison& comparison);
 
 }  // namespace onnxcut

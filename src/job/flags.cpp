@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/messages.h"
+#include "job/command_line.h"
 #include "legalize/legalize.h"
 #include "onnxcut/job/job.h"
 #include "onnxcut/recipe/select.h"
@@ -125,7 +126,12 @@ Datum::Entry parse_setting(std::string_view setting) {
 }
 
 Plan make_plan(const Job& job, const Catalog& catalog) {
-  Plan plan = make_plan(recipes_of(job, catalog), catalog, job.settings);
+  if (!job.settings.empty() && !job.recipe && !job.make_static && job.target.empty()) {
+    throw InputError("no recipe in this run has the parameter ", quote(job.settings.front().key),
+                     "; --set goes with --recipe, --static or --target");
+  }
+  Plan plan;
+  spell_remedies_of([&] { plan = make_plan(recipes_of(job, catalog), catalog, job.settings); });
   if (job.allow_unsupported) {
     for (PlannedStep& planned : plan) planned.arguments.replace("allow_unsupported", true);
   }

@@ -4,6 +4,7 @@
 
 #include "base/messages.h"
 #include "ir/roles.h"
+#include "job/command_line.h"
 #include "verify/unchanged.h"
 
 namespace onnxcut {
@@ -79,7 +80,7 @@ class Verifier {
         .has_smaller_capacity = group.limits_capacity && find_output(group.after->graph(), RoleKind::Overflow)};
     const Comparison comparison = with_data(options, [&] { return compare(reference, *group.after, options); });
     if (comparison.verdict == Verdict::Different) refuse(comparison, culprit_of(group, reference, options));
-    add_line(group, conclusion_of(comparison));
+    add_line(group, conclusion_of(comparison) + advice_on(comparison));
     (comparison.agrees() ? has_evidence_ : has_gap_) = true;
     add_details(group, comparison, {});
   }
@@ -102,7 +103,7 @@ class Verifier {
                                                  : ", identical",
                           gaps_of(comparison)));
     } else {
-      add_line(group, conclusion_of(comparison));
+      add_line(group, conclusion_of(comparison) + advice_on(comparison));
     }
     if (!unchecked.empty())
       add_line(group, "not checked, since that error may tip a decision before them: " + quote_some(unchecked));
@@ -123,7 +124,7 @@ class Verifier {
     }
     const bool ran = std::ranges::any_of(
         comparison.outputs, [](const OutputComparison& output) { return output.verdict != Verdict::NotChecked; });
-    if (!ran) add_line(group, "not verified: " + comparison.reason);
+    if (!ran) add_line(group, "not verified: " + comparison.reason + advice_on(comparison));
     if (!same.empty()) add_line(group, "compared, and the same as before: " + quote_some(same) + gaps_of(comparison));
     if (!unchecked.empty() && (ran || !fresh.empty())) {
       add_line(group, "not checked, since the step changes results on purpose: " + quote_some(unchecked));

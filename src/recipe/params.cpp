@@ -6,16 +6,15 @@
 #include "recipe/validate.h"
 
 namespace onnxcut {
-namespace {
-
-/// The name, where the datum is "${name}" and no more.
 std::optional<std::string> sole_reference(const Datum& datum) {
   const auto* text = datum.as<std::string>();
   if (!text || !text->starts_with("${") || text->find('}') != text->size() - 1) return std::nullopt;
   return text->substr(2, text->size() - 3);
 }
 
-}  // namespace
+Remediable<InputError> unset_parameter(std::string_view reason, const std::string& name) {
+  return {reason, "Give it one", remedy::SetParameter{name, "VALUE"}};
+}
 
 Params::Params(const Datum* defaults, std::string folder, size_t& budget)
     : recipe_{std::move(folder)}, budget_(&budget) {
@@ -76,7 +75,7 @@ std::string Params::expand_text(std::string_view text) const {
     if (close == std::string_view::npos) throw InputError("a '${' lacks its '}'");
     const std::string name(text.substr(open + 2, close - open - 2));
     const Datum& value = find(name).value;
-    if (value.is_null()) throw InputError(quote(name), " has no value; give it one with --set");
+    if (value.is_null()) throw unset_parameter(cat(quote(name), " has no value"), name);
     spend_on(value);
     result += value.as<std::string>() ? *value.as<std::string>() : to_json(value, -1);
     text.remove_prefix(close + 1);

@@ -2,9 +2,15 @@
 
 #include <map>
 
+#include "onnxcut/base/remedy.h"
 #include "onnxcut/datum/datum.h"
 
 namespace onnxcut {
+
+/// The name, where the datum is "${name}" and no more.
+std::optional<std::string> sole_reference(const Datum& datum);
+/// The error for a parameter that is needed and has no value.
+Remediable<InputError> unset_parameter(std::string_view reason, const std::string& name);
 
 /// Who gave a value.
 struct Giver {

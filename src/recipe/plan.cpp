@@ -110,9 +110,10 @@ class Planner {
         return parameter.fallback.is_null() ? Datum() : validate(parameter, parameter.fallback, catalog_, {});
       });
       if (parameter.required && (value.is_null() || value == Datum(Datum::List{}))) {
-        const auto* reference = given ? given->as<std::string>() : nullptr;
-        throw InputError(quote(parameter.name), " is missing",
-                         reference ? cat(": ", printable(*reference), " has no value; give it one with --set") : "");
+        const std::string missing = cat(quote(parameter.name), " is missing");
+        const std::optional<std::string> name = given ? sole_reference(*given) : std::nullopt;
+        if (name) throw unset_parameter(cat(missing, ": ${", printable(*name), "} has no value"), *name);
+        throw InputError(missing);
       }
       entries.push_back({parameter.name, std::move(value)});
     }
@@ -161,8 +162,7 @@ Plan make_plan(const std::vector<Recipe>& recipes, const Catalog& catalog, const
   for (const auto& [name, value] : settings) {
     if (!known.contains(name)) {
       throw InputError("no recipe in this run has the parameter ", quote(name),
-                       known.empty() ? "; --set goes with --recipe, --static or --target"
-                                     : suggest(name, {known.begin(), known.end()}));
+                       suggest(name, {known.begin(), known.end()}));
     }
     for (Params& each : params) each.set(name, value, {.is_setting = true});
   }

@@ -128,6 +128,11 @@ bool run_edit(const PlannedStep& planned, Context& context, bool shapes_fitted) 
 
 }  // namespace
 
+std::string_view to_string(Effect effect) {
+  if (effect == Effect::KeepsResults) return "keeps results";
+  return effect == Effect::ReplacesPostProcessing ? "replaces post-processing" : "changes results";
+}
+
 void add_to(RewriteReport& sum, const RewriteReport& more) {
   for (const auto& [rule, count] : more.applied) sum.applied[rule] += count;
   sum.total += more.total;

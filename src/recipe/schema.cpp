@@ -1,7 +1,5 @@
 #include "recipe/schema.h"
 
-#include "recipe/reference.h"
-
 namespace onnxcut {
 namespace {
 
@@ -18,7 +16,7 @@ constexpr std::string_view frame = R"({
     "$schema": {"type": "string"},
     "version": {"const": 1},
     "description": {"type": "string"},
-    "params": {"type": "object", "description": "Names and defaults, for ${name} and --set."},
+    "params": {"type": "object", "description": "Names and defaults, for ${name}. The user may set them."},
     "steps": {"type": "array", "items": {"$ref": "#/definitions/step"}}
   }
 })";

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/messages.h"
+#include "onnxcut/base/remedy.h"
 #include "recipe/repeats.h"
 #include "recipe/validate.h"
 
@@ -76,6 +77,17 @@ T* only(const std::vector<T*>& found, const Datum& selector, std::string_view no
   const Datum::List items = selector.items();
   throw InputError(spell(items.size() == 1 ? items.front() : selector), " matches ", count_of(found.size(), noun),
                    " where one is needed: ", quote_some(names));
+}
+
+/// The parts of a text between commas and spaces.
+std::vector<std::string> names_in(const std::string& text) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of(", ", start), text.size());
+    if (end > start) parts.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
 }
 
 }  // namespace
@@ -202,16 +214,16 @@ Nodes Selection::filter_nodes(const Datum& conditions) const {
   return pick_nth(std::move(found), conditions);
 }
 
-std::string Selection::explain_miss(const Datum& selector, Selects what) const {
-  std::string miss = cat(what == Selects::Tensors ? "no tensor" : "no node", " matches ", spell(selector));
+void Selection::refuse_miss(const Datum& selector, Selects what) const {
+  const std::string miss = cat(what == Selects::Tensors ? "no tensor" : "no node", " matches ", spell(selector));
   if (const auto type = wanted_op(selector); type && of_type(nodes_, *type).empty()) {
     std::set<std::string> types;
     for (const Node* node : nodes_) types.emplace(node->op_type());
-    return cat("the model has no ", quote(*type), " node", did_you_mean(*type, {types.begin(), types.end()}));
+    throw InputError("the model has no ", quote(*type), " node", did_you_mean(*type, {types.begin(), types.end()}));
   }
   const auto name = as_name(selector);
-  if (!name) return miss;
-  if (!tensors_named(*name).empty()) return cat(quote(*name), " is an input or a constant, which no node makes");
+  if (!name) throw InputError(miss);
+  if (!tensors_named(*name).empty()) throw InputError(quote(*name), " is an input or a constant, which no node makes");
 
   std::vector<std::string> names;
   for (const Port& port : graph_->ports()) names.push_back(port.name);
@@ -219,20 +231,20 @@ std::string Selection::explain_miss(const Datum& selector, Selects what) const {
   for (const Node* node : nodes_) {
     const auto bears_name = [&](const Value* output) { return output && output->name == *name; };
     if (&node->graph() != graph_ && (node->name == *name || std::ranges::any_of(node->outputs(), bears_name))) {
-      return cat(quote(*name), " lies inside ", describe(*node->graph().owner()), ", not in the main graph");
+      throw InputError(quote(*name), " lies inside ", describe(*node->graph().owner()), ", not in the main graph");
     }
     names.push_back(node->name);
   }
-  if (NamePattern::parse(*name) || wanted_op(selector)) return miss;
+  if (NamePattern::parse(*name) || wanted_op(selector)) throw InputError(miss);
   std::unordered_set<std::string> seen{""};
   std::erase_if(names, [&](const std::string& candidate) { return !seen.insert(candidate).second; });
-  std::string near = did_you_mean(*name, names);
-  const std::string first = name->substr(0, name->find_first_of(", "));
-  if (first != *name && !first.empty() && seen.contains(first))
-    near = "; give each name on its own, as in --outputs a b";
-  if (near.empty() && name->ends_with(".onnx")) near = "; the file to write goes after -o";
-  return cat("no tensor or node is named ", quote(*name),
-             near.empty() ? "; `onnxcut inspect MODEL --find REGEX` lists names" : near);
+  const std::string unknown = cat("no tensor or node is named ", quote(*name));
+  if (const std::vector<std::string> parts = names_in(*name); !parts.empty() && seen.contains(parts.front()))
+    throw Remediable<InputError>(unknown, "Give each name on its own", remedy::SeparateNames{parts});
+  if (const std::string near = did_you_mean(*name, names); !near.empty()) throw InputError(unknown, near);
+  if (name->ends_with(".onnx"))
+    throw Remediable<InputError>(unknown, "If it is the file to write, say so", remedy::WriteTo{*name});
+  throw Remediable<InputError>(unknown, "This lists names", remedy::FindNames{});
 }
 
 Values Selection::tensors(const Datum& selectors) const {
@@ -240,7 +252,7 @@ Values Selection::tensors(const Datum& selectors) const {
   for (const Datum& selector : selectors.items()) {
     check_selector(selector, Selects::Tensors);
     const Values found = find_tensors(selector);
-    if (found.empty()) throw InputError(explain_miss(selector, Selects::Tensors));
+    if (found.empty()) refuse_miss(selector, Selects::Tensors);
     all.insert(all.end(), found.begin(), found.end());
   }
   return without_repeats(std::move(all));
@@ -251,7 +263,7 @@ Nodes Selection::nodes(const Datum& selectors) const {
   for (const Datum& selector : selectors.items()) {
     check_selector(selector, Selects::Nodes);
     const Nodes found = find_nodes(selector);
-    if (found.empty()) throw InputError(explain_miss(selector, Selects::Nodes));
+    if (found.empty()) refuse_miss(selector, Selects::Nodes);
     all.insert(all.end(), found.begin(), found.end());
   }
   return without_repeats(std::move(all));

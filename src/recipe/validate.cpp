@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/messages.h"
+#include "onnxcut/base/remedy.h"
 #include "onnxcut/recipe/select.h"
 
 namespace onnxcut {
@@ -124,7 +125,9 @@ class Validator {
     for (const Rule& rule : catalog_.rules) names.push_back(rule.name);
     if (std::ranges::count(names, name) > 0) return name;
     const std::string near = did_you_mean(name, names);
-    throw InputError("there is no rule ", quote(name), near.empty() ? "; see `onnxcut list rules`" : near);
+    const std::string reason = cat("there is no rule ", quote(name), near);
+    if (!near.empty()) throw InputError(reason);
+    throw Remediable<InputError>(reason, "This lists the rules", remedy::ListRules{});
   }
 
   Datum tensor_selector(const Datum& value) const {

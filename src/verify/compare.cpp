@@ -60,9 +60,10 @@ class Comparer {
     given.empty() ? compare_on_generated() : compare_on(given);
     force_missed_branches();
     if (!failure_.empty()) {
+      const bool needs_data = given.empty() && pair_.reference_loads();
       builder_.explain_unchecked(
-          cat("ONNX Runtime cannot run ", reference_name(),
-              given.empty() && pair_.reference_loads() ? " on made-up inputs, so give --data" : "", ": ", failure_));
+          cat("ONNX Runtime cannot run ", reference_name(), needs_data ? " on made-up inputs" : "", ": ", failure_),
+          needs_data);
     }
     if (!builder_.has_failed()) name_what_was_missed();
     return std::move(builder_).finish();
@@ -128,8 +129,8 @@ class Comparer {
       builder_.comparison.divergence = pair.locate(sample.feeds, trial.findings);
   }
 
-  void give_up(const std::string& reason) {
-    builder_.explain_unchecked(reason);
+  void give_up(const std::string& reason, bool needs_data = false) {
+    builder_.explain_unchecked(reason, needs_data);
     builder_.not_reached("further inputs, since " + reason);
     is_stuck_ = true;
   }
@@ -142,7 +143,7 @@ class Comparer {
         if ((way == 0 || sample.feeds != last) && attempt(sample)) return;
         last = sample.feeds;
       } catch (const RequestError& error) {
-        give_up(error.what());
+        give_up(error.what(), true);
       }
     }
   }

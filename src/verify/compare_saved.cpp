@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "analysis/walks.h"
-#include "onnxcut/base/error.h"
+#include "onnxcut/base/remedy.h"
 #include "verify/comparison_builder.h"
 #include "verify/inputs/data_paths.h"
 #include "verify/inputs/inputs.h"
@@ -97,7 +97,8 @@ Comparison compare_with_saved(const Model& model, const std::vector<std::string>
     return !outputs.empty() && find_tensor(outputs[0], input->name);
   };
   if (!std::ranges::all_of(expected, verify::is_zoo_folder) && !std::ranges::all_of(required_inputs(model), is_saved)) {
-    throw InputError("give the inputs that the expected outputs were computed from, with --data");
+    throw Remediable<InputError>("the expected outputs come without the inputs that they were computed from",
+                                 "Give those too", remedy::GiveData{});
   }
   CompareOptions with_inputs = options;
   with_inputs.data = expected;

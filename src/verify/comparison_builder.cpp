@@ -36,8 +36,10 @@ void ComparisonBuilder::fail(std::string reason) {
   comparison.verdict = Verdict::Different;
 }
 
-void ComparisonBuilder::explain_unchecked(std::string reason) {
-  if (unchecked_reason_.empty()) unchecked_reason_ = std::move(reason);
+void ComparisonBuilder::explain_unchecked(std::string reason, bool needs_data) {
+  if (!unchecked_reason_.empty()) return;
+  unchecked_reason_ = std::move(reason);
+  needs_data_ = needs_data;
 }
 
 void ComparisonBuilder::add(const Trial& trial, std::string_view input) {
@@ -106,9 +108,11 @@ Comparison ComparisonBuilder::finish() && {
   if (rows && rows->compared == 0) {
     comparison.reason = rows->overflowed > 0 ? "a capacity overflowed in every run that had detections"
                                              : cat("no input gave any ", rows->are_detections ? "detection" : "row",
-                                                   ", and two empty lists prove nothing; give --data");
+                                                   ", and two empty lists prove nothing");
+    comparison.needs_data = rows->overflowed == 0;
   } else if (worst == Verdict::NotChecked) {
     comparison.reason = !unchecked_reason_.empty() ? unchecked_reason_ : "no output had values to compare";
+    comparison.needs_data = needs_data_;
   } else {
     comparison.verdict = worst;
     for (const OutputComparison& output : comparison.outputs) {

@@ -17,7 +17,7 @@ class ComparisonBuilder {
   void not_reached(const std::string& text);
   void fail(std::string reason);
   /// Sets the reason to give if, in the end, nothing has been compared.
-  void explain_unchecked(std::string reason);
+  void explain_unchecked(std::string reason, bool needs_data = false);
 
   bool has_failed() const { return comparison.verdict == Verdict::Different; }
   Comparison finish() &&;
@@ -30,6 +30,7 @@ class ComparisonBuilder {
   bool saved_;
   size_t trials_ = 0;
   std::string unchecked_reason_;
+  bool needs_data_ = false;
 };
 
 }  // namespace onnxcut::verify

@@ -80,7 +80,7 @@ std::string gaps_of(const Comparison& comparison) {
   std::vector<std::string> named = comparison.not_reached;
   if (named.size() > most_named + 1) {
     named.resize(most_named);
-    named.push_back(cat("and ", comparison.not_reached.size() - most_named, " more, which --json lists"));
+    named.push_back(cat("and ", comparison.not_reached.size() - most_named, " more, which the JSON report lists"));
   }
   return named.empty() ? "" : "; not reached: " + join(named, "; ");
 }
@@ -108,7 +108,7 @@ std::string conclusion_of(const Comparison& comparison) {
   return text + gaps_of(comparison);
 }
 
-std::string to_text(const Comparison& comparison, Style style) {
+std::string to_text(const Comparison& comparison, Style style, std::string_view advice) {
   std::string text = style.bold("Interface") + '\n';
   for (const InterfaceChange& change : comparison.interface) {
     text += cat("  ", change.breaks ? style.red(to_string(change)) : to_string(change), '\n');
@@ -123,7 +123,7 @@ std::string to_text(const Comparison& comparison, Style style) {
   }
   text += '\n';
   for (const std::string& note : comparison.notes) text += cat("note: ", note, '\n');
-  text += painted(comparison.verdict, conclusion_of(comparison), style) + '\n';
+  text += painted(comparison.verdict, cat(conclusion_of(comparison), advice), style) + '\n';
   if (comparison.divergence) text += to_string(*comparison.divergence) + '\n';
   return text;
 }

@@ -61,7 +61,7 @@ def test_two_empty_lists_prove_nothing(onnxcut):
     report = expect(onnxcut, [], model=selector(least=0.95), status=1)
     assert report["conclusion"].startswith("not verified") and report["detections"]["compared"] == 0
     never = onnxcut.save(selector(limit=0))
-    assert "two empty lists prove nothing" in onnxcut.refuses(never, "--verify", status=1)
+    assert "two empty lists prove nothing; give --data" in onnxcut.refuses(never, "--verify", status=1)
 
 
 def test_rows_that_are_no_detections_keep_their_order(onnxcut):

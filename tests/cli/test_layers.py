@@ -53,12 +53,13 @@ def test_one_file_includes_the_systems_headers():
     assert [name for name, text in sources.items() if system_header.search(text)] == ["src/base/system.cpp"]
 
 
-def test_passes_spell_no_flags_but_in_the_reference_of_steps():
+def test_only_front_ends_and_the_reference_of_steps_spell_flags():
     literal = r'"(?:[^"\\\n]|\\.)*"'
     reference = re.compile(rf"\.(summary|details|description) =(\s*{literal})+")
-    flag_or_command = re.compile(r"(?<![\w-])--[a-z]|onnxcut (inspect|compare|split|list)\b|\\n +onnxcut ")
-    sources = sources_in("passes")
-    assert len(sources) > 100
+    flag_or_command = re.compile(r"(?<![\w-])(--[a-z]|-o\b)|onnxcut (inspect|compare|split|list)\b|\\n +onnxcut ")
+    front_ends = ("src/cli/", "src/inspect/", "src/job/")
+    sources = {name: text for name, text in sources_in("passes", "src").items() if not name.startswith(front_ends)}
+    assert len(sources) > 400
     for name, text in sources.items():
         code = reference.sub("", text) if name.startswith("passes/steps/") else text
         assert not list(filter(flag_or_command.search, re.findall(literal, code))), name

@@ -40,6 +40,15 @@ struct SetParameter {
 struct Split {
   std::string target;  ///< A name or a path.
 };
+/// Give these as several outputs, not as one name.
+struct SeparateNames {
+  std::vector<std::string> names;
+};
+struct WriteTo {
+  std::string path;
+};
+struct FindNames {};
+struct ListRules {};
 struct FreezeInputs {};
 struct MakeStatic {};
 struct GiveData {};
@@ -51,8 +60,8 @@ struct Inspect {};
 struct Remedy {
   std::string advice;  ///< A sentence without its full stop, which the action may follow after a colon.
   std::variant<remedy::FixInputShapes, remedy::CutAt, remedy::DeclareType, remedy::ConvertOpset, remedy::SetParameter,
-               remedy::Split, remedy::FreezeInputs, remedy::MakeStatic, remedy::GiveData, remedy::AllowUnsupported,
-               remedy::Inspect>
+               remedy::Split, remedy::SeparateNames, remedy::WriteTo, remedy::FindNames, remedy::ListRules,
+               remedy::FreezeInputs, remedy::MakeStatic, remedy::GiveData, remedy::AllowUnsupported, remedy::Inspect>
       action;
 };
 

@@ -34,7 +34,7 @@ class Selection {
   std::vector<Node*> find_nodes(const Datum& selector) const;
   Values filter_tensors(const Datum& conditions) const;
   std::vector<Node*> filter_nodes(const Datum& conditions) const;
-  std::string explain_miss(const Datum& selector, Selects what) const;
+  [[noreturn]] void refuse_miss(const Datum& selector, Selects what) const;
 
   Graph* graph_;
   Values tensors_;

@@ -89,7 +89,8 @@ std::string to_string(const Divergence& divergence);
 
 struct Comparison {
   Verdict verdict = Verdict::NotChecked;
-  std::string reason;  ///< Why it is NotChecked or Different.
+  std::string reason;       ///< Why it is NotChecked or Different.
+  bool needs_data = false;  ///< It is NotChecked since generated inputs did not serve; real ones may.
   std::vector<InterfaceChange> interface;
   std::vector<std::string> samples;  ///< What each run of the whole models was fed.
   size_t driven_runs = 0;            ///< Runs of the post-processing alone, on synthetic head tensors.
@@ -116,7 +117,8 @@ Comparison compare_with_outputs(const Model& model, const std::vector<NamedTenso
 std::string conclusion_of(const Comparison& comparison);
 /// The end of that line: "; not reached: ...", or nothing.
 std::string gaps_of(const Comparison& comparison);
-std::string to_text(const Comparison& comparison, Style style = {});
+/// `advice` follows the conclusion.
+std::string to_text(const Comparison& comparison, Style style = {}, std::string_view advice = {});
 Datum to_datum(const Comparison& comparison);
 
 }  // namespace onnxcut

@@ -14,7 +14,5 @@ Datum to_datum(const Catalog& catalog, Table table);
 
 /// docs/steps.md
 std::string reference_page(const Steps& steps);
-/// recipes/recipe.schema.json
-Datum recipe_schema(const Steps& steps);
 
 }  // namespace onnxcut

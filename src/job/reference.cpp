@@ -1,4 +1,4 @@
-#include "recipe/reference.h"
+#include "job/reference.h"
 
 #include "recipe/validate.h"
 
@@ -99,11 +99,6 @@ std::string table_cell(std::string_view text) {
 }
 
 }  // namespace
-
-std::string_view to_string(Effect effect) {
-  if (effect == Effect::KeepsResults) return "keeps results";
-  return effect == Effect::ReplacesPostProcessing ? "replaces post-processing" : "changes results";
-}
 
 std::string to_text(const Catalog& catalog, Table table, Style style) {
   if (table == Table::Steps) return steps_text(catalog.steps, style);
