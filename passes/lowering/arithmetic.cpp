@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 
@@ -28,7 +29,7 @@ Value* summed(Builder& build, Value* x, int64_t axis) {
   return build.reshape(sums, sizes);
 }
 
-/// Along the last axis of [rows, length]: within blocks by a triangle of ones, and then over the blocks' totals.
+/// CumSum along the last axis of [rows, length]: a MatMul by a triangle of ones in each block, plus the blocks before.
 Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
   const int64_t rows = size_of(x, 0), length = size_of(x, 1), block = std::min(length, sum_block);
   const int64_t blocks = (length + block - 1) / block, missing = blocks * block - length;
@@ -46,7 +47,7 @@ Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
   return columns(build, build.reshape(sums, {rows, -1}), 0, length);
 }
 
-/// Whether it holds only 0 and 1, and so few that their sums are exact in float32.
+/// Whether `x` holds only 0 and 1, and few enough for their sum to be exact in float32.
 bool holds_only_flags(Value* x) { return element_count(*x->sizes()) <= whole_floats && mask_behind(x); }
 
 }  // namespace
@@ -139,8 +140,7 @@ Replacement lower_generator(Node& node, Builder& build) {
 }
 
 Replacement lower_to_reshape(Node& node, Builder& build) {
-  const std::optional<Ints> sizes = node.output()->sizes();
-  return sizes && element_count(*sizes) > 0 ? build.reshape(node.input(0), *sizes) : nullptr;
+  return has_elements(node.output()) ? build.reshape(node.input(0), *node.output()->sizes()) : nullptr;
 }
 
 }  // namespace onnxcut::lowering

@@ -2,13 +2,12 @@
 #include <cmath>
 
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 
 namespace onnxcut::lowering {
 namespace {
 
-bool is_filled_with_numbers(const Value* x) {
-  return is_plain(x->dtype()) && x->sizes() && element_count(*x->sizes()) > 0;
-}
+bool is_filled_with_numbers(const Value* x) { return is_plain(x->dtype()) && has_elements(x); }
 
 bool is_computed(const Value* x) { return !x->constant() && is_filled_with_numbers(x); }
 
@@ -31,7 +30,7 @@ Value* picked_at_run_time(Builder& build, Value* constant, Value* computed) {
 
 }  // namespace
 
-// A constant output has no node, so the node of the first computed output answers for it.
+// A constant output has no node to flag as illegal, so the producer of the first computed output stands in.
 bool stands_beside_constant_output(const Node& node) {
   if (!node.output() || !node.output()->is_output() || node.graph().owner()) return false;
   const Values& outputs = node.graph().outputs();
@@ -53,7 +52,7 @@ bool reads_non_finite_constant(const Node& node) {
   return std::ranges::any_of(node.inputs(), is_computed) && std::ranges::any_of(node.inputs(), is_non_finite_constant);
 }
 
-// An infinity is 1 or -1 over 0, NaN is 0 over 0, and any other number is itself over 1.
+// Writes the constant as a quotient: ±inf = ±1 / 0, NaN = 0 / 0, and any other x = x / 1.
 Replacement compute_non_finite_constant(Node& node, Builder& build) {
   Values inputs = node.inputs();
   Value* computed = *std::ranges::find_if(inputs, is_computed);

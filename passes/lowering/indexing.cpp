@@ -3,31 +3,26 @@
 #include <utility>
 
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
 #include "tensor/movement.h"
 
 namespace onnxcut::lowering {
 namespace {
 
-/// A scatter compares every index with every place, and is left alone past this many comparisons.
+/// A lowered scatter compares every index with every position, so larger ones are left alone.
 constexpr int64_t most_comparisons = int64_t{1} << 26;
 
 int64_t count_of(const Ints& sizes, int64_t from, int64_t to) {
   return element_count({sizes.begin() + from, sizes.begin() + to});
 }
 
-Ints at_rank(Ints sizes, size_t rank) {
-  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
-  return sizes;
-}
-
-/// Indices here are int32, and Reshape reads 0 as "copy".
+/// Whether int32 indices can reach all its elements.
 bool is_indexable(const Value* x) {
-  const std::optional<Ints> sizes = x->sizes();
-  return sizes && element_count(*sizes) > 0 && element_count(*sizes) < std::numeric_limits<int32_t>::max() / 2;
+  return has_elements(x) && element_count(*x->sizes()) < std::numeric_limits<int32_t>::max() / 2;
 }
 
-/// `start` plus the sum over the axes of place times stride. Each axis has a small constant of its own.
+/// `start` + the sum over the axes of index * stride, broadcast from one small constant for each axis.
 Value* plus_places(Builder& build, Value* start, const Ints& sizes, const Ints& strides) {
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] == 1 || strides[axis] == 0) continue;
@@ -40,7 +35,7 @@ Value* plus_places(Builder& build, Value* start, const Ints& sizes, const Ints& 
   return start ? start : build.scalar(DType::Int32, 0);
 }
 
-/// As int32, counted from the start of an axis of this size, times the stride.
+/// The indices as int32, with negative ones wrapped by `size`, times the stride.
 Value* offsets_of(Builder& build, Value* indices, int64_t size, int64_t stride) {
   indices = build.cast(indices, DType::Int32);
   Value* is_negative = build.cast(build.op(Op::Greater, {build.scalar(DType::Int32, 0), indices}), DType::Int32);
@@ -61,8 +56,8 @@ Value* row_numbers(Builder& build, const Ints& data, Value* indices, int64_t bat
   return plus_places(build, build.reshape(rows, {batch, -1}), {batch, 1}, {count_of(data, batch_axes, end), 0});
 }
 
-/// For `targets` [outer, m, inner] among n places: [outer, n, inner], holding n + j where update j is the last to
-/// land, and else the place's own number. Null where that is too much work.
+/// Inverts a scatter's indices `targets` [outer, m, inner] into n positions. Element i of the result [outer, n, inner]
+/// is n + j if update j is the last one written there, and else i. Null where that takes too many comparisons.
 Value* sources_of(Builder& build, Value* targets, int64_t places) {
   const Ints s = *targets->sizes();
   if (element_count(s) * places > most_comparisons || places + s[1] > (1 << 24)) return nullptr;
@@ -78,7 +73,7 @@ bool overwrites(const Node& scatter) {
   return scatter.get_string("reduction") == "none" && std::ranges::all_of(scatter.inputs(), is_indexable);
 }
 
-/// `x` with `count` places along the axis, where place i shows what `source(i)` did.
+/// result[i] = x[source(i)] along the axis, for each i below `count`.
 Value* remapped(Builder& build, Value* x, int64_t axis, int64_t count, const std::function<int64_t(int64_t)>& source) {
   Ints places = iota(count);
   std::ranges::transform(places, places.begin(), source);
@@ -86,7 +81,7 @@ Value* remapped(Builder& build, Value* x, int64_t axis, int64_t count, const std
   return build.gather(x, build.constant(Tensor::from_ints(DType::Int32, {count}, places)), axis);
 }
 
-/// Expand and Tile alike.
+/// Repeats `x` up to these sizes, which serves both Expand and Tile.
 Value* repeated(Builder& build, Value* x, const Ints& sizes) {
   const Ints own = at_rank(*x->sizes(), sizes.size());
   x = build.reshape(x, own);
@@ -141,8 +136,8 @@ Replacement lower_scatter_nd(Node& node, Builder& build) {
   return build.reshape(build.gather(table, build.reshape(sources, {rows})), data);
 }
 
-// Arithmetic would let NaN and infinity through from the side that is not chosen. So both sides become rows of one
-// table, a row being what one element of the condition decides.
+// Multiplying by the mask would let NaN and infinity through from the side that is not chosen. So both sides are
+// concatenated into one table and gathered; a row of it is what one element of the condition selects.
 Replacement lower_where(Node& node, Builder& build) {
   if (!is_indexable(node.output())) return no_match;
   const Ints result = *node.output()->sizes(), condition = at_rank(*node.input(0)->sizes(), result.size());
@@ -218,7 +213,7 @@ Replacement lower_transpose(Node& node, Builder& build) {
   const Ints moved(sizes.begin() + first, sizes.begin() + end);
   if (moved.empty()) return node.input(0);
   if (element_count(sizes) == 0 || !std::in_range<int32_t>(element_count(moved))) return no_match;
-  // A sum of one short list for each axis takes no room in the file.
+  // The indices are a broadcast sum of one short list for each axis, which keeps the file small.
   Value* places = nullptr;
   for (int64_t axis = first; axis < end; ++axis) {
     Ints steps = iota(sizes[order[axis]]);

@@ -25,7 +25,7 @@ enum class Accuracy : uint8_t {
   WithinCapacity,  ///< Exact while the output `overflow`, which the lowering may add, is false.
 };
 
-/// The numbers that lowerings work to.
+/// The target's limits, and the user's settings.
 struct LoweringOptions {
   int64_t max_rank = unbounded;
   int64_t max_k = unbounded;
@@ -42,8 +42,8 @@ struct Lowering {
   std::vector<Op> from;  ///< None means every operator.
   /// The violations that it removes. None means that only a workaround asks for it.
   std::vector<Constraint> removes;
-  /// The first does the work. Any lowering may also emit the operator that it starts from, and Add, Sub, Mul, Div, Min,
-  /// Max, Relu, Greater, Equal, Cast, Reshape, Slice, Concat and Gather.
+  /// The operators that it emits, the main one first. Any lowering may also emit the operator that it starts from, and
+  /// Add, Sub, Mul, Div, Min, Max, Relu, Greater, Equal, Cast, Reshape, Slice, Concat and Gather.
   std::vector<Op> emits;
   Accuracy accuracy = Accuracy::Exact;
   /// Called for nodes whose inputs have static shapes, unless `from` is empty. It may decline.

@@ -3,13 +3,13 @@
 #include "lowering/rewrites.h"
 #include "lowering/sorted_nms.h"
 
-// Greedy NMS is the one solution of keep = Relu(alive - keep * S), where S[i, j] says that box i outranks and overlaps
-// box j, and repeating that line finds it. S for all boxes would be huge, so they go in chunks: a chunk meets only
-// itself and the boxes kept so far.
+// Greedy NMS is the only fixed point of keep = Relu(alive - keep * S), where S[i, j] says that box i outranks and
+// overlaps box j; iterating finds it. S for all boxes would be huge, so each chunk of boxes is compared only with
+// itself and with the boxes kept so far.
 namespace onnxcut::lowering {
 namespace {
 
-/// Halving it again gains a tenth of the time, for 60% more nodes.
+/// Chunks of 256 would save a tenth of the time, for 60% more nodes.
 constexpr int64_t chunk_size = 512;
 
 /// [m, 5]: the low corner, the high corner and the area. The labels, if any, are a sixth column.
@@ -77,7 +77,7 @@ Survivors suppress(Builder& build, const SortedBoxes& sorted, int64_t rounds) {
     Value* alive = columns(build, all_alive, start, start + size);
     if (start > 0) {
       Value* suppression = overlaps(build, build.gather(table, kept.places), chunk, sorted.iou_threshold);
-      // Once every row is taken, later boxes do not matter, nor whether they settle.
+      // Once `capacity` boxes are kept, later ones are switched off, so that they cannot set `overflow`.
       alive = build.op(Op::Sub, {alive, columns(build, kept.flags, capacity - 1, capacity)});
       alive = build.op(Op::Relu, {build.op(Op::Sub, {alive, build.op(Op::MatMul, {kept.flags, suppression})})});
     }

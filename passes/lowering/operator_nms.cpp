@@ -37,7 +37,7 @@ Value* raised(Builder& build, Value* iou_threshold) {
   if (const std::optional<double> known = iou_threshold ? scalar_value(iou_threshold) : 0) {
     return build.scalar(DType::Float32, std::max(std::nextafter(static_cast<float>(*known), 1.0F), smallest));
   }
-  // Three quarters of epsilon is between three quarters of a step and one and a half, so it rounds to one.
+  // x * 0.74 * epsilon lies between 0.74 and 1.48 ulps of x, so the sum rounds to the next float.
   Value* step = build.with(Op::Mul, iou_threshold, 0.74 * std::numeric_limits<float>::epsilon());
   return build.clip(build.op(Op::Add, {iou_threshold, step}), smallest, 1);
 }
@@ -67,7 +67,7 @@ Replacement nms_on_ranks(Node& node, Builder& build, const LoweringOptions& opti
   });
 }
 
-// Each candidate has a rank of its own, so with all classes of every box they would be too many.
+// Ranking sorts all candidates. With every class of every box those are too many, so only the best take part.
 Replacement combined_nms_on_ranks(Node& node, Builder& build, const LoweringOptions& options) {
   if (has_annotation(node, Annotation::RanksAsScores)) return no_match;
   const auto nms = tail::CombinedNms::of(node);
@@ -85,10 +85,10 @@ Replacement combined_nms_on_ranks(Node& node, Builder& build, const LoweringOpti
   });
 }
 
-// LiteRT selects a box until it suppresses itself, which one of no area, or of no finite one, never does. In ONNX
-// such a box overlaps nothing, so it is swapped for a proper one, in a place of its own beyond all the others.
+// LiteRT selects a box again until it suppresses itself, which never happens if its area is 0 or not finite. In ONNX
+// such a box overlaps nothing, so we swap it for a proper box that lies apart from all others.
 Replacement replace_empty_boxes(Node& node, Builder& build) {
-  // Ranking has left one list of corners.
+  // This needs what ranking leaves: a single list of boxes, given by their corners.
   if (!has_annotation(node, Annotation::RanksAsScores)) return no_match;
   const bool is_bounded = node.op() == tail::operators().bounded_nms;
   const BoundedNms nms =

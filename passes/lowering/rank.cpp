@@ -4,13 +4,14 @@
 
 #include "analysis/look_through.h"
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 
 namespace onnxcut::lowering {
 namespace {
 
-/// Reads past the Reshapes before `x`, which may be the ones of too high a rank.
+/// Reshapes the source of `x`, skipping earlier Reshapes, whose rank may be too high.
 Value* reshaped(Builder& build, Value* x, const Ints& sizes) {
   return build.reshape(look_through(x, Through::Reshapes), sizes);
 }
@@ -118,7 +119,7 @@ Value* along_axes(Builder& build, const Node& node) {
     }
     return x;
   }
-  // These give the same whether they take their axes at once or in turn.
+  // These reductions may take their axes one at a time.
   const bool is_separable = node.is({Op::ReduceMax, Op::ReduceMin, Op::ReduceProd, Op::ReduceSum});
   const std::optional<Ints> axes = is_reduction(node.op()) ? axes_of(node) : std::nullopt;
   if (!axes || axes->empty() || (axes->size() > 1 && !is_separable)) return nullptr;
@@ -132,10 +133,9 @@ Value* along_axes(Builder& build, const Node& node) {
 }  // namespace
 
 Replacement limit_rank(Node& node, Builder& build, const LoweringOptions& options) {
-  const auto has_elements = [](const Value* x) { return !x || (x->sizes() && element_count(*x->sizes()) > 0); };
-  if (node.op() == Op::Split && std::ranges::all_of(node.inputs(), has_elements)) return lower_split(node, build);
-  if (!node.output() || !has_elements(node.output()) || !std::ranges::all_of(node.inputs(), has_elements))
-    return no_match;
+  if (!inputs_have_elements(node)) return no_match;
+  if (node.op() == Op::Split) return lower_split(node, build);
+  if (!node.output() || !has_elements(node.output())) return no_match;
   const Ints sizes = *node.output()->sizes();
   Value* result = nullptr;
   if (is_reshaping(node.op())) {

@@ -14,7 +14,7 @@ Replacement swap_comparison(Node& node, Builder& build) {
   return build.op(node.op() == Op::Greater ? Op::Less : Op::LessOrEqual, {node.input(1), node.input(0)});
 }
 
-// Without a remainder, there is nothing to round.
+// (a - a % b) / b divides exactly, so the runtime's way of rounding does not matter.
 Replacement divide_exactly(Node& div, Builder& build) {
   Value* remainder = build.op(Op::Mod, div.inputs(), {{"fmod", int64_t{1}}});
   return build.op(Op::Div, {build.op(Op::Sub, {div.input(0), remainder}), div.input(1)});
@@ -60,7 +60,7 @@ Replacement write_attributes(Node& node, Rewriter& build) {
 }
 
 Replacement expand_function(Node& node, Builder& build) try {
-  // Definitions compute a dynamic shape with loops.
+  // ONNX's function bodies need loops for a dynamic shape.
   if (!is_standard(node.op()) || !node.output() || !node.output()->sizes()) return no_match;
   expand(node, build);
   return edited;

@@ -105,7 +105,7 @@ Value* clamped(Builder& build, Value* x, Value* most) { return build.op(Op::Min,
 /// ceil(bin) samples in a bin, evenly spaced and so more than half a cell apart. Those before a cell count in
 /// full, and at most two more in part, so no sample need be listed.
 Value* adaptive_running_weights(Builder& build, const Axis& axis) {
-  // That is ceil(bin), even where a converter multiplies by a rounded 1 / bins and the bin is a whole number.
+  // samples = ceil(bin), in a form that holds for a whole `bin` even if a converter multiplies by a rounded 1 / bins.
   Value* whole_length = build.op(Op::Ceil, {build.op(Op::Relu, {axis.length})});
   Value* just_under = build.with(Op::Sub, whole_length, 0.5);
   Value* samples = build.op(Op::Ceil, {build.with(Op::Div, just_under, static_cast<double>(axis.bins))});
@@ -135,7 +135,7 @@ Value* adaptive_running_weights(Builder& build, const Axis& axis) {
   return build.op(Op::Div, {build.op(Op::Add, {before, parts}), by_bin(divisor)});
 }
 
-/// The same for a fixed number of samples.
+/// As `adaptive_running_weights`, for a fixed number of samples.
 Value* fixed_running_weights(Builder& build, const Axis& axis, int64_t samples) {
   Value* past_cell = build.with(Op::Add, floats(build, {1, axis.cells}, iota(axis.cells)), 0.5);
   Value* total = nullptr;
@@ -148,7 +148,7 @@ Value* fixed_running_weights(Builder& build, const Axis& axis, int64_t samples) 
   return build.with(Op::Div, total, static_cast<double>(samples));
 }
 
-/// A stretch of cells, on whose ends falls the weight of all that lies beyond them.
+/// A range of cells. The weight of the cells before it goes to its first, and of those after it to its last.
 struct Span {
   int64_t first, count;
 };
@@ -176,7 +176,7 @@ struct Atlas {
   std::vector<Span> spans;
 };
 
-/// A level's padding on the left and the right needs no columns: its weight falls on the level's edges.
+/// A level's left and right padding repeats its edge, so it needs no columns: its weight goes to that edge.
 Atlas atlas_of(Builder& build, const PyramidRoiAlign& pyramid) {
   Values maps;
   std::vector<Span> spans;
@@ -197,8 +197,8 @@ Value* by_products(Builder& build, const Node& node, int64_t samples) {
   const Atlas atlas = atlas_of(build, pyramid);
   const int64_t boxes = size_of(pyramid.boxes, 0), channels = size_of(atlas.features, 1);
   const int64_t width = size_of(atlas.features, 3);
-  // Even a weight of zero would carry a NaN or an infinity to every box, so such cells go through products of their
-  // own.
+  // 0 * NaN and 0 * inf would spread NaN to every box. So non-finite cells are zeroed here, and a second pair of
+  // products finds the bins that read one.
   Value* cells = build.reshape(build.transpose(atlas.features, {0, 3, 2, 1}), {-1, channels});
   Value* sums = build.reduce(Op::ReduceSum, cells, {1}, true);
   Value* is_finite = build.with(Op::Equal, build.op(Op::Sub, {sums, sums}), 0);
@@ -247,7 +247,7 @@ Replacement roi_align_by_products(Node& node, Builder& build) {
   return build.cast(by_products(build, node, node.get_int("sampling_ratio")), node.output()->dtype());
 }
 
-// A box without samples gives zeros in ONNX Runtime. So does a small one far outside.
+// ONNX Runtime gives zeros for an empty box, so we swap it for a small box far outside, which gives zeros too.
 Replacement move_empty_boxes_outside(Node& roi_align, Builder& build) {
   Value* boxes = roi_align.input(1);
   const float scale = roi_align.get_float("spatial_scale");

@@ -38,12 +38,12 @@ Survivors keep_the_best(Builder& build, const SortedBoxes& sorted) {
   return {build.ints(places), build.op(Op::And, {build.gather(sorted.alive, build.ints(places)), in_range})};
 }
 
-/// Both results are [capacity].
+/// Runs NMS on one list. The indices and the validity flags are both [capacity].
 Selection select(const Node& nms, Builder& build, const CandidateList& list, int64_t max_candidates,
                  const Suppressor& suppress) {
   const int64_t count = size_of(list.scores, 0), entrants = std::min(count, max_candidates);
   const int64_t capacity = size_of(nms.output(), -1);
-  // One more shows whether any was left out.
+  // One extra candidate shows whether any was left out.
   const Node& best = add(build, tail::StableTopK{list.scores, std::min(count, entrants + 1)});
   Value* alive = build.op(Op::Greater, {best.output(0), list.threshold});
   Value* order = columns(build, best.output(1), 0, entrants);
@@ -59,7 +59,7 @@ Selection select(const Node& nms, Builder& build, const CandidateList& list, int
   return {build.gather(order, survivors.places), survivors.valid};
 }
 
-/// One for each image and class. Doubled scores give indices of up to twice the number of boxes.
+/// A list for each image and class. Doubled scores (see MaskedScores) give indices up to twice the box count.
 std::vector<CandidateList> lists_of(Builder& build, const tail::BoundedNms& nms) {
   const tail::MaskedScores masked = masked_scores(build, nms);
   const int64_t classes = size_of(nms.scores, 1), length = size_of(masked.scores, 2);
@@ -77,7 +77,7 @@ std::vector<CandidateList> lists_of(Builder& build, const tail::BoundedNms& nms)
   return lists;
 }
 
-/// One for each image.
+/// A list for each image.
 std::vector<CandidateList> lists_of(Builder& build, const tail::CombinedNms& nms) {
   // A NaN would upset the order of the other scores.
   const tail::MaskedScores masked =

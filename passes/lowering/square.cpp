@@ -1,11 +1,12 @@
 #include <algorithm>
 
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "ops/traits.h"
 #include "vectorize/leading_axis.h"
 
-// onnx2tf's tf_converter tells whether it has moved a tensor's channels by comparing shapes. For [n, k, k] it cannot,
-// and assumes that it has. Under a leading axis of 1 the same tensor is beyond doubt.
+// onnx2tf's tf_converter compares shapes to tell whether it has moved a tensor's channels last. [n, k, k] looks the
+// same either way, and is taken as moved. [1, n, k, k] is unambiguous.
 namespace onnxcut::lowering {
 namespace {
 
@@ -14,15 +15,9 @@ bool is_square(const Value* x) {
   return s && s->size() == 3 && (*s)[1] == (*s)[2] && (*s)[1] > 1 && (*s)[0] != (*s)[1] && !x->constant();
 }
 
-/// A Reshape to that shape is harmless by itself, and goes once nothing reads it.
+/// Skips an earlier Reshape to a square shape, which is removed once it has no consumer.
 Value* reshaped(Builder& build, Value* x, const Ints& sizes) {
   return build.reshape(is_square(x) && x->producer_if(Op::Reshape) ? x->producer()->input(0) : x, sizes);
-}
-
-Value* at_rank(Builder& build, Value* x, int64_t rank) {
-  Ints sizes = *x->sizes();
-  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
-  return reshaped(build, x, sizes);
 }
 
 /// The node's results under a leading axis of 1. Its data operands get that axis; lists of sizes and scalars do not.
@@ -33,8 +28,8 @@ std::optional<Values> with_leading_axis(const Node& node, Builder& build) {
     const bool is_data =
         operands.empty() || node.is({Op::Concat, Op::GatherElements}) || (broadcasts && input->rank() > 0);
     if (is_data) {
-      operands.push_back(
-          {at_rank(build, input, std::max(*input->rank(), broadcasts ? *node.output()->rank() : 0) + 1), true});
+      const int64_t rank = std::max(*input->rank(), broadcasts ? *node.output()->rank() : 0) + 1;
+      operands.push_back({reshaped(build, input, at_rank(*input->sizes(), rank)), true});
     } else {
       operands.push_back({is_square(input) ? reshaped(build, input, {-1}) : input});
     }
@@ -50,10 +45,7 @@ bool handles_square_tensor(const Node& node) {
 }
 
 Replacement avoid_square_tensor(Node& node, Builder& build) {
-  const auto is_static = [](const Value* input) {
-    return !input || (input->sizes() && element_count(*input->sizes()) > 0);
-  };
-  if (!std::ranges::all_of(node.inputs(), is_static)) return no_match;
+  if (!inputs_have_elements(node)) return no_match;
   const Ints sizes = *node.output()->sizes();
   if (node.op() == Op::Reshape) {
     return node.input(0)->producer_if(Op::Reshape) ? reshaped(build, node.input(0), sizes) : nullptr;

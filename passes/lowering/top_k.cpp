@@ -20,8 +20,8 @@ Value* gather_along(Builder& build, Value* x, Value* indices, int64_t axis) {
   return build.op(Op::GatherElements, {x, indices}, {{"axis", axis}});
 }
 
-/// Takes the best `most` keys again and again. `strike_out` gets the keys and the last round, and returns the keys
-/// with -inf for all that has been taken.
+/// Splits a TopK into rounds of at most `most` keys. `strike_out` gets the keys and the last round's TopK, and returns
+/// the keys with -inf for those taken so far.
 Replacement in_rounds(const Node& node, Builder& build, int64_t most, bool needs_stable_rounds,
                       const std::function<Value*(Value* keys, const Node& round, int64_t axis)>& strike_out) {
   const bool is_standard = node.op() == Op::TopK;
@@ -52,7 +52,7 @@ Node& top_k_in_any_tie_order(Builder& build, const StableTopK& top_k) {
   return node;
 }
 
-// A true element outweighs every index, and among equal elements the lower index wins.
+// key = flag * count - index: true elements come first, in the order of their indices, and no two keys tie.
 Replacement compact_by_distinct_keys(Node& node, Builder& build) {
   const auto [mask, capacity, axis] = tail::Compact::of(node);
   const int64_t count = size_of(mask, axis);
@@ -67,8 +67,8 @@ Replacement compact_by_distinct_keys(Node& node, Builder& build) {
   return Values{sorted.output(1), build.with(Op::Greater, sorted.output(0), 0)};
 }
 
-// The values are right as they are. Which of those that tie for last place get in is settled by one more TopK, and
-// the order within each run of equal values by another; their keys are integers that cannot tie.
+// An unstable TopK gives the right values; only its indices need mending. A second TopK picks the lowest indices among
+// the keys that tie for last place, and a third sorts each run of equal values by index. Both sort integers.
 Replacement break_ties_by_index(Node& node, Builder& build) {
   const StableTopK top_k = StableTopK::of(node);
   Value* x = top_k.keys;
@@ -97,7 +97,7 @@ Replacement break_ties_by_index(Node& node, Builder& build) {
       Value* offsets = build.with(Op::Mul, runs, static_cast<double>(count));
       indices = build.op(Op::Sub, {first(build.op(Op::Add, {offsets, indices}), false).output(0), offsets});
     } else {
-      // Such keys would not fit, so sort by index first and use the places in that order.
+      // run * count + index would overflow int32, so sort by index first, and use the ranks in that order.
       if (k * k > std::numeric_limits<int32_t>::max()) {
         throw RequestError(describe(node), " sorts ", k, " values, too many to break their ties as ONNX does");
       }
@@ -117,7 +117,7 @@ Replacement split_top_k_by_scatter(Node& node, Builder& build, const LoweringOpt
   });
 }
 
-// A stable round has taken the keys above its last one, and the equal ones up to that one's index.
+// A stable round has taken the keys above its last key, and the equal ones up to that key's index.
 Replacement split_top_k_by_comparison(Node& node, Builder& build, const LoweringOptions& options) {
   return in_rounds(node, build, options.max_k, true, [&](Value* keys, const Node& round, int64_t axis) {
     const auto last_of = [&](Value* x) { return build.narrow(x, axis, options.max_k - 1, options.max_k); };

@@ -54,7 +54,7 @@ class Wiring {
       count->users.push_back({port.name, {}, axis, rows.size});
     }
     Value* value = padder_.filled_out(x, 0);
-    // The port keeps the name, so the rows before their padding is cleared must let go of it.
+    // The output's name goes to the value with cleared padding, so the value before must give it up.
     if (x.value && x.value != value && x.value->name == port.name) x.value->name.clear();
     port.declared = value->facts.type;
     graph_.set_output(index, value);
@@ -86,7 +86,7 @@ class Wiring {
       const bool always_matters = have_room.empty() || has_joined_rows_;
       flags.push_back(always_matters ? either(dropped) : padder_.op(Op::And, {either(dropped), either(have_room)}));
     }
-    // Outputs that are merely cut short are full whenever they have lost a row.
+    // An output that was only truncated shows its loss by a full count, so the flag can stay false.
     if (flags.empty() && is_cut_short_) return padder_.scalar(DType::Bool, 0);
     return either(flags);
   }
@@ -106,7 +106,7 @@ class Wiring {
   Graph& graph_;
   std::vector<Count> counts_;
   bool is_cut_short_ = false;
-  bool has_joined_rows_ = false;  // Then a later part may take the place of rows that were dropped.
+  bool has_joined_rows_ = false;  // A Concat after the truncation may refill the rows that were dropped.
   StaticReport report_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace onnxcut {
 
-/// Wires the main graph's outputs to their static forms, real rows first and then zeros, and adds their counts.
+/// Replaces the main graph's outputs by their padded forms, real rows first and then zeros, and adds their counts.
 StaticReport wire_outputs(Padder& padder);
 
 }  // namespace onnxcut

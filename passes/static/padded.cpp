@@ -34,7 +34,7 @@ Value* PaddedBuilder::slot_list(const Padded& x, size_t coordinate) {
   const auto [stride, axis] = slots.coordinates[coordinate];
   if (axis.size == 1) return filled(DType::Int64, {capacity}, 0);
   if (!slots.flat && capacity == slots.extent && capacity > axis.size) {
-    // A pattern that repeats is far quicker to spread than to divide out.
+    // All slots in order give a periodic list, which Expand builds far faster than Div and Mod.
     Value* pattern = reshape(range(axis.size), {axis.size, 1});
     return reshape(expand(pattern, {capacity / (axis.size * stride), axis.size, stride}), {capacity});
   }
@@ -126,7 +126,7 @@ Axis PaddedBuilder::align(const AxisRefs& axes) {
   Axis layout = layout_of(axes.at(0));
   if (std::ranges::all_of(axes, [&](const auto& entry) { return layout_of(entry) == layout; })) return layout;
   for (const auto& [x, axis] : axes) *x = packed(*x, axis);
-  // Where the original runs at all, the counts are equal: the smallest capacity will do, and a fixed size is the count.
+  // The original fails unless the counts are equal. So take a static size if there is one, else the smallest capacity.
   layout = layout_of(std::ranges::min(
       axes, {}, [&](const auto& entry) { return std::pair(layout_of(entry).rows != nullptr, layout_of(entry).size); }));
   for (const auto& [x, axis] : axes) *x = resized(*x, axis, layout);

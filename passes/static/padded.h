@@ -4,8 +4,8 @@
 
 namespace onnxcut {
 
-/// Indices as NonZero, TopK and NMS yield them: slots of padded axes, which are not the original's numbers unless
-/// those axes are packed. Each row has one flat slot, which is taken apart only when a coordinate is needed.
+/// Indices that NonZero, TopK or NMS yield, kept as slots (see BoundedDim) of the indexed axes, so that a later Gather
+/// needs no packing. Each row has one flat slot, which is split into coordinates only on demand.
 struct PaddedIndices {
   struct Coordinate {
     int64_t stride;
@@ -15,18 +15,18 @@ struct PaddedIndices {
 
   Value* flat = nullptr;  ///< int64, one for each row, all below `extent`. Null is 0, 1, 2, ...
   int64_t extent = 0;
-  /// What a row holds, in order. A single one is repeated as often as the row has elements.
+  /// The coordinates that each row holds, in order. A single one fills the whole row.
   std::vector<Coordinate> coordinates;
 
   /// Slots of these axes, taken together in row-major order.
   static PaddedIndices into(const Axes& axes, Value* flat);
 };
 
-/// What stands for a tensor of the original: one of static shape, whose padding may hold anything.
+/// The static counterpart of a tensor of the original model. Its padding may hold any values, even NaN.
 struct Padded {
   Value* value = nullptr;  ///< Null where there are `slots` instead.
   Axes axes;
-  std::optional<PaddedIndices> slots;  ///< Then exactly one axis has rows.
+  std::optional<PaddedIndices> slots;  ///< If set, exactly one axis is a BoundedDim.
   bool pads_with_zeros = false;
 
   int64_t rank() const { return std::ssize(axes); }
@@ -38,16 +38,16 @@ struct Padded {
 /// Axes of several tensors, which an operation may replace.
 using AxisRefs = std::vector<std::pair<Padded*, int64_t>>;
 
-/// Operations on padded tensors that keep what they stand for.
+/// Builds operations on padded tensors that keep their real rows.
 class PaddedBuilder : public Builder {
  public:
   using Builder::Builder;
 
   BoundedDims rows{*this};
 
-  /// A tensor of static shape, all of which is real.
+  /// Wraps a tensor of static shape, which has no padding.
   static Padded whole(Value* value);
-  /// The original's own numbers in the real places.
+  /// `x` as a tensor whose real rows hold the original's values. PaddedIndices become positions.
   Value* materialize(const Padded& x);
   /// One coordinate of each row, as a slot: int64 [capacity].
   Value* slot_list(const Padded& x, size_t coordinate);
@@ -57,7 +57,7 @@ class PaddedBuilder : public Builder {
   /// With `filler` in all padding.
   Value* filled_out(const Padded& x, double filler) { return filled_along(x, iota(x.rank()), filler); }
 
-  /// The slots `list` of an axis, which then has the layout `result`. Null is all of them, in order.
+  /// Gathers the slots `list` along an axis, which becomes `result`. A null list takes all slots in order.
   Padded taken(const Padded& x, int64_t axis, Value* list, const Axis& result);
   /// The slots [start, start + result.size) of an axis.
   Padded narrowed(const Padded& x, int64_t axis, int64_t start, const Axis& result);
@@ -66,9 +66,9 @@ class PaddedBuilder : public Builder {
   /// A packed axis, cut or filled up to the size of `result`.
   Padded resized(const Padded& x, int64_t axis, const Axis& result);
 
-  /// Gives one layout to these axes, which the original needs to be equally long, and returns it.
+  /// Pads these axes, which are equally long in the original, in the same way, and returns their common Axis.
   Axis align(const AxisRefs& axes);
-  /// Likewise for axes that broadcast, so that each may also have one row, even if only the run knows.
+  /// As `align`, for axes that broadcast: any of them may turn out to have a single row at run time.
   Axis align_broadcast(AxisRefs axes);
 };
 

@@ -73,11 +73,11 @@ void Padder::lower(Node& node) {
   const bool is_affected = is_speculating() || std::ranges::any_of(operands_of(node), [this](const Value* input) {
                              return is_lowered(input);
                            });
-  // Its inputs may have gained a rank since inference saw them.
+  // Lowering may have found the rank of an input that inference did not know.
   if (is_affected && node.subgraphs().empty()) infer_node(model(), node);
   const bool is_static_already = !obstacle_in(node);
   if (is_static_already && !is_affected) return;
-  // An NMS is sound only together with its Reshape, which comes later.
+  // An NMS counts as static only together with the Reshape after it, so it cannot be copied alone.
   const bool stays = is_static_already && node.op() != Op::NonMaxSuppression && !reads_rows(*this, node) &&
                      !(is_speculating() && may_fail_at_run_time(node));
   const Lowering lowering = stays ? lower_unchanged : lowering_of(node.op());
@@ -115,7 +115,7 @@ Value* Padder::operand(const Node& node, size_t index) {
 void Padder::bind(Value* original, Padded result) {
   if (result.value && result.value->sizes() != result.sizes())
     throw Unsupported("the shape of its result cannot be derived");
-  // Rows that were filled up to a fixed number, as by Concat with 100 - n zeros, are rows no longer.
+  // An axis whose count is constant, as after a Concat with 100 - n zeros, becomes static by packing it.
   for (int64_t axis = 0; axis < result.rank(); ++axis) {
     const auto count = result.axes[axis].count().constant();
     if (count && result.axes[axis].rows) {

@@ -8,17 +8,17 @@
 
 namespace onnxcut {
 
-/// Walks the graph forward and builds, beside each node that a data-dependent shape reaches, its static form.
+/// Walks the graph in order, and builds the static form of each node that a data-dependent shape reaches.
 class Padder : public PaddedBuilder {
  public:
   Padder(Model& model, const StaticOptions& limits) : PaddedBuilder(model), options(limits) {}
 
   const StaticOptions& options;
-  /// bool scalars: a capacity that the user asked for has changed the result.
+  /// bool scalars, each true where a capacity that the user chose has changed the result.
   Values overflows;
 
-  /// Where `max_detections` ends a list. Unless a later node looks at all rows, that matters only where fewer are left
-  /// in the end.
+  /// An NMS result that the user's capacity has truncated. Dropped rows count as an overflow if a later node depends on
+  /// all rows, or else only if the model's outputs end up not full.
   struct Cut {
     const BoundedDim* rows;
     Value* has_dropped;  ///< bool scalar
@@ -29,13 +29,13 @@ class Padder : public PaddedBuilder {
 
   /// Throws NodeFailure.
   void lower(const Graph& graph);
-  /// Lowers a node of a subgraph that the original may not run, so that it must not fail.
+  /// Lowers a node of a branch that the original may skip. The static form always runs, so it must never fail.
   void lower_speculatively(Node& node);
   /// Brings a subgraph's constants out into the main graph.
   void bind_constants(const Graph& subgraph);
   bool is_speculating() const { return speculation_depth_ > 0; }
 
-  /// What stands for a value of the original.
+  /// The static counterpart of a value of the original.
   Padded padded(Value* original) const;
   Padded input(const Node& node, size_t index) const { return padded(node.input(index)); }
   /// The static form of an operand that must not have rows; null where it is omitted.
@@ -45,16 +45,16 @@ class Padder : public PaddedBuilder {
 
   /// Records that even the first rows of the node's result depend on all rows of this axis.
   void needs_all_rows(const Node& node, const Axis& axis);
-  /// For a node that combines the rows along these axes: `x` with its neutral element in their padding.
+  /// `x` with `neutral` in the padding of these axes, for a node that combines the rows along them.
   Value* neutralized(const Node& node, const Padded& x, const Ints& axes, double neutral);
 
-  /// A size of the original, in terms of the counts of our BoundedDim.
+  /// Rewrites a size of the original in terms of the counts of BoundedDims.
   Dim resolve(const Dim& size) const;
-  /// Whether all that a resolved size depends on is such counts.
+  /// Whether a result of `resolve` depends on such counts alone.
   bool is_resolved(const Dim& size) const;
-  /// The layout for a size of the original that the operand `sizes` holds at `index`. It must have a bound.
+  /// The Axis for a bounded size of the original, whose run-time value is `sizes[index]`.
   Axis axis_for(const Dim& size, Value* sizes, int64_t index);
-  /// Packed rows of a size of the original, which `count` gives at run time.
+  /// A packed Axis for a size of the original, whose run-time value `count` builds.
   Axis counted_axis(const Dim& size, int64_t bound, const std::function<Value*()>& count);
 
  private:
@@ -71,7 +71,7 @@ struct NodeFailure : std::runtime_error {
   const Node* node;
 };
 
-/// Runs `work`, and blames the node for whatever it finds unsupported.
+/// Runs `work`, and turns an Unsupported into a NodeFailure of this node.
 void blaming(const Node& node, const std::function<void()>& work);
 
 }  // namespace onnxcut

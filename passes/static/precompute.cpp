@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t most_elements = 1 << 20;
 constexpr int deepest = 128;
 
-// The first failure ends the search, so only successes are remembered.
+// `known` caches successes only, since the first failure ends the whole search.
 Value* precomputed(Builder& build, Value* value, int depth, std::unordered_map<const Value*, Value*>& known) {
   if (value->constant()) return value;
   if (const auto found = known.find(value); found != known.end()) return found->second;

@@ -4,11 +4,10 @@
 
 namespace onnxcut {
 
-/// A constant with the contents of a small value that is computed from constants alone, whether or not folding would
-/// touch it. Null for any other.
+/// Evaluates a small value that depends on constants alone, even through nodes that folding keeps. Null for any other.
 Value* precomputed(Builder& build, Value* value);
 
-/// A quantizer puts Q/DQ pairs into the arithmetic on sizes too, and folding leaves those pairs alone.
+/// Folds shape operands that are computed through Q/DQ pairs: quantizers put them there, and folding keeps them.
 Rule precompute_sizes();
 
 }  // namespace onnxcut

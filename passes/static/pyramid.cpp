@@ -7,7 +7,7 @@
 namespace onnxcut {
 namespace {
 
-// Further out than any sample is read; such a box gives zeros.
+// A box at this coordinate lies so far outside the feature map that RoiAlign gives zeros.
 constexpr double outside = -16;
 
 struct Level {
@@ -37,9 +37,9 @@ std::optional<Level> level_of(const Node& select) {
   const bool guards_the_others = guard && unreshaped(guard->input(0)) == unreshaped(level.chosen) &&
                                  guard->input(0)->sizes() == Ints{result->front(), 1};
   if (guards_the_others && guard->input(1)->sizes() == level.boxes->sizes()) level.boxes = guard->input(1);
-  // A sample more than one pixel before the image counts as zero, which a level that was moved cannot show.
+  // RoiAlign gives 0 for a sample more than one pixel before the map. In the stack, it would read the level's padding.
   const double first_sample = range_of(level.boxes).low * level.scale() - (is_half_pixel(*sampler) ? 0.5 : 0);
-  // In float16, a box that was moved would lose the fractions of its pixels.
+  // Stacking shifts the boxes, which in float16 would round away fractions of a pixel.
   const bool can_move = level.scale() > 0 && first_sample >= -1 && level.boxes->dtype() != DType::Float16;
   return can_move ? std::optional(level) : std::nullopt;
 }
@@ -50,8 +50,8 @@ bool are_alike(const Level& a, const Level& b) {
          std::ranges::equal(sampling_of(*a.sampler), sampling_of(*b.sampler), same);
 }
 
-// The levels are stacked on the batch axis, aligned at their far corner, where RoiAlign's own rules for the border
-// apply. Before them their first row and column repeat, which is what it would have read there.
+// Stacks the levels on the batch axis, aligned at the bottom right, so that RoiAlign's border rules still hold there.
+// The top and left are padded with the edge, which is what RoiAlign reads just outside a map.
 Value* sample_stack(Builder& build, const std::vector<Level>& levels) {
   const int64_t height = std::ranges::max(levels, {}, [](const Level& level) { return level.image[2]; }).image[2];
   const int64_t width = std::ranges::max(levels, {}, [](const Level& level) { return level.image[3]; }).image[3];

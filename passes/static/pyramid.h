@@ -4,7 +4,7 @@
 
 namespace onnxcut {
 
-/// Once padded, routing boxes to pyramid levels means that every level samples every box. This makes it one RoiAlign.
+/// After padding, each level of a feature pyramid runs RoiAlign on every box. This rule merges them into one.
 Rule merge_pyramid_levels();
 
 }  // namespace onnxcut

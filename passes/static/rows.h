@@ -9,26 +9,29 @@ namespace onnxcut {
 
 struct BoundedDim;
 
-/// An axis as it is stored: `size` slots, of which all are real where there are no `rows`.
+/// An axis of a padded tensor: `size` slots. Without `rows` the axis is static, and every slot is real.
 struct Axis {
   int64_t size = 1;
   const BoundedDim* rows = nullptr;
 
   bool is_packed() const;
-  /// The size that it has in the original.
+  /// The axis's size in the original model.
   Dim count() const;
   bool operator==(const Axis&) const = default;
 };
 
 using Axes = std::vector<Axis>;
 
-/// A data-dependent axis, shared by all tensors that have it. The real rows are the slots where the mask is true.
+/// A data-dependent size with an upper bound, shared by all tensors that have it. Such an axis is stored as `capacity`
+/// slots. A slot holds a real row where `mask` is true, and else padding; a row's position is its index in the
+/// original. For example, x[x > 0] of x = [5, -1, 7] keeps x's three slots, with the mask [1, 0, 1]: 7 has slot 2 and
+/// position 1. Packing moves the real rows to the front: [5, 7, ?].
 struct BoundedDim {
   int64_t capacity = 0;
   Value* mask = nullptr;  ///< bool [capacity]
   Dim count;
   bool is_packed = false;              ///< The real rows come first, so that a row's slot is its position.
-  const BoundedDim* source = nullptr;  ///< Where that has no real rows, this has none.
+  const BoundedDim* source = nullptr;  ///< What this was selected from; if that is empty, so is this.
   Axes factors;                        ///< The axes that were flattened into it, if so.
   Axes parts;                          ///< The axes that were concatenated into it, if so.
 
@@ -38,26 +41,26 @@ struct BoundedDim {
 Ints sizes_of(const Axes& axes);
 bool is_static(const Axes& axes);
 
-/// Makes the BoundedDim, each once: tensors that the original gives one length must come to share one layout.
+/// Creates and interns BoundedDims, so that tensors of one length in the original share one mask.
 class BoundedDims {
  public:
   explicit BoundedDims(Builder& build) : build_(build) {}
 
-  /// Rows of a count that nothing else has.
+  /// A new dimension, whose count equals no other.
   Axis fresh(Value* mask, bool is_packed, const BoundedDim* source);
   /// The rows of `axis` that a condition lets through. `make_mask` is asked only the first time.
   Axis filtered(const Axis& axis, const Value* condition, const Axis& condition_axis,
                 const std::function<Value*()>& make_mask);
-  /// Packed rows of this count. `make_mask` is asked for one of `capacity` slots only where there are none yet.
+  /// The packed dimension of this count and capacity. `make_mask` is called only if there is none yet.
   Axis packed(const Dim& count, int64_t capacity, const BoundedDim* source, const std::function<Value*()>& make_mask);
   /// The first `most` slots of a packed axis.
   Axis head(const Axis& packed_axis, int64_t most);
   Axis flattened(const Axes& axes);
   Axis concatenated(const Axes& axes);
-  /// The layout that was last made for this count.
+  /// The axis that was last created for this count.
   std::optional<Axis> find(const Dim& count) const;
 
-  /// The packed layout of the first `most` real rows, and for each of its slots the slot that it comes from.
+  /// The packed axis of the first `most` real rows, and the indices that gather them from `axis`.
   std::pair<Axis, Value*> packing(const Axis& axis, int64_t most = unbounded);
 
   /// bool [size], also of an axis without rows.

@@ -19,7 +19,7 @@
 namespace onnxcut {
 namespace {
 
-// The first with TopK's direction, Range, CumSum and ScatterND.
+// The first opset with TopK's `largest`, Range, CumSum and ScatterND.
 constexpr int64_t oldest_opset = 11;
 constexpr int64_t most_unrolled_iterations = 2048, most_unrolled_nodes = 1 << 16;
 
@@ -40,7 +40,7 @@ void fold_with(const Rules& more, const PassRunner& passes) {
 }
 
 StaticReport pad_rows(Model& model, const StaticOptions& options) {
-  // Rewriting keeps what it once knew of a size; padding needs every size in terms of the nodes that are there now.
+  // Rewrites leave symbols of removed nodes in the shapes, and the padder needs each size from a live node.
   infer_shapes(model);
   Padder padder(model, options);
   padder.lower(model.graph());

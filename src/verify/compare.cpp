@@ -103,7 +103,7 @@ class Comparer {
     aim_at_empty_result();
   }
 
-  /// Whether the reference took the sample.
+  /// Runs both models on the sample, and returns whether the reference accepted it.
   bool attempt(const Sample& sample) {
     report_progress("verifying", builder_.comparison.samples.size(), 0);
     const Trial trial = pair_.run(sample.feeds, perturbation);
@@ -182,7 +182,8 @@ class Comparer {
     return rows && rows->none == 0 && std::ranges::any_of(criteria_.traits, may_be_empty);
   }
 
-  /// These samples are all ties, which right models may break differently. So they count only where no row is left.
+  /// Constant inputs make all scores tie, and correct models may break ties differently. So such a sample counts only
+  /// if it gives no rows.
   void aim_at_empty_result() {
     if (!lacks_empty_result() || is_costly_) return;
     for (const Sample& sample : extreme_samples(specs_, interface_, *base_)) {
@@ -213,7 +214,7 @@ class Comparer {
     }
   }
 
-  /// Whether the models were run.
+  /// Runs both models with this branch forced. False if it cannot be forced.
   bool force(const Branch& branch) {
     const std::optional<ForcedModels> forced = force_branch(reference_, other_, branch);
     if (!forced) return false;

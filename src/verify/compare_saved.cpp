@@ -13,7 +13,7 @@ namespace {
 
 using Kind = InterfaceChange::Kind;
 
-/// How well a saved tensor suits an output, where names do not tell. Converters rename and reorder outputs.
+/// Scores how well a saved tensor fits an output. Converters rename and reorder outputs, so names may not match.
 int likeness(const Tensor& output, const Tensor& saved) {
   const int shape = output.shape() == saved.shape() ? 3
                     : output.size() == saved.size() ? 2

@@ -4,10 +4,10 @@
 
 namespace onnxcut::verify {
 
-/// Sums trials up into a comparison.
+/// Accumulates trials, each a run of both models on one input, into a Comparison.
 class ComparisonBuilder {
  public:
-  /// `saved` outputs may well have other names, types and layouts.
+  /// With `saved`, the outputs come from files, and other names, types or layouts are no fault.
   ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, bool saved);
 
   /// `input` says what was fed, for the reason of a difference.

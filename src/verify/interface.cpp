@@ -48,7 +48,7 @@ Shape permuted(const Shape& shape, const Ints& permutation) {
   return result;
 }
 
-/// Pairs by name, and what is left in order, where each side has as many left. Null stands for no partner.
+/// Pairs by name, then the rest in order if both sides have equally many left. An unpaired one gets null.
 std::vector<std::pair<const Endpoint*, const Endpoint*>> paired(const std::vector<Endpoint>& first,
                                                                 const std::vector<Endpoint>& second) {
   std::map<std::string_view, const Endpoint*> free;
@@ -76,7 +76,7 @@ std::vector<std::pair<const Endpoint*, const Endpoint*>> paired(const std::vecto
 
 std::optional<Kind> change_of_shape(const Shape& before, const Shape& after, bool is_input, bool is_filtered) {
   if (before.size() != after.size()) return Kind::Shape;
-  // Constants must match in place: a check for compatibility would take [N,3,H,W] for [N,H,W,3].
+  // Fixed sizes must match axis by axis: mere compatibility would take [N,3,H,W] for [N,H,W,3].
   const auto same_pattern = [](const Dim& a, const Dim& b) { return a.constant() == b.constant(); };
   if (std::ranges::equal(before, after, same_pattern)) return std::nullopt;
   const std::vector<Ints> permutations = permutations_between(before, after);

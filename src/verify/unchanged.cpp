@@ -14,7 +14,7 @@ bool has_output(const Graph& graph, const std::string& name) {
   return std::ranges::count(graph.ports(), name, &Port::name) > 0;
 }
 
-/// Makes the original start where the edited model does.
+/// Cuts the original at the edited model's inputs.
 void start_alike(Graph& original, const Graph& edited, Named& named) {
   for (const Value* input : edited.inputs()) {
     const auto inner = named.find(input->name);

@@ -6,8 +6,8 @@ namespace onnxcut {
 
 /// A comparison of the tensors that are left after an edit that changes results on purpose.
 struct SharedComparison {
-  /// Its outputs are the edited model's that the original has too, as outputs or inner tensors; and in place of each
-  /// new output, the last tensors before it that both have.
+  /// Covers each output of the edited model that is also a tensor of the original. For a new output, it covers the last
+  /// tensors upstream that both models have.
   Comparison comparison;
   std::vector<std::string> new_outputs;
 };
@@ -15,8 +15,8 @@ struct SharedComparison {
 /// Inputs of the edited model that are inner tensors of the original are fed to both. The models must be inferred.
 SharedComparison compare_shared_tensors(const Model& original, const Model& edited, CompareOptions options);
 
-/// For a model that now computes in float16. Its error flips decisions, such as which boxes an NMS keeps, so the last
-/// tensors before those are compared, and the outputs after them count as new. Errors of 5% of a tensor's scale pass.
+/// For a model converted to float16. Rounding may flip decisions, such as which boxes an NMS keeps, so the last tensors
+/// before a decision are compared, and the outputs after one count as new. Errors of 5% of a tensor's scale pass.
 SharedComparison compare_with_float16(const Model& original, const Model& converted, CompareOptions options);
 
 }  // namespace onnxcut

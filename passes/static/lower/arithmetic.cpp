@@ -56,7 +56,7 @@ Lowered lower_elementwise(Padder& padder, const Node& node) {
     inputs.push_back(i < arity ? padder.materialize(operands[i]) : padder.operand(node, i));
   }
   if (node.is({Op::Div, Op::Mod}) && is_integer(inputs.at(1)->dtype())) {
-    // Dividing the lowest integer by -1 stops the runtime too, and NaN is cast to just that.
+    // INT_MIN / -1 traps too, and a NaN in the padding is cast to INT_MIN.
     if (range_of(inputs[1]).low < 0) inputs[0] = padder.filled_out({inputs[0], axes}, 0);
     inputs[1] = harmless_divisor(padder, inputs[1]);
   }
@@ -74,7 +74,7 @@ Lowered lower_reduction(Padder& padder, const Node& node) {
   if (counted.empty()) return {{padder.copy(node, {padder.materialize(x), padder.operand(node, 1)}).output(), result}};
 
   if (node.is({Op::ReduceMax, Op::ReduceMin})) {
-    // Order does not matter to these, and there is less to fill afterwards.
+    // Reduce the static axes first: the order does not change an extreme, and less padding is left to fill.
     const bool are_last = !keeps_dims && !fixed.empty() && fixed.front() > counted.back();
     x = {padder.reduce(node.op(), padder.materialize(x), fixed, !are_last), reduced(x.axes, fixed, !are_last)};
     Value* filled = padder.neutralized(node, x, counted, neutral_of(node));
@@ -102,7 +102,7 @@ Lowered lower_reduction(Padder& padder, const Node& node) {
 Lowered lower_arg_extreme(Padder& padder, const Node& node) {
   Padded x = padder.input(node, 0);
   const int64_t axis = needed(normalize_axis(node.get_int("axis"), x.rank()), "its axis");
-  // Once the padding comes last, it loses every tie.
+  // Ties go to the first index, so packing keeps the padding from winning one.
   x = padder.packed(x, axis);
   Value* place = padder.copy(node, {padder.neutralized(node, x, {axis}, neutral_of(node))}).output();
   if (x.axes[axis].rows && node.get_int("select_last_index") != 0) {

@@ -34,7 +34,7 @@ bool is_empty_without(const Axis& axis, const Dim& count) {
   return false;
 }
 
-// Exporters guard work on no rows by returning an empty tensor. The static form of that work gives the same.
+// Exporters write `if n == 0: return empty` before work on n rows. The padded work gives no rows then, too.
 bool is_needless_guard(const Dim& count, const Padded& guard, const Padded& work) {
   const int64_t axis = work.row_axis();
   if (axis == work.rank() || !is_empty_without(work.axes[axis], count)) return false;
@@ -61,7 +61,7 @@ class Chooser {
  private:
   Padded as_numbers(const Padded& x) { return {padder_.materialize(x), x.axes}; }
 
-  // Outputs that have one length in each branch must share a layout.
+  // The Axis of a result that is `yes` or `no` by the condition. Results with the same pair share it.
   Axis either_axis(const Axis& yes, const Axis& no) {
     const auto made = std::ranges::find(made_, Axes{yes, no}, &std::pair<Axes, Axis>::first);
     if (made != made_.end()) return made->second;

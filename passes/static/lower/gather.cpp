@@ -11,14 +11,14 @@ bool names_slots_of(const Padded& indices, const Axis& axis) {
   return indices.slots && indices.slots->coordinates.size() == 1 && indices.slots->coordinates[0].axis == axis;
 }
 
-// Null where they are all the slots, in order.
+// The indices' slots; null where those are all the axis's slots in order, so that no Gather is needed.
 Value* slot_list_or_all(Padder& padder, const Padded& indices, const Axis& axis) {
   const bool are_all =
       !indices.slots->flat && indices.slots->extent == axis.size && indices.axes[indices.row_axis()].size == axis.size;
   return are_all ? nullptr : padder.slot_list(indices, 0);
 }
 
-// Picks columns of indices without computing them.
+// A Gather of constant columns from PaddedIndices only selects among their coordinates, and needs no node.
 std::optional<Padded> picked_coordinates(const Padded& x, int64_t axis, const Value* indices) {
   const auto picks = known_ints(indices);
   if (!x.slots || x.axes[axis].rows || !picks || picks->empty() || indices->rank() > 1) return std::nullopt;
@@ -63,7 +63,7 @@ Value* harmless_indices(Padder& padder, const Padded& indices, int64_t size) {
   const auto end = static_cast<double>(size);
   if (low >= -end && high < end) return numbers;
   if (size == 0) throw Unsupported("it reads from a tensor that is always empty");
-  // Where the original would have failed, or not run the node at all, any element will do.
+  // A real index is out of range only where the original fails or skips the node, so clipping changes no result.
   if (padder.is_speculating() || is_static(indices.axes)) return padder.clip(numbers, -end, end - 1);
   return padder.filled_out({numbers, indices.axes}, 0);
 }
@@ -106,7 +106,7 @@ Lowered lower_gather(Padder& padder, const Node& node) {
     return {padder.taken(data, axis, slot_list_or_all(padder, indices, data.axes[axis]), indices.axes[0])};
   }
   Value* slots = slots_in(padder, data, axis, indices);
-  // Slots of slots must be in range from the front.
+  // If `data` holds the slots 0, 1, 2, ..., these indices become its slots as they are, so none may be negative.
   const bool stay_slots = indices.rank() == 1 && (!data.slots || data.slots->flat || range_of(slots).low >= 0);
   if (stay_slots && slots->dtype() == DType::Int64) return {padder.taken(data, axis, slots, indices.axes[0])};
   return {{padder.gather(padder.materialize(data), slots, axis), spliced(data.axes, axis, indices.axes)}};

@@ -6,7 +6,7 @@
 namespace onnxcut {
 namespace {
 
-// How many leading axes the layer keeps apart.
+// The number of leading axes along which the layer treats each index independently.
 int64_t batch_rank(const Node& node, const Padded& x) {
   const int64_t before_axis = normalize_axis(node.get_int("axis"), x.rank()).value_or(0);
   switch (node.op()) {
@@ -49,7 +49,7 @@ Lowered lower_layer(Padder& padder, const Node& node) {
   return results;
 }
 
-// The range that it quantizes always includes zero.
+// DynamicQuantizeLinear's range always includes 0, so zeros in the padding do not change its scale.
 Lowered lower_dynamic_quantization(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
   const Node& copy = padder.node(node.op(), {padder.neutralized(node, x, iota(x.rank()), 0)}, {}, 3);
@@ -67,7 +67,7 @@ Lowered lower_resize(Padder& padder, const Node& node) {
       throw Unsupported("it resizes by an amount that depends on the data");
     axes.push_back(stays ? x.axes[axis] : Axis{*size.constant()});
   }
-  // Without a batch axis it interpolates between rows too, and even a weight of zero lets NaN through.
+  // Without a batch axis, Resize interpolates between rows, and even a weight of 0 lets the padding's NaN through.
   const bool reads_next_row =
       node.get_string("mode") != "nearest" && !(x.rank() >= 4 && is_static({x.axes.begin() + 1, x.axes.end()}));
   Values inputs = operands_after(padder, node, {reads_next_row ? padder.filled_out(x, 0) : padder.materialize(x)});
@@ -96,7 +96,7 @@ Lowered lower_sampler(Padder& padder, const Node& node) {
   const Axis rows = padder.align({{&places, 0}, {&batch, 0}});
   Value* images =
       image.axes[0] == Axis{1} ? padder.filled(DType::Int64, {rows.size}, 0) : slots_in(padder, image, 0, batch);
-  // Unlike Gather, it does not count from the end.
+  // RoiAlign takes no negative batch index.
   if (range_of(images).low < 0) images = padder.maximum(images, padder.scalar_int(0));
   return {with_leading(padder.copy(node, {image.value, padder.filled_out(places, 0), images}).output(), {rows})};
 }

@@ -12,7 +12,7 @@ namespace onnxcut {
 using Lowered = std::vector<Padded>;
 using Lowering = Lowered (*)(Padder& padder, const Node& node);
 
-/// Null for an operator that has no static form once it meets rows.
+/// Null for an operator that cannot take padded inputs.
 Lowering lowering_of(Op op);
 
 template <class T>
@@ -29,23 +29,22 @@ int64_t bound_of(double high);
 Value* element_of(Builder& build, Value* list, int64_t index);
 /// The value before any reshaping.
 const Value* unreshaped(const Value* value);
-/// An index list that is in [-size, size) everywhere, padding included.
+/// The indices, with those in the padding moved into [-size, size), so that a Gather cannot fail on them.
 Value* harmless_indices(Padder& padder, const Padded& indices, int64_t size);
-/// Dividing an integer by zero stops the runtime, even in a row that is only padding.
+/// The divisor with 1 for each integer 0: ONNX Runtime fails on a division by zero, even in the padding.
 Value* harmless_divisor(Padder& padder, Value* divisor);
-/// Where rows of `data`'s axis lie, for indices in the original's terms. It may pack `data`.
+/// Translates the original's indices along `axis` into slots of `data`, which may be packed for that.
 Value* slots_in(Padder& padder, Padded& data, int64_t axis, const Padded& indices);
 /// The first `depth` axes as one.
 Padded flatten_front(Padder& padder, const Padded& x, int64_t depth);
 /// Turns indices whose last axis holds coordinates into slots of `data`'s first axes, flattened, with that axis gone.
 /// The first `batch_rank` axes of both have one layout, and need no coordinate.
 Value* flat_slots_in(Padder& padder, Padded& data, const Padded& indices, int64_t batch_rank = 0);
-/// Whether each row of a ScatterND's indices names that same row, as in x[:, 0::2] = ..., so that padding stays
-/// padding.
+/// Whether row i of a ScatterND's indices writes only row i, as in x[:, 0::2] = ..., so that padding stays padding.
 bool stays_in_its_row(Padder& padder, const Padded& data, const Padded& indices);
 /// The axes after a Squeeze that names none.
 Axes squeezed_axes(const Node& squeeze, Axes axes);
-/// How many leading rows of this axis anything can ever look at.
+/// An upper bound on the leading rows along this axis that the value's consumers read.
 int64_t rows_needed(const Value* value, int64_t axis);
 
 // arithmetic.cpp

@@ -9,7 +9,7 @@
 namespace onnxcut {
 namespace {
 
-// What its choices reach, also out of a branch.
+// The nodes downstream of the NMS, including those after the subgraph that it lies in.
 std::unordered_set<const Node*> nodes_after(const Node& nms) {
   std::vector<const Node*> pending = {&nms};
   std::unordered_set<const Node*> seen;
@@ -41,8 +41,8 @@ Value* across_lists(Builder& build, Value* slots, int64_t length) {
   return build.op(Op::Add, {slots, build.reshape(starts, {sizes[0], sizes[1], 1})});
 }
 
-// Keeps the best `most` candidates of each list, best first. Each list then has its own boxes, and so becomes a
-// image. Returns their slots as one list, and for each list whether any was dropped.
+// Keeps the best `most` candidates of each image and class, best first. Each such list then has boxes of its own, so it
+// counts as an image. Returns the kept slots, flattened, and for each list whether any candidate was dropped.
 std::pair<Value*, Value*> keep_best(Builder& build, tail::BoundedNms& problem, int64_t most) {
   const Ints sizes = problem.scores->sizes().value();
   const int64_t lists = sizes[0] * sizes[1];
@@ -80,7 +80,7 @@ tail::BoundedNms problem_of(Padder& padder, const Node& node, const Padded& boxe
   const double floor = range_of(node.input(1)).low;
   if (floor >= std::numeric_limits<float>::lowest()) problem.score_floor = static_cast<float>(floor);
   if (problem.score_floor && !problem.score_threshold) {
-    // The original selects a box whose score is NaN, which the block's own threshold would drop.
+    // Without a threshold, the original selects a box whose score is NaN. BoundedNms would drop it.
     Value* least = padder.scalar(DType::Float32, floor);
     problem.scores = padder.where(padder.op(Op::Greater, {problem.scores, least}), problem.scores, least);
   }
@@ -111,7 +111,7 @@ Lowered lower_nms(Padder& padder, const Node& node) {
   const int64_t most_candidates = padder.options.max_candidates.value_or(candidates.size);
   const int64_t capacity = std::min({proven, asked, most_candidates});
   tail::BoundedNms problem = problem_of(padder, node, boxes, scores);
-  // One row more shows whether the smaller capacity has cost any.
+  // One extra row shows whether the user's capacity has dropped a box.
   problem.capacity = capacity + (asked < proven ? 1 : 0);
   const auto [best, lost_candidates] =
       most_candidates < candidates.size ? keep_best(padder, problem, most_candidates) : std::pair<Value*, Value*>();
@@ -133,7 +133,7 @@ Lowered lower_nms(Padder& padder, const Node& node) {
                                         lists == 1, candidates.rows);
   if (asked < proven) {
     Value* lost = any_of(padder, padder.narrow(valid, 2, capacity, capacity + 1));
-    // Rows of several lists are not in order of score, so the first ones are not simply kept.
+    // Several lists are not jointly sorted by score, so a dropped row could have been among the first.
     padder.cuts.push_back({chosen.rows, lost, later_nodes, gives_proposals || lists > 1});
   }
   return {{nullptr, {chosen, {3}}, PaddedIndices::into(scores.axes, padder.reshape(indices, {chosen.size}))}};

@@ -43,7 +43,7 @@ std::optional<Padded> former_parts(Padder& padder, const Padded& x, int64_t axis
   return std::nullopt;
 }
 
-// The piece from `start`, of `count` elements, where both are sizes of the original; nothing where only the run knows.
+// The slice, where its bounds follow from known sizes; nothing where they must be read at run time.
 std::optional<Padded> known_piece(Padder& padder, const Padded& x, const SliceRange& range) {
   const Axis& axis = x.axes[range.axis];
   const Dim start = padder.resolve(range.start);

@@ -7,7 +7,7 @@
 namespace onnxcut {
 namespace {
 
-// An axis that Reshape cannot take apart, with the size that the original gives it.
+// One factor of a tensor's element count, a BoundedDim or a run of static axes, with its size in the original.
 struct Factor {
   Axis axis;
   Dim count;
@@ -30,7 +30,7 @@ std::deque<Factor> factors_of(const Padded& x, const Shape& counts) {
   return factors;
 }
 
-// Hands the factors out to the sizes of the target, where no row has to move.
+// Groups the factors into the target's axes. Nothing if that would split a BoundedDim, so that rows must move.
 std::optional<Axes> regroup(Padder& padder, std::deque<Factor> factors, const Shape& target) {
   Axes axes;
   for (Dim rest : target) {
@@ -63,8 +63,8 @@ Shape resolved(const Padder& padder, const Value& value) {
   return shape;
 }
 
-// Inference leaves a size open where it cannot be sure of it when there are no rows; then there is nothing to get
-// wrong.
+// The result's shape in the original. Inference leaves a size unknown if it is ambiguous with zero rows. An empty
+// tensor has no element to misplace, so we take the size that holds for one row or more.
 Shape target_of(const Padder& padder, const Node& node, const Shape& source) {
   Shape target = resolved(padder, *node.output());
   const Value* given = node.op() == Op::Reshape ? node.input(1) : nullptr;

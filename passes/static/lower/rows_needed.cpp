@@ -1,4 +1,4 @@
-// Looks ahead for the Slice that throws most rows away, so that sorting and NMS need not find them.
+// Finds a later Slice that keeps only the first rows, so that TopK and NMS need not compute the others.
 #include <algorithm>
 
 #include "static/lower/lower.h"

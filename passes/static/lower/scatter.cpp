@@ -16,7 +16,7 @@ Value* combined(Padder& padder, const Node& scatter, Value* old, Value* update) 
   return reduction == "max" ? padder.maximum(old, update) : padder.minimum(old, update);
 }
 
-// data[mask] = updates, where the updates never left their slots: a selection, and no scatter at all.
+// data[mask] = updates is a Where, if each update still lies in the slot that it is written to.
 std::optional<Padded> masked_assignment(Padder& padder, const Node& scatter, const Padded& data, int64_t depth,
                                         const Padded& indices, const Padded& updates) {
   const PaddedIndices all = PaddedIndices::into({data.axes.begin(), data.axes.begin() + depth}, nullptr);

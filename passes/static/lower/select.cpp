@@ -1,4 +1,4 @@
-// Filtering and sorting: where most rows begin.
+// Filtering and sorting, which create most data-dependent sizes.
 #include <algorithm>
 #include <cmath>
 
@@ -19,7 +19,7 @@ bool is_threshold_on(const Value* mask, const Value* keys, int depth = 8) {
       test->inputs(), [&](const Value* input) { return covers(input) && is_threshold_on(input, keys, depth - 1); });
 }
 
-// A NaN upsets the order of all other keys, so that padding could get ahead of real rows. It counts as `last`.
+// Replaces NaN by `last`. A NaN upsets TopK's order of the other keys, so padding could get ahead of real rows.
 Padded without_nan(Padder& padder, const Padded& x, bool largest, double last) {
   Value* filler = padder.scalar(x.value->dtype(), last);
   return {padder.where(padder.op(largest ? Op::Greater : Op::Less, {x.value, filler}), x.value, filler), x.axes};
@@ -27,7 +27,7 @@ Padded without_nan(Padder& padder, const Padded& x, bool largest, double last) {
 
 }  // namespace
 
-// It moves no data: every element keeps its slot, and the input becomes the mask.
+// NonZero moves no data: every element keeps its slot, and the input becomes the mask.
 Lowered lower_non_zero(Padder& padder, const Node& node) {
   const Padded x = padder.input(node, 0);
   if (x.rank() == 0) throw Unsupported("runtimes disagree on NonZero of a scalar");
@@ -43,7 +43,7 @@ Lowered lower_compress(Padder& padder, const Node& node) {
   const Padded condition = padder.input(node, 1);
   if (!node.attribute("axis")) x = flatten_front(padder, x, x.rank());
   const int64_t axis = needed(normalize_axis(node.get_int("axis"), x.rank()), "its axis");
-  // Either may be the shorter, and what lies past it is dropped.
+  // The data and the condition may differ in length; Compress ignores the excess of either.
   const bool lines_up = condition.axes.at(0) == x.axes[axis];
   if (!lines_up) x = padder.packed(x, axis, condition.axes[0].size);
   const Axis kept = padder.rows.filtered(x.axes[axis], unreshaped(condition.value), condition.axes[0], [&] {
@@ -62,7 +62,7 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   const int64_t k = std::min({asked.bounds().high, bound_of(range_of(node.input(1)).high), x.axes[axis].size,
                               std::max(rows_needed(node.output(0), axis), rows_needed(node.output(1), axis))});
 
-  // Padding must lose to every real key. A key that may be infinite wins the tie only by coming first.
+  // Padding must rank below every real key. A real key may be infinite too; packing lets it win that tie.
   const bool passed_threshold =
       largest && is_list && x.axes[axis].rows && x.value && is_threshold_on(x.axes[axis].rows->mask, x.value);
   const ValueRange range = range_of(node.input(0));
@@ -124,7 +124,7 @@ Lowered lower_unique(Padder& padder, const Node& node) {
   Value* group =
       padder.with(Op::Sub, padder.op(Op::CumSum, {padder.cast(is_first, DType::Int64), padder.scalar_int(0)}), 1);
   Value* group_of_each = padder.op(Op::ScatterElements, {zeros, sort.output(1), group});
-  // A group is as long as the way from its start to the next one's, or to the end.
+  // A group's count is the distance from its start to the next group's, or to the end.
   const auto [groups, starts] = padder.rows.packing(distinct);
   Value* end = padder.rows.count(all);
   Value* next_starts =
@@ -136,7 +136,7 @@ Lowered lower_unique(Padder& padder, const Node& node) {
             {group_of_each, {all}},
             {lengths, {groups}}};
   }
-  // In the order of their first occurrences, which stay in their slots.
+  // Unsorted results come in the order of first occurrence, so mask the input in place.
   Value* first_of_each = padder.gather(padder.gather(sort.output(1), starts), group_of_each);
   Value* occurs_first = padder.op(Op::Equal, {first_of_each, padder.range(all.size)});
   const Axis firsts = padder.rows.fresh(padder.filled_out({occurs_first, {all}}, 0), false, all.rows);

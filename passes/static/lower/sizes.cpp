@@ -1,4 +1,4 @@
-// Operators that measure rows, or make as many as they are told.
+// Operators that read a data-dependent size, or take their result's size from an operand.
 #include <algorithm>
 #include <cmath>
 
@@ -92,7 +92,7 @@ Lowered lower_one_hot(Padder& padder, const Node& node) {
   Value* indices = padder.materialize(x);
   if (classes.rows && range_of(indices).low < 0) {
     Value* wrapped = padder.op(Op::Add, {indices, padder.cast(padder.rows.count(classes), indices->dtype())});
-    // What is still negative must stay out of range at the larger depth.
+    // An index that is still negative must also be out of range at the padded depth.
     wrapped =
         padder.where(padder.with(Op::Less, wrapped, 0), padder.scalar(indices->dtype(), double(classes.size)), wrapped);
     indices = padder.where(padder.with(Op::Less, indices, 0), wrapped, indices);

@@ -16,7 +16,7 @@ bool absorbs_leading_axes(const Use& use) {
   return target && std::ranges::count(*target, 0) == 0;
 }
 
-// Whether they make no other difference than leading axes of size 1 in the result.
+// Whether leading axes of size 1 in the input only add such axes to the result.
 bool passes_leading_axes_on(const Use& use) {
   const Node& node = *use.node;
   if (node.op() == Op::Gather) return use.index == 1 && node.get_int("axis") == 0;

@@ -6,8 +6,8 @@
 /// Which branches the runs have missed, and how to get there when no input does.
 namespace onnxcut::verify {
 
-/// The outermost branches that no run entered although some input might. Branches that no output needs do not count,
-/// nor those whose condition is the same for all inputs of these shapes.
+/// The outermost branches that no run has entered. Dead branches are left out, and so are those whose condition is
+/// constant for inputs of these shapes.
 std::vector<Branch> missed_branches(const Model& model, const std::map<const Value*, Shape>& input_shapes,
                                     const BranchPaths& entered);
 

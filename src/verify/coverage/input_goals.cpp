@@ -46,7 +46,7 @@ struct FreeDim {
   std::string label;
 };
 
-/// By the symbols that either model has for them.
+/// The inputs' free dimensions, keyed by each model's symbol for them.
 std::map<Dim, FreeDim, Dim::Less> free_dims(const InputSpecs& specs, const Interface& interface) {
   std::map<Dim, FreeDim, Dim::Less> dims;
   for (const InputSpec& spec : specs) {
@@ -81,8 +81,7 @@ void add_odd_sizes(const InputSpecs& specs, std::vector<InputGoal>& goals) {
   goals.push_back({"odd sizes of the dynamic axes", is_met_by, make_sample});
 }
 
-/// The differences between the two sides of each comparison of sizes that the inputs decide, and whether only Equal
-/// reads them.
+/// For each comparison of sizes that depends on the inputs: left - right, and whether it is only tested for equality.
 std::map<Dim, bool, Dim::Less> compared_sizes(const Model& model) {
   std::map<Dim, bool, Dim::Less> differences;
   for (const Node* node : model.graph().all_nodes()) {
@@ -104,7 +103,7 @@ std::map<Dim, bool, Dim::Less> compared_sizes(const Model& model) {
   return differences;
 }
 
-/// The difference, which has one symbol, at this size.
+/// The value of `difference` when its only symbol is `size`.
 std::optional<int64_t> evaluate_at(const Dim& difference, int64_t size) {
   try {
     return difference.substitute([size](const Dim& /*symbol*/) { return Dim(size); }).constant();
@@ -113,7 +112,7 @@ std::optional<int64_t> evaluate_at(const Dim& difference, int64_t size) {
   }
 }
 
-/// The smallest size that gives each sign, among the small sizes and those around the root of a linear difference.
+/// For each sign of `difference`, the smallest size that gives it. Tries small sizes, and those near a linear root.
 std::map<int, int64_t> sizes_by_sign(const Dim& difference) {
   constexpr int64_t small_sizes = 64;
   Ints candidates;

@@ -14,12 +14,12 @@ struct InputGoal {
   bool is_met = false;
 };
 
-/// Odd sizes; and for each constant that either model compares an input or a size with, that constant and both sides of
-/// it. The models must be inferred, and `specs` must outlive the goals.
+/// The goals: odd sizes, and values below, at and above each constant that either model compares an input or a size
+/// with. The models must be inferred, and `specs` must outlive the goals.
 std::vector<InputGoal> input_goals(const InputSpecs& specs, const Interface& interface, const Model& reference,
                                    const Model& other);
 
-/// Variants of the sample that may well pass no filter: all zeros, all far below the thresholds, and all far above.
+/// Variants of the sample that are likely to give no rows: all zeros, far below the thresholds, and far above them.
 std::vector<Sample> extreme_samples(const InputSpecs& specs, const Interface& interface, const Sample& base);
 
 }  // namespace onnxcut::verify

@@ -41,7 +41,7 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-/// By its ending, so that a damaged one is reported, or else by its contents.
+/// Goes by the extension first, so that a damaged image is reported, and else by the contents.
 bool is_image_file(const fs::path& path) {
   std::error_code ignored;
   bool found = has_image_ending(path);
@@ -58,7 +58,7 @@ struct Listing {
 void add_entry(const fs::path& entry, SourceFile file, std::string_view kind, Listing& listing) {
   const std::string stem = lowercase(entry.stem().string()), extension = lowercase(entry.extension().string());
   const bool is_array = extension == ".npy" || extension == ".npz";
-  // These are for the other flag.
+  // A folder may hold both inputs and expected outputs; skip the other kind.
   if ((is_array || extension == ".pb") && stem.starts_with(kind == "input" ? "output_" : "input_")) return;
   const bool is_visible_file = !stem.starts_with('.') && !is_folder(entry);
   if (is_visible_file &&

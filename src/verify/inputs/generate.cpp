@@ -111,14 +111,14 @@ class Generator {
     return shape[0] == 0 ? Tensor(dtype, shape, "") : Tensor(dtype, shape, concatenated(images, 0).bytes());
   }
 
-  /// By round: either sign; positive, for roots and logarithms; and large, with exact zeros. Each has exact ties.
+  /// Random floats. Round 0 has both signs; 1 is positive, for roots and logarithms; 2 is large, with zeros.
   Tensor reals(Value& input, DType dtype, const Ints& shape) {
     std::vector<double> numbers(element_count(shape));
     for (double& number : numbers) {
       const double value = round_ % 3 == 1 || attempt_ > 2 ? random_.uniform(0.01, 1) : random_.normal();
       number = round_ % 3 != 2 ? value : numbers.size() > 1 && random_.between(0, 3) == 0 ? 0 : value * 4;
     }
-    // In a short input, ties would take the place of all other values.
+    // Hit each constant that the input is compared with, but leave at least half of the elements random.
     const std::vector<Threshold> thresholds = thresholds_for(input);
     for (size_t i = 0; i < std::min(thresholds.size(), numbers.size() / 2); ++i)
       numbers[random_.between(0, std::ssize(numbers) - 1)] = thresholds[i].value;

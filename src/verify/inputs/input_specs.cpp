@@ -5,7 +5,7 @@
 namespace onnxcut::verify {
 namespace {
 
-/// Joins the dimensions that must be equal.
+/// Equivalence classes of dimensions that must be equal.
 class Equalities {
  public:
   Dim resolved(Dim dim) const {

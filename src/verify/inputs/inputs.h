@@ -5,8 +5,8 @@
 /// The inputs that models are compared on.
 namespace onnxcut::verify {
 
-/// What a generated sample is drawn from. Each `round` has other sizes, and values of another kind. Each later
-/// `attempt` is plainer, for a model that has refused the earlier ones.
+/// Identifies a generated sample. Each `round` has other sizes, and another kind of values. Each later `attempt` is
+/// more conventional, for a model that has failed on the earlier ones.
 struct Draw {
   uint64_t seed = 0;
   size_t round = 0, attempt = 0;

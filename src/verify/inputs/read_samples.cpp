@@ -141,7 +141,7 @@ Sample to_sample(const InputSpecs& specs, const NamedTensors& tensors, std::stri
   std::erase_if(open, [&](const std::string& name) { return find_tensor(tensors, name); });
   std::vector<Tensor> nameless;
   for (const auto& [name, tensor] : tensors) {
-    // With one input and one array, its name cannot matter.
+    // With one input and one array, the array's name is ignored.
     if (name.empty() || (tensors.size() == 1 && required.size() == 1 && !has(all, name))) {
       nameless.push_back(tensor);
     } else if (!has(all, name)) {
@@ -208,7 +208,7 @@ std::vector<NamedTensors> read_outputs(const Model& model, const std::vector<std
     if (!file.name.empty() && !has(names, file.name) && !is_addition) {
       throw InputError("the model has no output ", quote(file.name), did_you_mean(file.name, names));
     }
-    // Without a name, it would take an output's place or begin another sample.
+    // Name such an extra tensor after its file, or it would be taken for an output or start another sample.
     if (is_addition && tensors[0].name.empty() && !has_own_count) tensors[0].name = stem_of(file.path);
     collector.add(file, tensors, "");
   }

@@ -72,7 +72,7 @@ Sizes sizes_by(const InputSpecs& specs, const std::function<int64_t(Role, size_t
   return chosen;
 }
 
-/// No size above the ceiling. Each stays odd or even, as far as that leaves it above 0.
+/// Limits each size to `ceiling`, and keeps its parity unless that would make it 0.
 Sizes capped(Sizes sizes, int64_t ceiling) {
   for (auto& [dim, size] : sizes) {
     if (size > ceiling) size = std::max<int64_t>(ceiling - (size - ceiling) % 2, 1);
@@ -80,7 +80,7 @@ Sizes capped(Sizes sizes, int64_t ceiling) {
   return sizes;
 }
 
-/// Of the inputs that have no default. A double cannot wrap around.
+/// The number of elements in all inputs without a default, as a double, which cannot overflow.
 double element_total(const std::vector<Ints>& shapes, const InputSpecs& specs) {
   double total = 0;
   for (size_t i = 0; i < shapes.size(); ++i) {

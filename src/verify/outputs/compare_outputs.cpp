@@ -47,7 +47,7 @@ class ElementwiseComparer {
     if (!aligned || errors.differing > 0) {
       for (const Tensor& candidate : transpositions(actual)) {
         const Errors other = comparator(candidate).measure_all();
-        // Where the shapes are the same, only full agreement shows a transposition.
+        // If the shapes match as they are, report a transposition only when it removes every difference.
         if (aligned && other.differing >= (same_order ? 1 : errors.differing)) continue;
         aligned = candidate;
         errors = other;
@@ -114,7 +114,7 @@ bool has_overflowed(const NamedTensors& outputs, const DeclaredRoles& roles) {
   });
 }
 
-/// One tensor of the same length in both models, such as speech whose duration the model predicts, has no rows to pair.
+/// A lone output of equal length in both models, such as synthesized speech, is compared element by element.
 bool is_a_signal(const RowTable& table) {
   const RowTable::Column& first = table.columns[0];
   return table.columns.size() == 1 && first.traits.rows == OutputTraits::Rows::Counted && !first.traits.is_set &&

@@ -11,7 +11,7 @@ namespace {
 using Rows = OutputTraits::Rows;
 using RowPair = std::pair<size_t, size_t>;
 
-/// A box, a score and a label are narrow; masks and keypoints are not.
+/// The widest column that counts as narrow: boxes, scores and labels do, masks and keypoints do not.
 constexpr size_t narrow = 8;
 /// Bounds the search among unmatched rows, which is quadratic.
 constexpr size_t most_attempts = 4'000'000, most_unmatched = 300;
@@ -31,7 +31,7 @@ struct Field {
     return rows.shape()[0] > 0 ? rows.size() / rows.shape()[0] : 0;
   }
 
-  /// What is sampled inside a box inherits the rounding of its corners, times the slope of the feature map.
+  /// Values sampled inside a box, such as a mask, carry the rounding of its corners times the feature map's slope.
   static double rounding(const RowTable::Column& column) {
     const bool sampled = column.traits.rows == Rows::Inner || (column.traits.is_set && width_of(column) > narrow);
     return column.traits.rounding * (sampled ? 10 : 1);
@@ -160,7 +160,7 @@ class RowMatcher {
         if (falls) scores.push_back({&field, i});
       }
     }
-    // A constant, such as a batch index, ranks nothing; unless all scores tie.
+    // A constant column, such as a batch index, is no score, unless the scores all tie as well.
     const auto is_constant = [this](const ScoreField& score) {
       return score.field->expected(first_.first, score.index) ==
              score.field->expected(first_.first + count_.first - 1, score.index);
@@ -184,7 +184,7 @@ class RowMatcher {
     return total;
   }
 
-  /// A full list that ends in a tie may hold any of the rows that tie.
+  /// When a full list is cut within a run of equal scores, the models may keep different rows of that run.
   bool only_ties_differ(const ScoreField& score) const {
     if (!criteria_.saved || !is_full() || count_.first != count_.second || count_.first < 2) return false;
     const size_t last = first_.first + count_.first - 1;
@@ -196,7 +196,7 @@ class RowMatcher {
           !ties(score.field->actual(extra_[i], score.index))) {
         return false;
       }
-      // The same detection with a wrong box or label is no other choice.
+      // A row that differs only in its box or label is a wrong detection, not another choice among ties.
       const auto is_alike = [&](const Field& field) {
         return field.width > 1 && !field.comparator.expected.is_exact() && field.agrees({missing_[i], extra_[i]});
       };
@@ -261,7 +261,7 @@ class RowMatcher {
     if (similar * 2 > missing_.size()) text += cat(" in ", join(culprits, " and "));
     record_mismatches(missing_, true);
     record_mismatches(extra_, false);
-    // The key lets a wrong count recur under perturbation, even if another row is missing each time.
+    // The key leaves out which row is missing, so that a wrong count is recognized again on a perturbed input.
     report(count_.first > count_.second ? "fewer" : count_.first < count_.second ? "more" : "", text);
   }
 

@@ -108,7 +108,7 @@ TraitsByOutput traits_of(const Model& model) {
     }
     all[name] = traits;
   }
-  // Beside rows that are counted, an output of fixed size is a summary of them.
+  // If some output has a data-dependent row count, a fixed-size output summarizes those rows and has none itself.
   if (std::ranges::any_of(all, [](const auto& entry) { return entry.second.rows == Rows::Counted; })) {
     for (auto& [name, traits] : all) {
       if (traits.rows == Rows::Fixed) traits.rows = Rows::None;

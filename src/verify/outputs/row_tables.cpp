@@ -43,8 +43,8 @@ class RowCounts {
     return {capacity, Counts(images, capacity)};
   }
 
-  /// Without a role, a list that is longer than the other model's is counted by an integer output that only this model
-  /// has. That hides no row of the other model: a count other than `other_rows` is a difference.
+  /// For a model without roles: if its list is longer than the other model's, take its count from an integer output
+  /// that only it has. This cannot hide a row, since a count other than `other_rows` is reported as a difference.
   RowLayout counted_layout(const std::string& output, size_t axis, size_t capacity, size_t other_rows) const {
     RowLayout layout = fixed_layout(output, axis, 1, capacity);
     if (layout.is_padded || capacity <= other_rows || additions_.empty()) return layout;
@@ -155,7 +155,7 @@ class TableBuilder {
     tables.push_back({{std::move(column)}, expected, actual});
   }
 
-  /// Drops the padding of further axes, whose counts say so.
+  /// Crops the padding of the axes after the first, by their declared counts.
   void crop(RowTable::Column& column) const {
     const Ints& want = column.expected.shape();
     Ints shape = column.actual.shape();
@@ -216,7 +216,7 @@ class TableBuilder {
   static void trim(RowTable& table) {
     const OutputTraits& traits = table.columns[0].traits;
     if (!traits.is_set || traits.rows == Rows::Inner) return;
-    // A lone list of indices may well end in a real 0.
+    // In a list of indices alone, a trailing 0 may be real, so zeros are trimmed only where a column holds floats.
     const auto is_real = [](const RowTable::Column& column) { return is_float(column.expected.dtype()); };
     if (std::ranges::none_of(table.columns, is_real)) return;
     const bool counted = traits.rows == Rows::Counted;

@@ -17,12 +17,13 @@ using ValuePair = std::pair<Value*, Value*>;
 /// The operations, as `cost_of` counts them, that each model may spend on runs of its tail alone.
 constexpr double budget = 8e9;
 constexpr size_t least_runs = 4, most_runs = 16;
-/// Scores a thousand ranks deep are about 1e-3 apart, and should mostly keep their order.
+/// Around rank 1000, scores are about 1e-3 apart; the perturbation should mostly keep their order.
 constexpr double perturbation = 1e-4;
 
 std::string input_name(size_t head) { return cat("onnxcut::head::", head); }
 
-/// A dequantized head can hold only the numbers of its grid, which a rewrite may rely on. Returns false for any other.
+/// Quantizes and dequantizes the injected values, since a rewrite may rely on a dequantized head's grid. False for a
+/// head that is not dequantized.
 bool feed_through_quantization(const Value& head, Value* input) {
   Node* dequantize = head.producer_if(Op::DequantizeLinear);
   if (!dequantize || !dequantize->input(2) || bit_width(dequantize->input(0)->dtype()) > 16) return false;
@@ -84,7 +85,7 @@ class Tail {
     return feeds;
   }
 
-  /// The output that shows a second stage's head; the space keeps it apart from the tensor's own name.
+  /// The name of the added output for a second stage's head. The space keeps it from clashing with the tensor's name.
   static std::string inner_name(const Head& head) { return head.pairs[0].first->name + ' '; }
 
  private:

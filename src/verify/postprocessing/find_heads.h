@@ -6,8 +6,8 @@ namespace onnxcut::verify {
 
 /// The output of a last layer, or an input, that post-processing reads. Any numbers are valid in a head.
 struct Head {
-  /// The head and what is computed from it alone by linear steps, each with its counterpart in the other model. A
-  /// rewrite may have folded the first of these away.
+  /// The head and the tensors that are linear functions of it alone, each with its counterpart in the other model.
+  /// There are several because a rewrite may have folded the head itself away.
   std::vector<std::pair<Value*, Value*>> pairs;
   bool has_scores = false, has_boxes = false;
   bool feeds_softmax = false;

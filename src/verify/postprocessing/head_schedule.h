@@ -5,7 +5,7 @@
 
 namespace onnxcut::verify {
 
-/// Chooses each run's settings from the counts that the earlier runs gave, to see none, a few, and more than the limit.
+/// Picks the next run's settings from the earlier runs' counts, aiming at no detections, a few, and a full list.
 class HeadSchedule {
  public:
   explicit HeadSchedule(bool has_second_stage)

@@ -13,7 +13,7 @@ namespace {
 
 using Field = std::vector<float>;
 
-/// Where each element's channel changes.
+/// The layout of a head's channels in its flat data.
 struct Channels {
   size_t count, stride;
 
