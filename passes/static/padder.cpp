@@ -49,7 +49,7 @@ void blaming(const Node& node, const std::function<void()>& work) {
   }
 }
 
-void Padder::lower(const Graph& graph) {
+void Padder::lower(Graph& graph) {
   const std::vector<Node*> nodes = graph.nodes();
   for (size_t i = 0; i < nodes.size(); ++i) {
     report_progress("making shapes static", i, nodes.size());

@@ -28,7 +28,7 @@ class Padder : public PaddedBuilder {
   std::vector<Cut> cuts;
 
   /// Throws NodeFailure.
-  void lower(const Graph& graph);
+  void lower(Graph& graph);
   /// Lowers a node of a branch that the original may skip. The static form always runs, so it must never fail.
   void lower_speculatively(Node& node);
   /// Brings a subgraph's constants out into the main graph.

@@ -97,7 +97,7 @@ void merge(Facts fresh, const Inference& in, Value& value) {
 }
 
 // Exporters give unequal sizes one name, and runtimes accept that. So each axis gets a symbol of its own.
-void assume_input_types(const Graph& graph) {
+void assume_input_types(Graph& graph) {
   std::set<Dim, Dim::Less> taken;
   for (Value* input : graph.inputs()) {
     input->facts = {input->declared};

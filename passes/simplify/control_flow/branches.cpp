@@ -29,7 +29,7 @@ bool is_strict(const Node& node) {
          node.is({Conv, Expand, Gather, Gemm, MatMul, Reshape, Split, Squeeze, Tile, TopK, Transpose, Unsqueeze});
 }
 
-bool cannot_run(const Graph& body, const Model& model) {
+bool cannot_run(Graph& body, const Model& model) {
   return std::ranges::any_of(body.nodes(), [&](Node* node) {
     return is_strict(*node) && node->is_used() && node->output() && !node->output()->shape() &&
            infer_node(model, *node);

@@ -40,7 +40,7 @@ class CounterBuilder {
  private:
   static int64_t length_of(const Value* counters) { return counters->sizes()->front(); }
 
-  Values counters_in(const Graph& graph) {
+  Values counters_in(Graph& graph) {
     Values counters;
     for (Node* node : graph.nodes()) {
       if (has_traceable_subgraphs(build_.model(), *node))
