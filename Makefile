@@ -88,7 +88,7 @@ accept: build .env-newest/.installed
 CONVERTED := PYTHONPATH=tests/judge:tests/cli .env-targets/bin/python -B tests/targets/accept.py --onnxcut $(ONNXCUT)
 
 test-targets: build .env-targets/.installed
-	$(CONVERTED) --untimed --pictures 8 tests/models/tv_retinanet.onnx examples/d2_mask_rcnn.onnx
+	$(CONVERTED) --untimed --images 8 tests/models/tv_retinanet.onnx examples/d2_mask_rcnn.onnx
 
 accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
 	.env-targets/bin/python -m pip install --quiet 'onnx2tf[tensorflow]'

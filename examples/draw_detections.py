@@ -1,4 +1,4 @@
-"""Draws what a Detectron2 Mask R-CNN finds in one picture, before and after onnxcut, side by side.
+"""Draws what a Detectron2 Mask R-CNN finds in one image, before and after onnxcut, side by side.
 
 AFTER is an .onnx file, which runs in ONNX Runtime, or the .tflite file that onnx2tf made of one, which runs in LiteRT.
 """
@@ -23,24 +23,24 @@ LEAST_SCORE = 0.7
 Tensors = dict[str, NDArray[Any]]
 
 
-def run(model: Path, picture: NDArray[Any]) -> tuple[Tensors, str]:
+def run(model: Path, pixels: NDArray[Any]) -> tuple[Tensors, str]:
     if model.suffix == ".tflite":
         from ai_edge_litert.interpreter import Interpreter
 
         # onnx2tf swaps the last two axes of an input of rank 3.
-        return Interpreter(str(model)).get_signature_runner()(image=picture.transpose(0, 2, 1).copy()), "LiteRT"
+        return Interpreter(str(model)).get_signature_runner()(image=pixels.transpose(0, 2, 1).copy()), "LiteRT"
     session = onnxruntime.InferenceSession(model)
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, {"image": picture}), strict=True)), "ONNX Runtime"
+    return dict(zip(names, session.run(names, {"image": pixels}), strict=True)), "ONNX Runtime"
 
 
-def panel(title: str, model: Path, picture: NDArray[Any]) -> Image.Image:
-    outputs, runtime = run(model, picture.astype(np.float32))
+def panel(title: str, model: Path, pixels: NDArray[Any]) -> Image.Image:
+    outputs, runtime = run(model, pixels.astype(np.float32))
     count = outputs["num_detections"].item() if "num_detections" in outputs else len(outputs["scores"])
     shown = [row for row in range(count) if outputs["scores"][row] > LEAST_SCORE]
-    height, width = (ZOOM * size for size in picture.shape[1:])
+    height, width = (ZOOM * size for size in pixels.shape[1:])
     image = Image.new("RGB", (width, height + CAPTION), "white")
-    image.paste(Image.fromarray(picture.transpose(1, 2, 0) // 2).resize((width, height)))
+    image.paste(Image.fromarray(pixels.transpose(1, 2, 0) // 2).resize((width, height)))
     pen = ImageDraw.Draw(image)
     for row in shown:
         left, top, right, bottom = (round(ZOOM * float(x)) for x in outputs["boxes"][row])
@@ -61,8 +61,8 @@ def main() -> None:
     parser.add_argument("png", type=Path)
     args = parser.parse_args()
     height, width = onnxruntime.InferenceSession(args.before).get_inputs()[0].shape[1:]
-    picture = scene(np.random.default_rng(3), height, width, 7).image
-    left, right = panel("Before", args.before, picture), panel("After", args.after, picture)
+    pixels = scene(np.random.default_rng(3), height, width, 7).image
+    left, right = panel("Before", args.before, pixels), panel("After", args.after, pixels)
     both = Image.new("RGB", (2 * left.width + GAP, left.height), "white")
     both.paste(left)
     both.paste(right, (left.width + GAP, 0))

@@ -8,7 +8,8 @@ namespace onnxcut {
 /// they had.
 void remove_unused_functions(Model& model);
 
-/// Removes a node that has been expanded. Its readers read `results`, and those without a name take over its outputs'.
+/// Removes a node that has been expanded. Its consumers read `results`, and those without a name take over its
+/// outputs'.
 void replace_node(Node& node, const Values& results);
 
 }  // namespace onnxcut

@@ -145,11 +145,11 @@ std::vector<Node*> Graph::nodes() const {
   sorted.reserve(nodes_.size());
   // Depth first; an entry whose flag is set has had its producers placed.
   std::vector<std::pair<Node*, bool>> stack;
-  const auto push_producers = [&](const Node& reader, const Values& values) {
+  const auto push_producers = [&](const Node& consumer, const Values& values) {
     for (size_t i = values.size(); i-- > 0;) {
       Node* producer = values[i] ? values[i]->producer_ : nullptr;
       if (!producer || producer->graph_ != this || producer->sort_mark_ == Placed) continue;
-      if (producer->sort_mark_ == Open) throw InputError("the graph has a cycle through ", describe(reader));
+      if (producer->sort_mark_ == Open) throw InputError("the graph has a cycle through ", describe(consumer));
       stack.emplace_back(producer, false);
     }
   };

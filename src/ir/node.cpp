@@ -203,11 +203,11 @@ Values Node::captures() const {
   if (pending.empty()) return captured;
   std::unordered_set<const Graph*> inner;
   std::unordered_set<const Value*> seen;
-  const auto scan = [&](const Node& reader) {
-    for (Value* value : reader.inputs_) {
+  const auto scan = [&](const Node& consumer) {
+    for (Value* value : consumer.inputs_) {
       if (value && !inner.contains(value->graph_) && seen.insert(value).second) captured.push_back(value);
     }
-    std::ranges::copy(reader.subgraphs(), std::back_inserter(pending));
+    std::ranges::copy(consumer.subgraphs(), std::back_inserter(pending));
   };
   for (size_t next = 0; next < pending.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows
     const Graph* graph = pending[next];

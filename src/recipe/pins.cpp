@@ -138,7 +138,7 @@ void Pins::release() {
   graph.clear_outputs();
   for (size_t i = 0; i < output_count_; ++i) graph.add_output(outputs[i], ports[i]);
   for (Value* value : trusted_) value->trust_declared_type = false;
-  // Readers come first, so that a shield still sees whether its source is another pin.
+  // Consumers come first, so that a shield still sees whether its source is another pin.
   std::vector<Node*> nodes = graph.all_nodes();
   std::ranges::reverse(nodes);
   for (Node* node : nodes) {

@@ -8,7 +8,7 @@ namespace onnxcut {
 
 /// Shields from the rules the tensors and nodes that later steps name.
 ///
-/// Making a tensor an output would keep it, but its readers could still be rewired to what it came from, or have its
+/// Making a tensor an output would keep it, but its consumers could still be rewired to what it came from, or have its
 /// value folded into them, and a later edit of it would then change nothing. So they read it through an operator that
 /// no rule knows, and a named node poses as such an operator.
 class Pins {

@@ -60,9 +60,10 @@ std::vector<T*> pick_nth(std::vector<T*> items, const Datum& conditions) {
   return {items[index]};
 }
 
-bool is_read_by(const Value* value, const std::unordered_set<const Node*>& readers, std::optional<int64_t> slot = {}) {
+bool is_read_by(const Value* value, const std::unordered_set<const Node*>& consumers,
+                std::optional<int64_t> slot = {}) {
   return value && std::ranges::any_of(value->uses(), [&](const Use& use) {
-           return readers.contains(use.node) && (!slot || *slot == use.index);
+           return consumers.contains(use.node) && (!slot || *slot == use.index);
          });
 }
 
@@ -188,8 +189,8 @@ Values Selection::filter_tensors(const Datum& conditions) const {
     std::erase_if(found, [&](Value* value) { return !value->producer() || std::cmp_not_equal(value->index(), *slot); });
   }
   if (const Datum* consumer = conditions.find("consumer")) {
-    const auto readers = set_of(nodes(*consumer));
-    std::erase_if(found, [&](Value* value) { return !is_read_by(value, readers, integer_at(conditions, "input")); });
+    const auto consumers = set_of(nodes(*consumer));
+    std::erase_if(found, [&](Value* value) { return !is_read_by(value, consumers, integer_at(conditions, "input")); });
   }
   return pick_nth(std::move(found), conditions);
 }
@@ -206,9 +207,9 @@ Nodes Selection::filter_nodes(const Datum& conditions) const {
     });
   }
   if (const Datum* consumer = conditions.find("consumer")) {
-    const auto readers = set_of(nodes(*consumer));
+    const auto consumers = set_of(nodes(*consumer));
     std::erase_if(found, [&](Node* node) {
-      return std::ranges::none_of(node->outputs(), [&](Value* output) { return is_read_by(output, readers); });
+      return std::ranges::none_of(node->outputs(), [&](Value* output) { return is_read_by(output, consumers); });
     });
   }
   return pick_nth(std::move(found), conditions);

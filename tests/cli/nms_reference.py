@@ -43,7 +43,7 @@ def detect(
     best_class_only: bool = False,
     class_agnostic: bool = False,
 ) -> list[Detection]:
-    """For one picture: corners [n, 4] or [n, classes, 4], and scores [n, classes]."""
+    """For one image: corners [n, 4] or [n, classes, 4], and scores [n, classes]."""
     classes = scores.shape[1]
     labels = [label for label in range(classes) if background_class not in (label, label - classes)]
     candidates = [
@@ -63,6 +63,6 @@ def detect(
 
 
 def detect_yolov8(head: np.ndarray, classes: int, score_threshold: float = 0.25) -> list[Detection]:
-    """What the recipe does by default, for one picture's [4 + classes + more, n]."""
+    """What the recipe does by default, for one image's [4 + classes + more, n]."""
     boxes = corners(head[:4].T, "cxcywh")
     return detect(boxes, head[4 : 4 + classes].T, score_threshold, 0.7, 300, best_class_only=True)

@@ -61,7 +61,7 @@ def constant(model: onnx.ModelProto, name: str) -> np.ndarray:
 
 
 def scene_feeds(detector: onnx.ModelProto) -> Tensors:
-    """A picture of a dozen objects, as the sample detectors take it."""
+    """An image of a dozen objects, as the sample detectors take it."""
     return picture(input_shape(detector), 7)
 
 

@@ -342,7 +342,7 @@ def test_bad_usage(onnxcut):
 
 
 @pytest.mark.parametrize("file", ["p.png", "p.JPG"])
-def test_pictures_are_scaled_as_stated(onnxcut, file):
+def test_images_are_scaled_as_stated(onnxcut, file):
     Image.fromarray(RNG.integers(0, 256, (6, 8, 3), np.uint8)).save(onnxcut.folder / file)
     pixels = np.asarray(Image.open(onnxcut.folder / file))[None]
     planes = pixels.transpose(0, 3, 1, 2).astype(np.float32)
@@ -361,7 +361,7 @@ def test_pictures_are_scaled_as_stated(onnxcut, file):
         )
 
 
-def test_pictures_are_stretched_and_a_model_that_scales_gets_bytes(onnxcut):
+def test_images_are_stretched_and_a_model_that_scales_gets_bytes(onnxcut):
     Image.new("RGBA", (9, 5), (10, 20, 30, 0)).save(onnxcut.folder / "clear.png")
     model = parse("g (float[3,4,4] x) => (float[3,4,4] y) { y = Div(x, top) }", top=np.float32(255))
     np.save(onnxcut.folder / "y.npy", np.broadcast_to(np.float32([10, 20, 30])[:, None, None] / 255, (3, 4, 4)))

@@ -21,9 +21,9 @@ def from_zoo(name):
     return onnx.load(path), dict(np.load(path.with_suffix(".npz")))
 
 
-def assert_found(outputs, pictures, least=3):
-    assert outputs["num_detections"].tolist() == [len(found) for found in pictures]
-    for b, found in enumerate(pictures):
+def assert_found(outputs, images, least=3):
+    assert outputs["num_detections"].tolist() == [len(found) for found in images]
+    for b, found in enumerate(images):
         assert len(found) >= least
         assert outputs["labels"][b, : len(found)].tolist() == [one.label for one in found]
         np.testing.assert_allclose(outputs["scores"][b, : len(found)], [one.score for one in found], atol=1e-4)
@@ -44,11 +44,11 @@ def check_yolov8(onnxcut, model, feeds, classes, extra=None):
     result = onnxcut.apply(model, "--recipe", "yolov8", "--set", f"score={score}")
     require_static(result)
     outputs = run(result, feeds)
-    pictures = [detect_yolov8(one, classes, score) for one in head]
-    assert_found(outputs, pictures)
+    images = [detect_yolov8(one, classes, score) for one in head]
+    assert_found(outputs, images)
     assert list(outputs)[4:] == [extra] * bool(extra) + ["mask_prototypes"] * len(prototypes)
     if extra:
-        rows = [one.row for one in pictures[0]]
+        rows = [one.row for one in images[0]]
         np.testing.assert_allclose(outputs[extra][0, : len(rows)], head[0, 4 + classes :].T[rows], 1e-4, 1e-2)
     if prototypes:
         np.testing.assert_allclose(outputs["mask_prototypes"], prototypes[0], atol=1e-3)
@@ -196,7 +196,7 @@ def test_real_rcnns(onnxcut, name, recipe, roles):
     check_roles(onnxcut, from_zoo(name)[0], recipe, roles.split())
 
 
-def test_several_pictures_are_numbered_or_form_a_batch(onnxcut):
+def test_several_images_are_numbered_or_form_a_batch(onnxcut):
     ports = ", ".join(f"float[5,4] b{i}, int64[5] l{i}, float[5] s{i}" for i in (0, 1)) + ", int32[1] n0, int32[1] n1"
     names = [port.split()[1] for port in ports.split(", ")]
     body = " ".join(f"{name}_out = Neg({name})" for name in names)

@@ -19,17 +19,17 @@ def head_model(opset=17, **sizes):
     return parse(f"g ({inputs}) => ({outputs}) {{ {body} }}", opset)
 
 
-def expected_outputs(pictures, rows, layout, extra):
-    batch = len(pictures)
+def expected_outputs(images, rows, layout, extra):
+    batch = len(images)
     boxes, scores = np.zeros((batch, rows, 4), np.float32), np.zeros((batch, rows), np.float32)
     labels, numbers = np.zeros((batch, rows), np.int64), np.zeros((batch, rows, 1))
     more = {} if extra is None else {"extra": np.zeros((batch, rows, extra.shape[2]), np.float32)}
-    for b, found in enumerate(pictures):
+    for b, found in enumerate(images):
         for k, one in enumerate(found):
             boxes[b, k], scores[b, k], labels[b, k], numbers[b, k] = one.box, one.score, one.label, b
             if more:
                 more["extra"][b, k] = extra[b, one.row]
-    count = np.array([len(found) for found in pictures], np.int32)
+    count = np.array([len(found) for found in images], np.int32)
 
     def table(*parts):
         return np.concatenate([part.reshape(batch, rows, -1) for part in parts], 2).astype(np.float32)
@@ -102,8 +102,8 @@ def test_every_option_equals_the_reference(onnxcut, seed):
     require_static(result)
     assert "Tanh" not in op_types(result)
     assert op_types(result).count("NonMaxSuppression") == 1
-    pictures = [detect(corners(boxes[b], box_format), scores[b], **options) for b in range(batch)]
-    expected, actual = expected_outputs(pictures, options["max_detections"], layout, extra), run(result, feeds)
+    images = [detect(corners(boxes[b], box_format), scores[b], **options) for b in range(batch)]
+    expected, actual = expected_outputs(images, options["max_detections"], layout, extra), run(result, feeds)
     assert list(actual) == list(expected)
     for name, value in expected.items():
         np.testing.assert_allclose(actual[name], value, atol=1e-6, err_msg=name, strict=True)

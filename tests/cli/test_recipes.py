@@ -62,7 +62,10 @@ def test_a_file_as_windows_saves_it(onnxcut):
         ('{"steps": [{"step": "assert", "max_operators": -1}]}', "at least 0"),
         ('{"steps": [{"step": "cut", "outputs": {"opp": "Relu"}}]}', "unknown key 'opp'; did you mean 'op'"),
         ('{"params": {"iou": 1}, "steps": [{"step": "cut", "outputs": "${iuo}"}]}', "did you mean 'iou'"),
-        ('{"params": {"at": null}, "steps": [{"step": "add_outputs", "outputs": "${at}"}]}', "Give it one: --set at=VALUE"),
+        (
+            '{"params": {"at": null}, "steps": [{"step": "add_outputs", "outputs": "${at}"}]}',
+            "Give it one: --set at=VALUE",
+        ),
         ('{"steps": [{"step": "cut", "outputs": "${at"}]}', "lacks its '}'"),
         ('{"steps": [{"step": "include", "recipe": "r.json"}]}', "include itself"),
         ('{"steps": [{"step": "include", "recipe": "gone.json"}]}', "gone.json"),

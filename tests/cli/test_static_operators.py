@@ -36,7 +36,7 @@ CASES = {
         "float[?,6] y",
         'f = Constant<value=float[2] {1, 2}>()  y = Resize<mode="linear">(kp, "", f)',
     ),
-    "padding_names_no_picture": (
+    "padding_names_no_image": (
         17,
         "float[?,1,1,1] y",
         """h = Constant<value=float[2,1,2,2] {1, 2, 3, 4, 5, 6, 7, 8}>()  w = Where(gate, l1, minus)
@@ -67,7 +67,7 @@ CASES = {
         "float[?] y",
         "i = ArgMax<axis=1>(kp)  y = GatherND<batch_dims=1>(kb, i)",
     ),
-    "gather_nd_in_each_picture": (
+    "gather_nd_in_each_image": (
         17,
         "float[2,?,4] y",
         f"""{SIX_LISTS}  top = ReduceMax<axes=[1], keepdims=0>(scores)  k = Min(n, l3)  v, i = TopK(top, k)
@@ -390,10 +390,10 @@ def test_without_overflow_the_rows_are_the_first_of_the_original(onnxcut, settin
     [("half_pixel", -1, 1), ("output_half_pixel", -2, 1), (None, -2, 2), ("output_half_pixel", -9, 2)],
 )
 def test_pyramid_levels_merge_only_where_the_border_allows(onnxcut, sampling, mode, lowest, samplers):
-    """Two pictures, and boxes that are flipped, empty or past the border."""
+    """Two images, and boxes that are flipped, empty or past the border."""
     sampling += f', coordinate_transformation_mode="{mode}"' if mode else ""
     levels = "".join(
-        f"""n{x} = NonZero({chosen})  i{x} = Squeeze(n{x}, first)  b{x} = Gather(clipped, i{x})  p{x} = Gather(picture, i{x})
+        f"""n{x} = NonZero({chosen})  i{x} = Squeeze(n{x}, first)  b{x} = Gather(clipped, i{x})  p{x} = Gather(image, i{x})
         r{x} = RoiAlign<output_height=2, output_width=2, spatial_scale={scale}, {sampling}>({x}, b{x}, p{x})
         t{x} = Transpose(n{x})  {after} = ScatterND({before}, t{x}, r{x})\n"""
         for x, chosen, scale, before, after in (
@@ -402,7 +402,7 @@ def test_pyramid_levels_merge_only_where_the_border_allows(onnxcut, sampling, mo
         )
     )
     original = parse(
-        f"""g (float[2,1,6,8] fine, float[2,1,3,4] coarse, float[64,4] boxes, int64[64] picture, bool[64] small,
+        f"""g (float[2,1,6,8] fine, float[2,1,3,4] coarse, float[64,4] boxes, int64[64] image, bool[64] small,
         bool[64] large) => (float[64,1,2,2] y) <int64[1] first = {{0}}, float low = {{{lowest}}}> {{
           clipped = Max(boxes, low)  {levels} }}""",
         zeros=np.zeros((64, 1, 2, 2), "f"),
@@ -411,7 +411,7 @@ def test_pyramid_levels_merge_only_where_the_border_allows(onnxcut, sampling, mo
     assert op_counts(result)["RoiAlign"] == samplers
     rng = np.random.default_rng(0)
     feeds = {"fine": rng.random((2, 1, 6, 8), "f"), "coarse": rng.random((2, 1, 3, 4), "f")}
-    feeds |= {"boxes": rng.integers(-9, 22, (64, 4)).astype("f"), "picture": rng.integers(0, 2, 64)}
+    feeds |= {"boxes": rng.integers(-9, 22, (64, 4)).astype("f"), "image": rng.integers(0, 2, 64)}
     if sampling.startswith("sampling_ratio=0"):  # ONNX Runtime fails on a flipped box there.
         feeds["boxes"].sort()
     assert_same_results(original, result, feeds | {"small": rng.random(64) < 0.7, "large": rng.random(64) < 0.5})

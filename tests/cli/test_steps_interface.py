@@ -270,7 +270,7 @@ def test_set_batch_refuses_a_model_that_would_mix_samples(onnxcut):
     ],
     ids=["finds nothing", "counted rows"],
 )
-def test_set_batch_refuses_a_detector_that_would_look_at_one_picture_only(onnxcut, text):
+def test_set_batch_refuses_a_detector_that_would_look_at_one_image_only(onnxcut, text):
     model = parse(text, zero=np.int64(0), far=np.float32(100))
     assert "do not give in 'y'" in onnxcut.refuses(model, steps=[{"step": "set_batch", "size": "n"}], status=1)
 

@@ -2,7 +2,7 @@
 
 With --static, the flag is passed on (and --input-shape, where the input is dynamic), and the
 result must also keep the contract in static-shapes.md. It takes models like the samples: one
-picture in an input "image", and outputs with one row for each detection, "scores" among them.
+image in an input "image", and outputs with one row for each detection, "scores" among them.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def differing_rows(expected: Tensors, actual: Tensors) -> int:
     missed = 0
     for row, score in enumerate(expected["scores"]):
         near = (other for other in np.flatnonzero(abs(actual["scores"] - score) < 1e-4) if other in free)
-        twin = next(
+        match = next(
             (
                 other
                 for other in near
@@ -100,8 +100,8 @@ def differing_rows(expected: Tensors, actual: Tensors) -> int:
             ),
             None,
         )
-        missed += twin is None
-        free.discard(twin)
+        missed += match is None
+        free.discard(match)
     return max(missed, len(free))
 
 
@@ -131,7 +131,7 @@ def with_constants(model: onnx.ModelProto, choose: Callable[[onnx.NodeProto, flo
 
 
 def variants(model: onnx.ModelProto) -> dict[str, onnx.ModelProto]:
-    """The same detector with other thresholds, to reach cases that the pictures alone do not."""
+    """The same detector with other thresholds, to reach cases that the images alone do not."""
     last_nms = [node for node in operators(model) if node.op_type == "NonMaxSuppression"][-1].output[0]
 
     def is_score_test(node: onnx.NodeProto, value: float) -> bool:
@@ -183,21 +183,21 @@ def compare(
             expected = run_original(feeds)
         except Failure:  # Some exports fail when no proposal survives; a static one must report none.
             if static and run_result(feeds)[COUNT].item() != 0:
-                raise Failure(f"picture {seed}: detections where there is no proposal") from None
+                raise Failure(f"image {seed}: detections where there is no proposal") from None
             continue
         actual = run_result(feeds)
         if actual.pop(OVERFLOW, np.False_).any():
             if is_variant:
                 continue
-            raise Failure(f"picture {seed}: a capacity overflowed")
+            raise Failure(f"image {seed}: a capacity overflowed")
         detections += len(expected["scores"])
         if rows := differing_rows(expected, without_padding(actual) if static else actual):
             differences.append((seed, rows))
             if not len(expected["scores"]):
-                raise Failure(f"picture {seed}: {rows} detections where the original has none")
-    # Rounding may tip a borderline box over a threshold: on one picture, or on any of a variant's.
+                raise Failure(f"image {seed}: {rows} detections where the original has none")
+    # Rounding may tip a borderline box over a threshold: on one image, or on any of a variant's.
     if (len(differences) > 1 and not is_variant) or any(rows > 2 for _, rows in differences):
-        raise Failure(f"detections differ (picture, rows): {differences[:6]}")
+        raise Failure(f"detections differ (image, rows): {differences[:6]}")
     return detections
 
 

@@ -24,7 +24,7 @@ from harness import Failure, Runner, Tensors, brief, run_tool
 from nms_reference import detect_yolov8
 
 MOST_TIME = 3.0
-SEEDS = 2 * len(OBJECT_COUNTS)  # the last pictures are the crowded ones
+SEEDS = 2 * len(OBJECT_COUNTS)  # the last images are the crowded ones
 
 
 def seconds(run: Run, feeds: Tensors) -> float:
@@ -54,13 +54,13 @@ def padded_detections(outputs: Tensors, batched: bool) -> Tensors:
     return without_padding({name: value[0] if batched and name != COUNT else value for name, value in outputs.items()})
 
 
-def compare(expect: Run, expect_unoptimised: Run, actual: Run, pictures: list[Tensors]) -> str:
-    """As in the judge, rounding may tip two boxes of one picture over a threshold.
+def compare(expect: Run, expect_unoptimised: Run, actual: Run, images: list[Tensors]) -> str:
+    """As in the judge, rounding may tip two boxes of one image over a threshold.
 
-    A picture has no right answer if ONNX Runtime itself gives two, as where hundreds of scores round to nearly 1.
+    An image has no right answer if ONNX Runtime itself gives two, as where hundreds of scores round to nearly 1.
     """
     total, undecided, differences = 0, 0, []
-    for feeds in pictures:
+    for feeds in images:
         expected = expect(feeds)
         rows = differing_rows(expected, actual(feeds))
         if rows > 2 and differing_rows(expected, expect_unoptimised(feeds)) > 2:
@@ -69,18 +69,18 @@ def compare(expect: Run, expect_unoptimised: Run, actual: Run, pictures: list[Te
         total += len(expected["scores"])
         differences += [rows] * (rows > 0)
     if len(differences) > 1 or any(rows > 2 for rows in differences):
-        raise Failure(f"wrong on {len(differences)} of {len(pictures)} pictures")
+        raise Failure(f"wrong on {len(differences)} of {len(images)} images")
     if total == 0:
         raise Failure("nothing was compared")
-    return f"same {total} detections" + f" ({undecided} of {len(pictures)} pictures left out)" * (undecided > 0)
+    return f"same {total} detections" + f" ({undecided} of {len(images)} images left out)" * (undecided > 0)
 
 
-def attempt(source: Path, converter: str, onnxcut: Path | None, picture_count: int, timed: bool) -> str:
+def attempt(source: Path, converter: str, onnxcut: Path | None, image_count: int, timed: bool) -> str:
     """One cell of the table. Without `onnxcut`, the original itself is converted."""
     original = onnx.load(source)
     name, shape = original.graph.input[0].name, input_shape(original)
     is_yolo = name != "image"
-    pictures = [{name: picture(shape, seed)["image"]} for seed in range(SEEDS - picture_count, SEEDS)]
+    images = [{name: picture(shape, seed)["image"]} for seed in range(SEEDS - image_count, SEEDS)]
     reference = Runner(original, optimise=True)
     read: Callable[[Tensors], Tensors] = yolo_detections if is_yolo else dict
     read_converted = partial(padded_detections, batched=is_yolo) if onnxcut else read
@@ -100,7 +100,7 @@ def attempt(source: Path, converter: str, onnxcut: Path | None, picture_count: i
         lambda x: read(reference(x)),
         lambda x: read(Runner(original)(x)),
         lambda x: read_converted(converted(x)),
-        pictures,
+        images,
     )
 
     crowded = {name: picture(shape, OBJECT_COUNTS.index(80))["image"]}
@@ -126,7 +126,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--onnxcut", type=Path, default=Path("build/onnxcut"))
     parser.add_argument("--converters", default="litert,openvino", help=f"some of {','.join(CONVERTERS)}")
-    parser.add_argument("--pictures", type=int, default=SEEDS, choices=range(1, SEEDS + 1), metavar="N")
+    parser.add_argument("--images", type=int, default=SEEDS, choices=range(1, SEEDS + 1), metavar="N")
     parser.add_argument("--without", action="store_true", help="also convert each original as it is")
     parser.add_argument("--untimed", action="store_true", help=f"do not fail above {MOST_TIME}x the original's time")
     parser.add_argument("models", type=Path, nargs="+")
@@ -140,7 +140,7 @@ def main() -> int:
     for source in args.models:
         row = []
         for name, cut in columns:
-            passed, text = cell(source, name, args.onnxcut.absolute() if cut else None, args.pictures, not args.untimed)
+            passed, text = cell(source, name, args.onnxcut.absolute() if cut else None, args.images, not args.untimed)
             failures += cut and not passed
             row.append(f"FAILED: {text}" if cut and not passed else text)
         print(f"| `{source.stem}` |", *(f"{text} |" for text in row), flush=True)

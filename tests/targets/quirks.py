@@ -117,7 +117,7 @@ def constant_output() -> Case:
     return model, {"x": np.arange(1, 5, dtype=np.float32)}
 
 
-def picture_of_rank_3() -> Case:
+def image_of_rank_3() -> Case:
     rng = np.random.default_rng(0)
     model = parse(
         """g (float[3,12,14] x) => (float[1,768] flat) <int64[1] first = {0}, int64[6] pads = {0, 0, 0, 0, 4, 2}> {
@@ -158,7 +158,7 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "filter_of_nan": filter_of_nan,
     "second_half": second_half,
     "constant_output": constant_output,
-    "picture_of_rank_3": picture_of_rank_3,
+    "image_of_rank_3": image_of_rank_3,
 }
 
 

@@ -40,14 +40,14 @@ Measurement measure_ranges(const Model& model, const Float16Options& options) {
   if (tensors.empty()) return {};
   // ONNX Runtime starts from the last node; this order lets it free each tensor soon after it is made.
   std::ranges::reverse(tensors);
-  auto [probe, twins] = verify::clone_with(model, tensors);
+  auto [probe, clones] = verify::clone_with(model, tensors);
   probe.graph().clear_outputs();
   infer_shapes(probe);
   Builder build(probe);
-  for (Value* twin : twins) {
+  for (Value* clone : clones) {
     // The zero is for tensors that are empty.
     Value* flat = build.concat(
-        {build.op(Op::Reshape, {build.op(Op::Abs, {twin}), build.ints({-1})}), build.filled(DType::Float32, {1}, 0)},
+        {build.op(Op::Reshape, {build.op(Op::Abs, {clone}), build.ints({-1})}), build.filled(DType::Float32, {1}, 0)},
         0);
     Value* peak = build.reduce(Op::ReduceMax, flat, {0}, false);
     probe.graph().add_output(peak, {cat("onnxcut.peak.", peak->id())});

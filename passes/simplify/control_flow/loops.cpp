@@ -25,7 +25,7 @@ Replacement hoist_fixed_state(Node& node, Rewriter& build) {
   return no_match;
 }
 
-// For each output of the node, whether anything that is read depends on it, in this turn or a later one.
+// For each output of the node, whether anything that is read depends on it, in this iteration or a later one.
 std::vector<bool> live_outputs(const Node& node, const Iteration& loop) {
   std::vector<bool> live(node.outputs().size());
   Values pending(loop.body.outputs().begin(), loop.body.outputs().begin() + static_cast<ptrdiff_t>(loop.first_output));
@@ -92,7 +92,7 @@ Replacement drop_dead_loop_outputs(Node& node, Rewriter& build) {
 
 Rules loop_rules() {
   return {
-      {"hoist_fixed_state", "a state that no turn changes = its initial value", {Loop, Scan}, hoist_fixed_state},
+      {"hoist_fixed_state", "a state that no iteration changes = its initial value", {Loop, Scan}, hoist_fixed_state},
       {"drop_dead_loop_outputs", "y, unread = Loop(...) becomes y = Loop(...)", {Loop, Scan}, drop_dead_loop_outputs},
       loop_unrolling(16, 256),
   };
