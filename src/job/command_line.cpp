@@ -78,6 +78,14 @@ class RemedySpeller {
     return text;
   }
 
+  /// Bad usage is reported in one line.
+  std::string line(const Error& error, const std::vector<Remedy>& remedies) const {
+    std::string text = error.what();
+    for (const auto& [advice, action] : remedies)
+      text += cat("; ", lowercase(advice.substr(0, 1)), advice.substr(1), ':', std::visit(*this, action));
+    return text;
+  }
+
   std::string operator()(const remedy::FixInputShapes& fix) const {
     if (fix.examples.empty()) return cat(" --input-shape NAME:SIZES", has_named_dims_ ? " or --dim NAME=SIZE" : "");
     Job job = job_;
@@ -131,9 +139,9 @@ class RemedySpeller {
   std::string operator()(const remedy::SeparateNames& separate) const { return listed("--outputs", separate.names); }
   std::string operator()(const remedy::WriteTo& output) const { return " -o " + path_word(output.path); }
   std::string operator()(const remedy::FindNames& /*remedy*/) const {
-    return cat("\n    onnxcut inspect ", path_word(path_), " --find REGEX");
+    return cat(" onnxcut inspect ", path_word(path_), " --find REGEX");
   }
-  std::string operator()(const remedy::ListRules& /*remedy*/) const { return "\n    onnxcut list rules"; }
+  std::string operator()(const remedy::ListRules& /*remedy*/) const { return " onnxcut list rules"; }
   std::string operator()(const remedy::MakeStatic& /*remedy*/) const { return " --static"; }
   std::string operator()(const remedy::GiveData& /*remedy*/) const { return " --data PATH"; }
   std::string operator()(const remedy::AllowUnsupported& /*remedy*/) const { return " --allow-unsupported"; }
@@ -184,7 +192,7 @@ void spell_remedies_of(const std::function<void()>& work, const Model& model, co
   try {
     work();
   } catch (const Remediable<InputError>& error) {
-    throw InputError(speller.message(error, error.remedies()));
+    throw InputError(speller.line(error, error.remedies()));
   } catch (const Remediable<RequestError>& error) {
     throw RequestError(speller.message(error, error.remedies()));
   }

@@ -229,7 +229,7 @@ def test_verbose_logs_each_stage_on_standard_error(onnxcut):
         ("model.onnx --input-shape x[1,3]", "with a colon"),
         ("model.onnx --input-shape x 1,3", "--input-shape takes one NAME:1,3,h,w, without spaces"),
         ("model.onnx --output a b", "did you mean '--outputs'"),
-        ("model.onnx --outputs a,b", "Give each name on its own: --outputs a b"),
+        ("model.onnx --outputs a,b", "give each name on its own: --outputs a b"),
         ("model.onnx --outputs a out.onnx", "say so: -o out.onnx"),
         ("model.onnx --outputs zzzzzzzz", "onnxcut inspect model.onnx --find REGEX"),
         ("model.onnx --skip zzzzzzzz", "onnxcut list rules"),

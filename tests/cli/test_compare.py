@@ -331,7 +331,7 @@ def test_bad_usage(onnxcut):
     np.save(onnxcut.folder / "half.npy", [0.5, 2])
     for flags, message in (
         ([], "either a second model"),
-        (["--expect", "whole.npy"], "Give those too: --data PATH"),
+        (["--expect", "whole.npy"], "give those too: --data PATH"),
         ([model, "--data", "whole.npy"], "no data for input 'mask'"),
         ([model, "--data", "idz=whole.npy"], "did you mean 'ids'"),
         ([model, "--data", "half.npy", "--data", "whole.npy"], "do not fit"),

@@ -64,7 +64,7 @@ def test_a_file_as_windows_saves_it(onnxcut):
         ('{"params": {"iou": 1}, "steps": [{"step": "cut", "outputs": "${iuo}"}]}', "did you mean 'iou'"),
         (
             '{"params": {"at": null}, "steps": [{"step": "add_outputs", "outputs": "${at}"}]}',
-            "Give it one: --set at=VALUE",
+            "give it one: --set at=VALUE",
         ),
         ('{"steps": [{"step": "cut", "outputs": "${at"}]}', "lacks its '}'"),
         ('{"steps": [{"step": "include", "recipe": "r.json"}]}', "include itself"),
