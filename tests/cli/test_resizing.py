@@ -29,6 +29,7 @@ FREE = {
     "some channels": ("y = Slice(c, a, b, axis)", dict(a=ints(0), b=ints(2), axis=ints(1))),
     "padded for a window": ("y = Pad(c, p)", dict(p=ints(0, 0, 0, 0, 0, 0, 1, 1))),
     "normalised": ("d = Div(c, n) y = Clip(d, , n)", dict(n=np.float32(255))),
+    "wide pool": ('y = MaxPool<kernel_shape=[5,5], auto_pad="SAME_UPPER">(c)', {}),
     "relu6": ("y = Clip(c, a, b)", dict(a=np.float32(0), b=np.float32(6))),
     "same padding": (
         "p = Pad(c, n) y = Conv<strides=[2,2]>(p, v)",

@@ -331,7 +331,8 @@ class BakedSizeFinder {
     const auto place = static_cast<size_t>(axis - 2);
     const int64_t kernel = window->kernel.at(place), stride = window->strides.at(place);
     const int64_t before = window->pads.at(place), after = window->pads.at(place + window->kernel.size());
-    if (node.op() == Op::ConvTranspose || (stride == 1 && before + after == kernel - 1 && kernel > 1)) return false;
+    const bool keeps_size = stride == 1 && (before + after == kernel - 1 || window->auto_pad.starts_with("SAME"));
+    if (node.op() == Op::ConvTranspose || (keeps_size && kernel > 1)) return false;
     if (before != after && !keeps_remainder(node.input(0), axis, stride)) return true;
     const bool was_global = kernel > 1 && kernel == old_size(node.input(0), axis) && old_size(node.output(), axis) == 1;
     if (is_layer(node)) return was_global && kernel > largest_usual_kernel;
