@@ -87,6 +87,8 @@ Table operator_lowerings() {
       {"lower_expand", "A Gather for each axis that repeats", {Expand, Tile}, lacking, {Gather}, Exact, by(lower_expand)},
       {"lower_pad", "A Gather for each axis, for a constant or the edge", {Pad}, lacking, {Gather, ConstantOfShape}, Exact,
        by(lower_pad)},
+      {"lower_resize", "A weighted Gather for each tap along each axis; not with antialiasing or a crop", {Resize}, lacking, {Gather},
+       ChangesRounding, by(lower_resize)},
       {"lower_split", "A Slice for each part", {Split}, lacking, {Slice}, Exact, by(lower_split)},
       {"lower_to_reshape", "A Reshape", {Squeeze, Unsqueeze, Flatten}, lacking, {Reshape}, Exact, by(lower_to_reshape)},
       {"limit_rank", "Merges the axes that a node treats alike, and transposes in several steps",

@@ -35,6 +35,7 @@ Replacement lower_scatter_nd(Node& node, Builder& build);
 Replacement lower_where(Node& node, Builder& build);
 Replacement lower_expand(Node& node, Builder& build);
 Replacement lower_pad(Node& node, Builder& build);
+Replacement lower_resize(Node& node, Builder& build);
 Replacement lower_split(Node& node, Builder& build);
 Replacement lower_transpose(Node& node, Builder& build);
 

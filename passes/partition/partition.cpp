@@ -5,9 +5,11 @@
 
 #include "analysis/operators.h"
 #include "analysis/regions.h"
+#include "ir/roles.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/infer/range.h"
+#include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "tail/tensors.h"
 
@@ -40,6 +42,23 @@ bool is_image_without_batch(const Graph& graph, Value* value) {
 Value* convert(Builder& build, Value* value, const Type& type) {
   if (value->facts.type == type) return value;
   return build.cast(build.reshape(value, constants(type.shape.value()).value()), type.dtype);
+}
+
+/// YOLO's DFL takes the mean of a distribution with a 1x1 Conv. It is no layer, and must not look like one to a
+/// quantizer.
+void write_out_weighted_sums(Builder& build) {
+  for (const Node* node : build.graph().nodes()) {
+    if (node->op() != Op::Conv || !node->input(1)->sizes()) continue;
+    Value *x = node->input(0), *weights = node->input(1), *bias = node->input(2);
+    const Ints sizes = x->sizes().value();
+    Ints result = sizes;
+    result[1] = 1;
+    if (element_count(*weights->sizes()) != sizes[1] || node->output()->sizes() != result ||
+        std::ranges::count(window_of(*node).value().pads, 0) != 2 * (std::ssize(sizes) - 2))
+      continue;
+    Value* sum = build.reduce(Op::ReduceSum, build.op(Op::Mul, {x, weights}), {1}, true);
+    node->output()->replace_uses_with(bias ? build.op(Op::Add, {sum, bias}) : sum);
+  }
 }
 
 class Partitioner {
@@ -186,6 +205,17 @@ class Partitioner {
         leaving.insert(operand);
       }
     }
+    // A part that gives padded rows is told their count, so that generated code can skip the padding.
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      for (const OutputRole::Padding& padding : graph_.ports()[i].role.padding) {
+        const Port* port = count_port(graph_.ports(), padding);
+        const Value* count = port ? graph_.outputs()[port - graph_.ports().data()] : nullptr;
+        const Place place = place_of(graph_.outputs()[i]);
+        if (!count || place_of(count) >= place || is_network(place)) continue;
+        entering[place].insert(count);
+        leaving.insert(count);
+      }
+    }
     std::map<Place, Ends> parts;
     for (Value* output : graph_.outputs()) parts[place_of(output)].outputs.push_back(output);
     for (Value* value : defined_values(graph_)) {
@@ -227,6 +257,7 @@ class Partitioner {
     std::ranges::copy_if(graph.inputs(), std::back_inserter(inputs),
                          [](const Value* input) { return !is_fed(input) && !input->uses().empty(); });
     graph.set_inputs(inputs);
+    if (!is_network(place)) write_out_weighted_sums(build);
     graph.remove_dead_code();
     infer_shapes(part);
     return part;

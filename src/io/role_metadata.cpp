@@ -41,7 +41,7 @@ Entries metadata_with_roles(const Model& model) {
   for (const Port& port : model.graph().ports()) {
     if (port.role.kind != RoleKind::None) add(cat(role_prefix, port.name), to_string(port.role.kind));
     for (const OutputRole::Padding& padding : port.role.padding) {
-      if (const Port* count = count_port(model.graph(), padding))
+      if (const Port* count = count_port(model.graph().ports(), padding))
         add(cat(count_prefix, padding.axis, '.', port.name), count->name);
     }
   }

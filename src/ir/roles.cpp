@@ -24,11 +24,11 @@ std::optional<size_t> find_output(const Graph& graph, RoleKind kind) {
   return found == graph.ports().end() ? std::nullopt : std::optional<size_t>(found - graph.ports().begin());
 }
 
-const Port* count_port(const Graph& graph, const OutputRole::Padding& padding) {
-  const auto found = std::ranges::find_if(graph.ports(), [&padding](const Port& port) {
+const Port* count_port(const std::vector<Port>& outputs, const OutputRole::Padding& padding) {
+  const auto found = std::ranges::find_if(outputs, [&padding](const Port& port) {
     return port.role.kind == RoleKind::Count && port.role.count_id == padding.count_id;
   });
-  return found == graph.ports().end() ? nullptr : &*found;
+  return found == outputs.end() ? nullptr : &*found;
 }
 
 uint32_t unused_count_id(const Graph& graph) {

@@ -25,11 +25,9 @@ Datum output_entry(const Port& port, const std::vector<Port>& outputs) {
   Map entry = tensor_entry(port.name, port.declared);
   if (port.role.kind != RoleKind::None) entry.push_back({"role", to_string(port.role.kind)});
   Datum::List padding;
-  for (const auto& [axis, count_id] : port.role.padding) {
-    const auto count = std::ranges::find_if(outputs, [count_id](const Port& other) {
-      return other.role.kind == RoleKind::Count && other.role.count_id == count_id;
-    });
-    if (count != outputs.end()) padding.emplace_back(Map{{"axis", axis}, {"count", count->name}});
+  for (const OutputRole::Padding& padded : port.role.padding) {
+    if (const Port* count = count_port(outputs, padded))
+      padding.emplace_back(Map{{"axis", padded.axis}, {"count", count->name}});
   }
   if (!padding.empty()) entry.push_back({"padding", padding});
   return entry;
@@ -41,6 +39,24 @@ Map part_entry(const Part& part, const std::string& file) {
     inputs.emplace_back(tensor_entry(input->name, input->declared));
   for (const Port& port : part.model.graph().ports()) outputs.emplace_back(tensor_entry(port.name, port.declared));
   return {{"file", file}, {"kind", part.is_network ? "network" : "host"}, {"inputs", inputs}, {"outputs", outputs}};
+}
+
+Datum fields_entry(const std::vector<CField>& fields) {
+  Datum::List list;
+  for (const CField& field : fields) {
+    Map entry = tensor_entry(field.tensor, field.type);
+    entry.push_back({"field", field.field});
+    if (!field.holds.empty()) entry.push_back({"holds", field.holds});
+    list.emplace_back(entry);
+  }
+  return list;
+}
+
+void add_function(Map& entry, const CFunction& function) {
+  entry.insert(entry.end(), {{"c_function", function.name},
+                             {"workspace_bytes", function.workspace_bytes},
+                             {"c_inputs", fields_entry(function.inputs)},
+                             {"c_outputs", fields_entry(function.outputs)}});
 }
 
 template <class T>
@@ -88,12 +104,21 @@ std::vector<Port> outputs_of(const Datum::List& entries) {
 
 }  // namespace
 
-Datum manifest_of(const Partition& partition, const std::vector<std::string>& files) {
+Datum manifest_of(const Partition& partition, const std::vector<std::string>& files, const CProgram& program) {
   Datum::List inputs, outputs, parts;
   for (const Port& port : partition.inputs) inputs.emplace_back(tensor_entry(port.name, port.declared));
   for (const Port& port : partition.outputs) outputs.push_back(output_entry(port, partition.outputs));
-  for (size_t i = 0; i < files.size(); ++i) parts.emplace_back(part_entry(partition.parts[i], files[i]));
-  return Map{{"version", version}, {"inputs", inputs}, {"outputs", outputs}, {"parts", parts}};
+  for (size_t i = 0; i < files.size(); ++i) {
+    Map entry = part_entry(partition.parts[i], files[i]);
+    if (program.functions.contains(i)) add_function(entry, program.functions.at(i));
+    parts.emplace_back(entry);
+  }
+  Map manifest{{"version", version}, {"inputs", inputs}, {"outputs", outputs}, {"parts", parts}};
+  if (!program.source.empty()) {
+    manifest.insert(manifest.begin() + 1,
+                    {{"c_sources", Datum::List{program.source_name}}, {"c_header", program.header_name}});
+  }
+  return manifest;
 }
 
 Partition read_manifest(const std::string& path) {

@@ -48,7 +48,8 @@ void finish_parts(Partition& partition, const PartPlans& plans, const Catalog& c
 }
 
 /// All files are written before any gets its name, and parts.json gets its name last.
-void write_files(const Partition& partition, const std::string& name, const fs::path& folder, PartsReport& report) {
+void write_files(const Partition& partition, const CProgram& program, const std::string& name, const fs::path& folder,
+                 PartsReport& report) {
   make_folder(folder);
   std::vector<std::string> files;
   std::deque<PendingModel> models;
@@ -63,7 +64,11 @@ void write_files(const Partition& partition, const std::string& name, const fs::
     report.other_files.push_back(folder / file);
     texts.emplace_back(report.other_files.back()).write(0, text);
   };
-  add_text(manifest_file_name, to_json(manifest_of(partition, files)) + '\n');
+  if (!program.source.empty()) {
+    add_text(program.header_name, program.header);
+    add_text(program.source_name, program.source);
+  }
+  add_text(manifest_file_name, to_json(manifest_of(partition, files, program)) + '\n');
   for (size_t index = 0; index < models.size(); ++index) report.parts[index].summary.bytes = models[index].commit();
   for (PendingFile& text : texts) text.commit();
 }
@@ -71,7 +76,7 @@ void write_files(const Partition& partition, const std::string& name, const fs::
 }  // namespace
 
 PartsReport split_into_parts(Model model, const std::string& name, const std::optional<std::string>& folder,
-                             const Job& job, const Catalog& catalog, const PartsOptions& /*options*/) {
+                             const Job& job, const Catalog& catalog, const PartsOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   Job static_job = job;
   static_job.make_static = true;
@@ -80,8 +85,10 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
 
   // The step leaves the joined parts in the model's place, so that what is verified is what is written.
   Partition parts;
+  CProgram program;
   const auto divide = [&](const Arguments& /*arguments*/, StepContext& context) {
     parts = partition(context.model());
+    if (options.emit_c) program = emit_c(parts, name, {options.chip_type, options.chip_channels_last});
     finish_parts(parts, plans, catalog, context);
     context.model() = join(parts);
   };
@@ -92,7 +99,11 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
                   .takes_tail_operators = true};
   PartsReport report{run_and_check(model, plan, job, catalog, &step)};
   for (const Part& part : parts.parts) report.parts.push_back({part.is_network, summarize(part.model)});
-  if (folder) write_files(parts, name, *folder, report);
+  for (const auto& [part, function] : program.functions) {
+    report.parts[part].c_function = function.name;
+    report.parts[part].workspace_bytes = function.workspace_bytes;
+  }
+  if (folder) write_files(parts, program, name, *folder, report);
   report.whole.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;
 }

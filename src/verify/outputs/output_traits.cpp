@@ -65,7 +65,7 @@ DeclaredRoles roles_of(const Model& model, const std::map<std::string, std::stri
     if (port.role.kind == RoleKind::Count) roles.counts.insert(name_of(port));
     if (port.role.kind == RoleKind::Overflow) roles.overflows.insert(name_of(port));
     for (const OutputRole::Padding& padding : port.role.padding) {
-      if (const Port* count = count_port(model.graph(), padding))
+      if (const Port* count = count_port(model.graph().ports(), padding))
         roles.count_of_axis[{name_of(port), padding.axis}] = name_of(*count);
     }
   }

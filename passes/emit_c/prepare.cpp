@@ -1,0 +1,109 @@
+#include "emit_c/prepare.h"
+
+#include <algorithm>
+
+#include "analysis/walks.h"
+#include "emit_c/filter_first.h"
+#include "emit_c/operators/operators.h"
+#include "fold/fold.h"
+#include "ir/roles.h"
+#include "lowering/lowering.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/ops/views.h"
+#include "tail/recognize.h"
+#include "tail/tensors.h"
+
+namespace onnxcut::emit {
+namespace {
+
+bool comes_from_chip(const Partition& partition, const std::string& name) {
+  return std::ranges::any_of(partition.parts, [&name](const Part& part) {
+    return part.is_network && std::ranges::count(part.model.graph().ports(), name, &Port::name) > 0;
+  });
+}
+
+void take_inputs_as_they_come(Model& model, const Partition& partition, const ChipOutputs& chip,
+                              std::vector<CField>& fields) {
+  Builder build(model);
+  Values inputs;
+  for (Value* input : required_inputs(model)) {
+    const auto add_input = [&](const Type& type, const std::string& holds) {
+      fields.push_back({{}, input->name, type, holds});
+      inputs.push_back(model.graph().add_input({}, type));
+      inputs.back()->facts.type = type;
+      return inputs.back();
+    };
+    Type type = input->facts.type;
+    const bool is_raw = comes_from_chip(partition, input->name);
+    const bool is_channels_last = is_raw && chip.channels_last && input->rank() == 4;
+    if (is_channels_last) std::rotate(type.shape->begin() + 1, type.shape->begin() + 2, type.shape->end());
+    if (is_raw) type.dtype = chip.dtype;
+    Value* value = add_input(type, "");
+    if (is_raw && chip.dtype != DType::Float32) {
+      value = build.op(dequantize_chip_output(), {value, add_input({DType::Float32, Shape{}}, "scale"),
+                                                  add_input({DType::Int32, Shape{}}, "zero_point")});
+    }
+    input->replace_uses_with(is_channels_last ? build.transpose(value, {0, 3, 1, 2}) : value);
+  }
+  model.graph().set_inputs(inputs);
+}
+
+/// An output's role promises zeros after the rows that its count gives. Saying so in the graph spares their work.
+void skip_padding(Model& model, const std::vector<Port>& model_outputs) {
+  Builder build(model);
+  Graph& graph = model.graph();
+  const std::map<std::string, Value*> named = named_values(model);
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* output = graph.outputs()[i];
+    const auto port = std::ranges::find(model_outputs, graph.ports()[i].name, &Port::name);
+    if (port == model_outputs.end() || port->role.padding.size() != 1 || output->producer_if(Op::Where)) continue;
+    const OutputRole::Padding& padding = port->role.padding[0];
+    const Port* count = count_port(model_outputs, padding);
+    if (!count || !named.contains(count->name) || count_of(named.at(count->name)) != 1) continue;
+    if (padding.axis >= output->rank() || upstream_of({named.at(count->name)}).contains(output)) continue;
+    Value* rows =
+        reshape_for_broadcast(build, build.range(size_of(output, padding.axis)), padding.axis, *output->rank());
+    Value* is_real = build.op(Op::Less, {rows, build.cast(build.reshape(named.at(count->name), {1}), DType::Int64)});
+    graph.set_output(i, build.op(Op::Where, {is_real, output, build.scalar(output->dtype(), 0)}));
+  }
+}
+
+/// Finds the tail operators of a model that was saved static, and lowers what has no form in C.
+Rules lowering_rules() {
+  const auto recognize = [](Node& node, Rewriter& build) { return tail::recognize(node, build); };
+  Rules rules = folding_rules();
+  rules.push_back({"recognize_tail_operator", "", {Op::NonMaxSuppression, Op::TopK, Op::RoiAlign}, recognize});
+  for (const lowering::Lowering& lowering : lowering::lowerings()) {
+    if (std::ranges::count(lowering.removes, lowering::Constraint::Operator) == 0) continue;
+    const auto apply = [&lowering](Node& node, Rewriter& build) {
+      const auto is_fixed = [](const Value* operand) { return operand->sizes().has_value(); };
+      if (obstacle_in(node).empty() || !std::ranges::all_of(operands_of(node), is_fixed)) return no_match;
+      return lowering.apply(node, build, {});
+    };
+    if (lowering.accuracy != lowering::Accuracy::WithinCapacity)
+      rules.push_back({lowering.name, "", lowering.from, apply, Exactness::BitExact, Stage::Late});
+  }
+  return rules;
+}
+
+}  // namespace
+
+Model prepare(const Partition& partition, size_t part, const ChipOutputs& chip, std::vector<CField>& inputs) {
+  Model model = partition.parts[part].model.clone();
+  Graph& graph = model.graph();
+  skip_padding(model, partition.outputs);
+  take_inputs_as_they_come(model, partition, chip, inputs);
+  rewrite(model, lowering_rules());
+  filter_first(model);
+
+  Builder build(model);
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* output = graph.outputs()[i];
+    if (!output->producer() || output->constant() || std::ranges::count(graph.outputs(), output) > 1)
+      graph.set_output(i, build.op(Op::Identity, {output}));
+  }
+  graph.remove_dead_code();
+  return model;
+}
+
+}  // namespace onnxcut::emit
