@@ -1,14 +1,20 @@
-"""YOLOs from their own packages, with random weights that are calibrated to give detections."""
+"""YOLOs from their own packages, with weights that are calibrated or briefly trained to give detections."""
 
+import fcntl
+import math
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
-from .common import Maker, calibrate_heads, calibrate_norms, export, pictures, save_inputs
+from .common import ZOO, Maker, calibrate_heads, calibrate_norms, export, pictures, save_inputs
+from .scenes import scene
 
 SIZE = 256
+TRAINED_SIZE, TRAINING_STEPS = 128, 600
 CLASS_MEANS = torch.tensor([0.0] * 4 + [-2.0] * 76)  # A few classes are common, so that NMS has work to do.
 
 # Keeps Ultralytics, which YOLOv5 imports too, from sending analytics and installing packages.
@@ -40,6 +46,70 @@ def ultralytics(config: str, path: Path, batch: int = 1, nms: bool = False) -> N
     )
     Path(exported).rename(path)
     save_inputs(path, {"images": images[:batch].numpy()})
+
+
+def train_detector(config: str) -> Any:
+    """Teaches the first three of the 80 classes the shapes of scenes.py."""
+    from ultralytics.cfg import get_cfg
+    from ultralytics.nn.tasks import DetectionModel
+    from ultralytics.utils.ops import xyxy2xywh
+
+    rng, model = np.random.default_rng(0), DetectionModel(f"{config}.yaml", verbose=False).train()
+    model.args = get_cfg()
+    model.to(memory_format=torch.channels_last)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    for step in range(TRAINING_STEPS):
+        decay = (1 + math.cos(math.pi * step / TRAINING_STEPS)) / 2
+        optimizer.param_groups[0]["lr"] = 4e-3 * min(1, (step + 1) / 20) * decay
+        scenes = [scene(rng, TRAINED_SIZE, TRAINED_SIZE, int(rng.integers(1, 10))) for _ in range(6)]
+        batch = {
+            "img": torch.tensor(np.stack([s.image for s in scenes])) / 255,
+            "batch_idx": torch.tensor([row for row, s in enumerate(scenes) for _ in s.labels]),
+            "cls": torch.tensor(np.concatenate([s.labels for s in scenes])),
+            "bboxes": xyxy2xywh(torch.tensor(np.concatenate([s.boxes for s in scenes]))) / TRAINED_SIZE,
+        }
+        optimizer.zero_grad()
+        model.loss(batch)[0].sum().backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
+        optimizer.step()
+    return model.state_dict()
+
+
+def detector_weights(config: str) -> Any:
+    """The trained state, which is kept in the zoo and shared by the family's tasks."""
+    path = ZOO / "weights" / f"{config}.pt"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a+b") as file, torch.random.fork_rng():
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not path.stat().st_size:
+            torch.save(train_detector(config), file)
+        file.seek(0)
+        return torch.load(file)
+
+
+def trained_ultralytics(config: str, task: str, path: Path) -> None:
+    """For int8, which random weights do not survive. Only the layers for masks and keypoints stay random."""
+    from ultralytics import YOLO
+
+    yolo = YOLO(f"{config}{task}.yaml")
+    model, images = yolo.model, pictures((TRAINED_SIZE, TRAINED_SIZE), [8, 5, 2, 3]) / 255
+    head, state, run = model.model[-1], detector_weights(config), partial(yolo.model, images)
+    calibrate_norms(model, run)
+    model.load_state_dict(state, strict=False)
+    untrained = [layer for name, layer in model.named_modules() if f"{name}.weight" not in state]
+    for layer in untrained:
+        layer.train(isinstance(layer, torch.nn.BatchNorm2d))
+    with torch.no_grad():
+        run()
+    model.eval()
+    if task == "-pose":  # As in the published weights, there is one class.
+        head.nc, model.names = 1, {0: "ellipse"}
+        for level in [*head.cv3, *getattr(head, "one2one_cv3", [])]:
+            level[-1].weight.data, level[-1].bias.data = level[-1].weight.data[:1], level[-1].bias.data[:1]
+    os.chdir(path.parent)
+    # nms=False picks the end-to-end head, where there is one.
+    Path(yolo.export(format="onnx", imgsz=TRAINED_SIZE, opset=17, nms=False)).rename(path)
+    save_inputs(path, {"images": images[:1].numpy()})
 
 
 def yolov5(path: Path) -> None:
@@ -77,4 +147,8 @@ MAKERS: dict[str, Maker] = {
     "other/yolov8n_nms": partial(ultralytics, "yolov8n", nms=True),
     "other/yolov8n_nms_batch2": partial(ultralytics, "yolov8n", batch=2, nms=True),
     "general/yolov8n": partial(ultralytics, "yolov8n"),
+} | {
+    f"trained/{config}{task}": partial(trained_ultralytics, config, task)
+    for config in ("yolo11n", "yolo26n")
+    for task in ("", "-seg", "-pose")
 }
