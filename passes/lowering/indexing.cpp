@@ -56,11 +56,15 @@ Value* row_numbers(Builder& build, const Ints& data, Value* indices, int64_t bat
   return plus_places(build, build.reshape(rows, {batch, -1}), {batch, 1}, {count_of(data, batch_axes, end), 0});
 }
 
+/// Asked before anything is built, since a new consumer of the indices would have the scatter tried again.
+bool can_invert(const Value* indices, int64_t depth, int64_t updates, int64_t places) {
+  return element_count(*indices->sizes()) / depth * places <= most_comparisons && places + updates <= (1 << 24);
+}
+
 /// Inverts a scatter's indices `targets` [outer, m, inner] into n positions. Element i of the result [outer, n, inner]
-/// is n + j if update j is the last one written there, and else i. Null where that takes too many comparisons.
+/// is n + j if update j is the last one written there, and else i.
 Value* sources_of(Builder& build, Value* targets, int64_t places) {
   const Ints s = *targets->sizes();
-  if (element_count(s) * places > most_comparisons || places + s[1] > (1 << 24)) return nullptr;
   Value* own = build.reshape(arange(build, places, DType::Int32), {places, 1, 1});
   Value* lands = build.cast(build.op(Op::Equal, {build.reshape(targets, {s[0], 1, s[1], s[2]}), own}), DType::Float32);
   Value* numbers = build.with(Op::Add, arange(build, s[1]), static_cast<double>(places));
@@ -117,10 +121,10 @@ Replacement lower_scatter_elements(Node& node, Builder& build) {
   const Ints data = *node.input(0)->sizes();
   Ints whole = data;
   whole[axis] = size_of(node.input(1), axis);
-  if (!overwrites(node) || node.input(1)->sizes() != whole) return no_match;
+  if (!overwrites(node) || node.input(1)->sizes() != whole || !can_invert(node.input(1), 1, whole[axis], data[axis]))
+    return no_match;
   Value* targets = build.reshape(node.input(1), {count_of(data, 0, axis), whole[axis], -1});
   Value* sources = sources_of(build, offsets_of(build, targets, data[axis], 1), data[axis]);
-  if (!sources) return no_match;
   return build.op(Op::GatherElements,
                   {build.concat({node.input(0), node.input(2)}, axis), build.reshape(sources, data)}, {{"axis", axis}});
 }
@@ -129,8 +133,9 @@ Replacement lower_scatter_nd(Node& node, Builder& build) {
   if (!overwrites(node)) return no_match;
   const Ints data = *node.input(0)->sizes();
   const int64_t rows = count_of(data, 0, size_of(node.input(1), -1)), length = element_count(data) / rows;
+  if (!can_invert(node.input(1), size_of(node.input(1), -1), element_count(*node.input(2)->sizes()) / length, rows))
+    return no_match;
   Value* sources = sources_of(build, build.reshape(row_numbers(build, data, node.input(1), 0), {1, -1, 1}), rows);
-  if (!sources) return no_match;
   Value* table =
       build.concat({build.reshape(node.input(0), {-1, length}), build.reshape(node.input(2), {-1, length})}, 0);
   return build.reshape(build.gather(table, build.reshape(sources, {rows})), data);
