@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/look_through.h"
 #include "analysis/operators.h"
 #include "analysis/regions.h"
 #include "ir/roles.h"
@@ -89,6 +90,13 @@ class Partitioner {
 
   Place place_of(const Value* value) const { return places_.at(value->producer()); }
 
+  /// Whether the node casts or lays out an integer input, such as a uint8 image, which chips do not take.
+  bool converts_input(const Node& node) const {
+    constexpr Through conversions = Through::Layouts | Through::Casts;
+    if (!hands_on(node, conversions) || is_float(node.input(0)->dtype()) || !fits_float32(node.output())) return false;
+    return look_through(node.input(0), conversions)->is_input();
+  }
+
   /// Constants get no place, since each part has its own copies.
   void place_nodes() {
     const Regions regions(model_);
@@ -107,6 +115,7 @@ class Partitioner {
       if (regions.role_of(*node) == NodeRole::Epilogue && leaves_floats &&
           !computes(*node, {Op::QuantizeLinear, Op::DynamicQuantizeLinear}))
         ++place;
+      if (converts_input(*node)) place = 0;
       for (const Value* operand : operands) {
         if (varies(operand) && operand->producer()) place = std::max(place, place_of(operand));
       }

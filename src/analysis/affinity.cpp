@@ -53,6 +53,7 @@ Affinity Affinities::of(const Node& node) {
 
 Affinity Affinities::own_affinity(const Node& node) {
   if (selects(node) || has_trait(node.op(), Trait::PostProcessing)) return Affinity::Host;
+  if (node.is({ScatterElements, ScatterND}) && follows_from_floats(node.input(1))) return Affinity::Host;
   const bool is_product = computes(node, {MatMul, Gemm, Einsum});
   if (!is_product && !has_trait(underlying_op(node), Trait::Layer)) return Affinity::None;
   const Value* weights = second_operand(node);
@@ -61,6 +62,14 @@ Affinity Affinities::own_affinity(const Node& node) {
   const Node* source = source_of(node.input(0))->producer();
   if (source && computes(*source, {Softmax}) && !is_data(weights) && long_axes(weights) == 1) return Affinity::Host;
   return !is_product || has_learned_matrix(node) ? Affinity::Network : Affinity::None;
+}
+
+bool Affinities::follows_from_floats(Value* indices) const {
+  const auto integer_steps = [this](const Node& node) {
+    return node.output() && is_data(node.output()) && !is_float(node.output()->dtype()) ? operands_of(node) : Values{};
+  };
+  return indices && std::ranges::any_of(upstream({indices}, integer_steps),
+                                        [this](const Value* x) { return is_float(x->dtype()) && is_data(x); });
 }
 
 bool Affinities::has_learned_matrix(const Node& product) {

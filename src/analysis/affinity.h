@@ -11,7 +11,7 @@ enum class Affinity : uint8_t {
   None,
   /// A convolution, a recurrent layer, or a matrix product with learned weights.
   Network,
-  /// A selection, RoiAlign, or the mean of a softmax's distribution.
+  /// A selection, RoiAlign, the mean of a softmax's distribution, or a scatter to places that floats decide.
   Host,
 };
 
@@ -27,6 +27,7 @@ class Affinities {
 
  private:
   Affinity own_affinity(const Node& node);
+  bool follows_from_floats(Value* indices) const;
   bool has_learned_matrix(const Node& product);
   bool is_data(const Value* value) const;
   const Value* source_of(const Value* value);
