@@ -23,6 +23,7 @@ class Legality {
   /// Null where the target does not list the operator, or a tail operator's counterpart.
   const OperatorLimits* limits_of(Op op) const;
   std::optional<int64_t> max_rank_of(const Node& node) const;
+  bool is_post_processing(const Node& node) const;
 
   /// The reason, where the node violates this constraint.
   std::optional<std::string> violation(const Node& node, Constraint constraint) const;
@@ -36,7 +37,6 @@ class Legality {
  private:
   const OperatorLimits* limits_of(const Node& node) const;
   std::optional<std::string> missing_operator(const Node& node) const;
-  bool is_post_processing(const Node& node) const;
 
   const Target* target_;
   std::vector<const Workaround*> workarounds_;

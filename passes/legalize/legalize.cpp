@@ -6,6 +6,7 @@
 #include "analysis/walks.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
+#include "legalize/format.h"
 #include "legalize/legality.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
@@ -20,9 +21,6 @@ using namespace legalization;
 using lowering::Lowering;
 using lowering::LoweringOptions;
 using lowering::lowerings;
-
-// The first with TopK's direction, GatherElements, CumSum, and Equal on floats.
-constexpr int64_t oldest_opset = 11;
 
 template <class Range, class Item>
 bool contains(const Range& range, const Item& item) {
@@ -73,6 +71,10 @@ std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality)
     obstacles[place->second].nodes.push_back(node);
   };
   for (const Node* node : model.graph().all_nodes()) {
+    if (!legality.target().post_processing && legality.is_post_processing(*node)) {
+      add(node, std::string(Obstacle::post_processing), false);
+      continue;
+    }
     for (const Constraint constraint : saved_model_constraints) {
       const std::optional<std::string> reason = legality.violation(*node, constraint);
       if (!reason) continue;
@@ -164,7 +166,8 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
     convert_opset(model, oldest_opset);
   }
   // Lowerings and target files describe the operators as they were before their newest modes.
-  if (model.opset() > opset_before_newest_forms) convert_opset(model, opset_before_newest_forms);
+  const int64_t newest = std::min(opset_before_newest_forms, target.max_opset.value_or(unbounded));
+  if (model.opset() > newest) convert_opset(model, newest);
   Legality legality(model, target);
   run(recognition_rules(legality));
   const Rules rules = lowering_rules(legality, options);

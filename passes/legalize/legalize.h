@@ -23,7 +23,8 @@ struct OperatorLimits {
 struct Target {
   std::string name, description;
   bool static_shapes = true;
-  std::optional<int64_t> max_rank;
+  bool post_processing = true;  ///< False where it takes networks only, so that a detector must be split.
+  std::optional<int64_t> max_rank, max_opset;
   std::vector<DType> types;  ///< Of computed tensors; none means any.
   /// By type, or by "domain.Type" outside the standard, where either part may be "*".
   std::map<std::string, OperatorLimits, std::less<>> ops;
@@ -50,6 +51,9 @@ struct Obstacle {
 
   /// The reason of nodes that start a dynamic shape, where the target needs static ones.
   static constexpr std::string_view dynamic_shape = "a shape is known only at run time";
+  /// The reason of a detector's post-processing, where the target takes networks only.
+  static constexpr std::string_view post_processing =
+      "the target takes networks only, and `onnxcut split` leaves post-processing to the host";
 };
 
 /// The model must be inferred.
@@ -64,8 +68,8 @@ struct LegalizeOptions {
 };
 
 /// Lowers the illegal nodes of a static, inferred model, and returns those that are left. It raises an opset below 11
-/// where a lowering is needed, and lowers one above 27. No simplifier may run afterwards, since it would put back much
-/// of what was lowered.
+/// where a lowering is needed, and lowers one above 27 or the target's. No simplifier may run afterwards, since it
+/// would put back much of what was lowered.
 std::vector<Obstacle> legalize(Model& model, const Target& target, const LegalizeOptions& options = {});
 
 /// For `onnxcut list`: each a list of objects.

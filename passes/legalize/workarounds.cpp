@@ -4,6 +4,7 @@
 
 #include "analysis/look_through.h"
 #include "lowering/rewrites.h"
+#include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "tail/annotations.h"
 
@@ -53,6 +54,49 @@ bool sums_int64(const Node& cum_sum) { return cum_sum.input(0)->dtype() == DType
 
 bool may_be_channels_last(const Node& node) { return node.input(0)->rank() >= 3; }
 
+bool has_scalar_index(const Node& gather) { return gather.input(1)->constant() && gather.input(1)->rank() == 0; }
+
+bool has_steps(const Node& slice) {
+  const std::optional<SliceOperands> operands = slice_operands_of(slice);
+  return operands && std::ranges::any_of(operands->steps, [](int64_t step) { return step != 1; });
+}
+
+bool has_one_axis_as_input(const Node& reduction) {
+  return reduction.input(1) && reduction.input(1)->sizes() == Ints{1};
+}
+
+bool reduces_channels(const Node& mean) {
+  const std::optional<Ints> axes = axes_of(mean);
+  return mean.input(0)->rank() == 4 && axes && std::ranges::count(*axes, 1) > 0;
+}
+
+/// Padding that TensorFlow's own pools cannot express.
+bool has_foreign_padding(const Node& pool) {
+  const std::optional<Ints> pads = lowering::padding_read_by(pool);
+  if (!pads || std::ranges::max(*pads) == 0) return false;
+  if (pool.op() == AveragePool) return pool.get_int("count_include_pad") != 0;
+  return pool.input(0)->sizes() != pool.output()->sizes() ||
+         !std::equal(pads->begin(), pads->begin() + std::ssize(*pads) / 2, pads->begin() + std::ssize(*pads) / 2);
+}
+
+bool has_odd_factor(const Node& resize) {
+  const std::optional<Ints> in = resize.input(0)->sizes(), out = resize.output()->sizes();
+  if (!in || !out || in->size() != 4) return true;
+  if ((*in)[2] * (*in)[3] == 1) return false;
+  const int64_t corner = resize.get_string("coordinate_transformation_mode") == "align_corners" ? 1 : 0;
+  return resize.get_string("mode") == "cubic" || std::ranges::none_of(Ints{2, 4, 8}, [&](int64_t factor) {
+           const auto scaled = [&](int64_t size) { return (size - corner) * factor + corner; };
+           return *out == Ints{(*in)[0], (*in)[1], scaled((*in)[2]), scaled((*in)[3])};
+         });
+}
+
+bool reads_unscaled_scores(const Node& softmax) {
+  const Node* product = softmax.input(0)->producer_if(MatMul);
+  return product && !product->input(0)->constant() && !product->input(1)->constant();
+}
+
+bool has_no_planes(const Node& norm) { return norm.input(0)->rank() != 4; }
+
 bool has_unwritten_attributes(const Node& node) { return !lowering::unwritten_attributes(node).empty(); }
 
 // clang-format off
@@ -89,6 +133,26 @@ std::vector<Workaround> table() {
        {CumSum}, sums_int64, {"narrow_cum_sum"}},
       {"reshape_for_squeeze", "Squeeze and Unsqueeze lose a channels-last layout",
        {Squeeze, Unsqueeze}, may_be_channels_last, {"lower_to_reshape"}},
+      {"slice_for_scalar_gather", "a Gather of one constant index crashes the compiler",
+       {Gather}, has_scalar_index, {"gather_by_slices"}},
+      {"slice_without_steps", "Slice takes no steps",
+       {Slice}, has_steps, {"slice_without_steps"}},
+      {"sum_by_mean", "a ReduceSum over one axis sums nothing",
+       {ReduceSum}, has_one_axis_as_input, {"sum_by_mean"}},
+      {"mean_by_sum", "ReduceMean does not take the channels",
+       {ReduceMean}, reduces_channels, {"mean_by_sum"}},
+      {"pad_before_pool", "a pool's padding becomes -inf or a correction, which int8 does not survive",
+       {AveragePool, MaxPool}, has_foreign_padding, {"pad_before_pool"}},
+      {"resize_by_convolutions", "Resize only enlarges both axes by 2, 4 or 8",
+       {Resize}, has_odd_factor, {"resize_by_convolutions"}},
+      {"scale_attention_scores", "attention crashes the compiler unless a Mul stands between its MatMul and its Softmax",
+       {Softmax}, reads_unscaled_scores, {"scale_attention_scores"}},
+      {"write_pad_mode", "a Pad needs its mode written out",
+       {Pad}, has_unwritten_attributes, {"write_attributes"}},
+      {"write_norm_attributes", "a LayerNormalization needs its attributes written out",
+       {LayerNormalization}, has_unwritten_attributes, {"write_attributes"}},
+      {"normalize_planes", "InstanceNormalization takes rank 4 only",
+       {InstanceNormalization}, has_no_planes, {"normalize_planes"}},
       {"avoid_square_tensor", "the last axes of a tensor of shape [n, k, k] are swapped",
        {}, lowering::handles_square_tensor, {"avoid_square_tensor"}, true},
       {"compute_constant_outputs", "a constant output is dropped, and its name goes to the next one",

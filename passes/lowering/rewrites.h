@@ -49,6 +49,23 @@ Replacement lower_cum_sum(Node& node, Builder& build);
 Replacement lower_generator(Node& node, Builder& build);
 Replacement lower_to_reshape(Node& node, Builder& build);
 
+// einsum.cpp
+Replacement lower_einsum(Node& einsum, Builder& build);
+
+// layers.cpp
+Replacement gather_by_slices(Node& gather, Builder& build);
+Replacement slice_without_steps(Node& slice, Builder& build);
+Replacement lower_block_move(Node& node, Builder& build);
+Replacement lower_sum(Node& node, Builder& build);
+Replacement lower_by_product(Node& node, Builder& build);
+Replacement swap_sum_and_mean(Node& node, Builder& build);
+/// How far a pool's windows reach past its input: all beginnings, then all ends. Absent with `auto_pad`.
+std::optional<Ints> padding_read_by(const Node& pool);
+Replacement pad_before_pool(Node& pool, Builder& build);
+Replacement resize_by_convolutions(Node& resize, Builder& build);
+Replacement scale_attention_scores(Node& softmax, Builder& build);
+Replacement normalize_planes(Node& norm, Builder& build);
+
 // respell.cpp
 Replacement swap_comparison(Node& node, Builder& build);
 Replacement divide_exactly(Node& div, Builder& build);

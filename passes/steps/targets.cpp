@@ -34,10 +34,21 @@ std::string describe(const Obstacle& obstacle) {
   throw Remediable<RequestError>(reason, remedies);
 }
 
+/// Before any lowering, which would be wasted on a detector's tail.
+void require_network(const Model& model, const Target& target, const Arguments& arguments) {
+  const std::vector<Obstacle> obstacles = find_obstacles(model, target);
+  if (std::ranges::count(obstacles, Obstacle::post_processing, &Obstacle::reason) == 0) return;
+  throw Remediable<RequestError>(
+      cat("the target ", quote(target.name), " takes networks only, and this model also has post-processing"),
+      "To put the network on the chip and the rest on the host",
+      remedy::Split{arguments.text(arguments.has("name") ? "name" : "file")});
+}
+
 void run_target(const Arguments& arguments, StepContext& context) {
   Model& model = context.model();
   const Target target = target_of(arguments);
   infer_shapes(model);
+  if (!target.post_processing && !arguments.flag("allow_unsupported")) require_network(model, target, arguments);
   const size_t outputs = model.graph().outputs().size();
   const int64_t opset = model.opset();
   std::vector<Obstacle> obstacles = legalize(model, target,
@@ -53,7 +64,9 @@ void run_target(const Arguments& arguments, StepContext& context) {
 
   if (!obstacles.empty() && !arguments.flag("allow_unsupported")) refuse(target, obstacles);
   for (const Obstacle& obstacle : obstacles) context.note(cat("Unsupported: ", describe(obstacle), '.'));
-  if (model.opset() != opset) context.note(cat("The opset is ", model.opset(), " now, as the lowerings need."));
+  if (model.opset() != opset)
+    context.note(cat("The opset is ", model.opset(), " now, as ",
+                     model.opset() > opset ? "the lowerings need." : "the target needs."));
   if (model.graph().outputs().size() > outputs) {
     context.note(
         cat(quote(model.graph().ports().back().name), " is true where the target's limits may have cost a detection."));

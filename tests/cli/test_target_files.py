@@ -105,6 +105,7 @@ def test_a_file_as_people_save_it(onnxcut):
 BAD_TARGETS = [
     ({"extends": "npu", "max_rnak": 4}, "unknown key 'max_rnak'; did you mean 'max_rank'"),
     ({"extends": "npu", "max_rank": 0}, "'max_rank': must be at least 1"),
+    ({"extends": "npu", "max_opset": 9}, "'max_opset': must be at least 11"),
     ({"ops": {"Conv2D": {}}}, "'ops': 'Conv2D': there is no such standard operator; did you mean 'Conv'"),
     ({"ops": {"Conv": {"max_k": 4}}}, "'ops': 'Conv': unknown key 'max_k'"),
     ({"ops": {"TopK": {"stable": "no"}}}, "'stable': takes true or false"),

@@ -1,8 +1,8 @@
 // Sums of products. Padding is zero along each axis that is summed over.
 #include <algorithm>
 #include <map>
-#include <sstream>
 
+#include "ops/einsum.h"
 #include "static/lower/lower.h"
 
 namespace onnxcut {
@@ -22,21 +22,6 @@ Lowered gemm(Padder& padder, const Node& node, Padded a, Padded b) {
   const Values inputs = {padder.neutralized(node, a, {1 - rows}, 0), padder.neutralized(node, b, {1 - columns}, 0),
                          addend};
   return {{padder.copy(node, inputs).output(), {a.axes[rows], b.axes[columns]}}};
-}
-
-// A number for each axis of a term of an Einsum, in the order that an implicit result has them. The axes of an ellipsis
-// count up to -1.
-Ints labels_of(std::string term, int64_t ellipsis_rank) {
-  Ints labels;
-  std::erase(term, ' ');
-  for (size_t i = 0; i < term.size(); ++i) {
-    if (term[i] != '.') {
-      labels.push_back(term[i] < 'a' ? term[i] + 'z' : term[i]);
-    } else if (i == term.find('.')) {
-      for (int64_t label = -ellipsis_rank; label < 0; ++label) labels.push_back(label);
-    }
-  }
-  return labels;
 }
 
 }  // namespace
@@ -59,26 +44,18 @@ Lowered lower_matrix_product(Padder& padder, const Node& node) {
 }
 
 Lowered lower_einsum(Padder& padder, const Node& node) {
-  const std::string equation = node.get_string("equation");
-  const size_t arrow = equation.find("->");
-  std::istringstream terms(equation.substr(0, arrow));
   std::vector<Padded> operands;
-  for (Value* input : node.inputs()) operands.push_back(padder.padded(input));
+  Ints ranks;
+  for (Value* input : node.inputs()) ranks.push_back(operands.emplace_back(padder.padded(input)).rank());
+  const std::optional<EinsumLabels> labels = einsum_labels(node.get_string("equation"), ranks);
+  if (!labels) throw Unsupported("its equation does not fit its inputs");
   std::map<int64_t, AxisRefs> axes_by_label;
-  for (Padded& x : operands) {
-    std::string term;
-    std::getline(terms, term, ',');
-    const Ints labels = labels_of(term, x.rank() - std::ssize(labels_of(term, 0)));
-    if (std::ssize(labels) != x.rank()) throw Unsupported("its equation does not fit its inputs");
-    for (int64_t axis = 0; axis < x.rank(); ++axis) axes_by_label[labels[axis]].emplace_back(&x, axis);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    for (int64_t axis = 0; axis < ranks[i]; ++axis) {
+      axes_by_label[labels->operands[i][axis]].emplace_back(&operands[i], axis);
+    }
   }
-  Ints kept;
-  for (const auto& [label, axes] : axes_by_label) {
-    if (label < 0 || axes.size() == 1) kept.push_back(label);
-  }
-  if (arrow != std::string::npos) {
-    kept = labels_of(equation.substr(arrow + 2), std::ranges::count_if(kept, [](int64_t label) { return label < 0; }));
-  }
+  const Ints& kept = labels->result;
   Axes result(kept.size());
   for (const auto& [label, axes] : axes_by_label) {
     const Axis layout = padder.align_broadcast(axes);
