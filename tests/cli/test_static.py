@@ -238,6 +238,18 @@ def test_a_refusal_names_the_node_the_reason_and_a_command_that_works(onnxcut, t
     detections.require_static(onnx.load(onnxcut.folder / "my model.cut.onnx"))
 
 
+def test_a_vendors_operator_stays_only_if_its_shapes_are_derived(onnxcut):
+    text = """<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (float[4] x) => (float[n] y) <float s = {0.25}, uint8 z = {128}> {
+      q = QuantizeLinear(x, s, z)  a = com.microsoft.QLinearAdd(q, s, z, q, s, z, s, z)
+      d = DequantizeLinear(a, s, z)  m = Greater(d, s)  y = Compress(d, m)
+    }"""
+    outputs = run(onnxcut.apply(text, "--static"), {"x": np.float32([-1, 2, 0, 0.5])})
+    assert (outputs["y"].tolist(), outputs["num_detections"].tolist()) == ([4, 1, 0, 0], [2])
+    opaque = text.replace("DequantizeLinear(a, s, z)", "com.microsoft.FastGelu(x)")
+    assert "not a standard operator" in onnxcut.refuses(opaque, "--static", status=1)
+
+
 def test_sizes_that_a_quantizer_has_been_over(onnxcut):
     text = """g (float[4] x) => (float[?] y) <float n = {6.2}, float scale = {0.5}, int64[1] one = {1}> {
       q = QuantizeLinear(n, scale)  d = DequantizeLinear(q, scale)  i = Cast<to=7>(d)  sizes = Reshape(i, one)
