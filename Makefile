@@ -57,7 +57,7 @@ fuzz: build-sanitize/build.ninja
 	$(WITH_CLANG) cmake --build --preset sanitize --parallel $$(nproc)
 	$(WITH_CLANG) $(PYTHON) tests/fuzz/run.py build-sanitize $(FUZZ_SECONDS) $(ARGS)
 
-CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
+CXX_FILES = $(shell git ls-files '*.cpp' '*.h' 'examples/*.c')
 
 lint: build
 	$(ACTIVATE) clang-format --dry-run --Werror $(CXX_FILES)

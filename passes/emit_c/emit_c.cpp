@@ -50,8 +50,11 @@ std::string struct_of(const std::vector<CField>& fields, std::string_view qualif
 }
 
 std::string declarations_of(const CFunction& function, size_t part) {
-  return cat("/* Part ", part, " */\n#define ", uppercase(function.name), "_WORKSPACE_BYTES ", function.workspace_bytes,
-             "\n\n", struct_of(function.inputs, "const ", function.name + "_inputs"), '\n',
+  const std::string define = cat("#define ", uppercase(function.name), '_');
+  std::string text = cat("/* Part ", part, " */\n", define, "WORKSPACE_BYTES ", function.workspace_bytes, '\n');
+  for (const CField& output : function.outputs)
+    text += cat(define, uppercase(output.field), "_ELEMENTS ", product(output.type.shape.value()), '\n');
+  return cat(text, '\n', struct_of(function.inputs, "const ", function.name + "_inputs"), '\n',
              struct_of(function.outputs, "", function.name + "_outputs"), '\n', signature_of(function), ";\n\n");
 }
 

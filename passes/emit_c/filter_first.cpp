@@ -113,7 +113,9 @@ Value* maximum(Builder& build, Value* x, const Span& span) {
     if (varying->sizes() == x->sizes() && factor->rank() == x->rank() && size_of(factor, span.axis) == 1)
       return build.op(Mul, {maximum(build, varying, span), factor});
   }
-  return build.reduce(ReduceMax, build.narrow(x, span.axis, span.start, span.end), {span.axis}, true);
+  Value* largest = build.reduce(ReduceMax, build.narrow(x, span.axis, span.start, span.end), {span.axis}, true);
+  largest->name = "largest_logit";
+  return largest;
 }
 
 /// Whether a Sigmoid or a dequantization lies behind views and products, which is when moving a maximum gains.
@@ -147,8 +149,10 @@ void threshold_first(Builder& build, Node& node, size_t scores_input, size_t thr
   Value* scores = node.input(scores_input);
   const std::optional<double> threshold =
       node.input(threshold_input) ? uniform_value(node.input(threshold_input)) : std::nullopt;
-  if (Value* test = threshold && scores->sizes() ? may_reach(build, scores, *threshold) : nullptr)
-    node.set_input(scores_input, build.op(Where, {test, scores, build.scalar(scores->dtype(), -infinity)}));
+  Value* test = threshold && scores->sizes() ? may_reach(build, scores, *threshold) : nullptr;
+  if (!test) return;
+  node.set_input(scores_input, build.op(Where, {test, scores, build.scalar(scores->dtype(), -infinity)}));
+  node.input(scores_input)->name = "passing_score";
 }
 
 }  // namespace

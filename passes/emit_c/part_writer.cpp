@@ -43,7 +43,13 @@ std::string PartWriter::stem_of(const Value* value) {
   std::string name = identifier(std::string_view(value->name).substr(value->name.rfind('/') + 1));
   const bool says_little = value->name.empty() || name.find_first_of("0123456789") != std::string::npos;
   if (!says_little) return name;
-  return value->producer() ? lowercase(value->producer()->op_type()) : "table";
+  if (!value->producer()) return "table";
+  if (value->index() == 1 && !value->producer()->is({Op::Split}))
+    return value->dtype() == DType::Bool ? "is_valid" : "indices";
+  std::string words;
+  for (const char c : value->producer()->op_type())
+    words += cat(c < 'a' && !words.empty() && words.back() >= 'a' ? "_" : "", c);
+  return lowercase(words);
 }
 
 std::string PartWriter::scratch(std::string_view type, size_t element_bytes, std::string_view stem, int64_t count) {
@@ -66,7 +72,7 @@ std::string PartWriter::read(const Value* value, const Position& at) {
     constexpr size_t longest = 48;
     const std::string expression = is_inline ? evaluate(value, at) : call(value, at);
     const bool deserves_name =
-        is_moved || !is_inline || (expression.size() > longest && (!is_view || grouped(expression) != expression));
+        is_moved || (expression.size() > longest && (!is_view || grouped(expression) != expression));
     return deserves_name && !is_name_or_number(expression)
                ? body_->let(c_type(value->dtype()), stem_of(value), expression)
                : expression;

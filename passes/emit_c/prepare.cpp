@@ -101,6 +101,7 @@ Model prepare(const Partition& partition, size_t part, const ChipOutputs& chip, 
     Value* output = graph.outputs()[i];
     if (!output->producer() || output->constant() || std::ranges::count(graph.outputs(), output) > 1)
       graph.set_output(i, build.op(Op::Identity, {output}));
+    graph.outputs()[i]->name = graph.ports()[i].name;
   }
   graph.remove_dead_code();
   return model;

@@ -12,6 +12,7 @@
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
+#include "partition/heads.h"
 #include "tail/tensors.h"
 
 namespace onnxcut {
@@ -65,6 +66,7 @@ void write_out_weighted_sums(Builder& build) {
 class Partitioner {
  public:
   explicit Partitioner(const Model& model) : model_(model.clone()), graph_(model_.graph()) {
+    separate_boxes_from_scores(model_);
     place_nodes();
     for (const Port& port : graph_.ports()) names_.insert(port.name);
     for (const Value* input : graph_.inputs()) names_.insert(input->name);
@@ -226,13 +228,16 @@ class Partitioner {
       }
     }
     std::map<Place, Ends> parts;
-    for (Value* output : graph_.outputs()) parts[place_of(output)].outputs.push_back(output);
+    // A part's outputs stand in the order in which later parts take them, and before those that only the caller takes.
     for (Value* value : defined_values(graph_)) {
       if (!leaving.contains(value)) continue;
-      if (value->producer() && !value->is_output()) parts[place_of(value)].outputs.push_back(value);
+      if (value->producer()) parts[place_of(value)].outputs.push_back(value);
       for (const auto& [place, values] : entering) {
         if (values.contains(value)) parts[place].inputs.push_back(value);
       }
+    }
+    for (Value* output : graph_.outputs()) {
+      if (!leaving.contains(output)) parts[place_of(output)].outputs.push_back(output);
     }
     return parts;
   }
@@ -284,21 +289,5 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const Model& model) { return Partitioner(model).divide(); }
-
-std::vector<std::string> network_node_names(const Model& model) {
-  const Regions regions(model);
-  std::map<std::string_view, size_t> bearers;
-  for (const Node* node : model.graph().nodes()) ++bearers[node->name];
-  std::vector<std::string> names;
-  for (const Node* node : model.graph().nodes()) {
-    if (regions.role_of(*node) == NodeRole::Host) continue;
-    if (!node->name.empty() && bearers.at(node->name) == 1) {
-      names.push_back(node->name);
-    } else if (regions.is_layer(*node)) {
-      throw RequestError(describe(*node), " has no name of its own, so no list can hold it; split the model instead");
-    }
-  }
-  return names;
-}
 
 }  // namespace onnxcut

@@ -25,8 +25,4 @@ Partition partition(const Model& model);
 /// The parts as one inferred model. Throws InputError where they do not fit each other.
 Model join(const Partition& partition);
 
-/// The names of the nodes in the main graph's network stages, for a quantizer. Throws RequestError for a layer that has
-/// no name of its own.
-std::vector<std::string> network_node_names(const Model& model);
-
 }  // namespace onnxcut

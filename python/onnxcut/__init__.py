@@ -11,11 +11,14 @@ from ._commands import (
     compare,
     cut,
     inspect,
+    join,
     load,
     make_static,
+    network_nodes,
     run,
     run_recipe,
     simplify,
+    split,
 )
 from ._core import Error, Graph, InputError, Model, Node, RemovedError, RequestError, Value
 from ._core import version as _version
@@ -37,9 +40,12 @@ __all__ = [
     "compare",
     "cut",
     "inspect",
+    "join",
     "load",
     "make_static",
+    "network_nodes",
     "run",
     "run_recipe",
     "simplify",
+    "split",
 ]

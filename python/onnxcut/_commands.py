@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import pathlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, cast, overload
@@ -219,6 +220,36 @@ def run_recipe(model: InMemory, recipe: Recipe, output: Path | None = None, **op
 def run_recipe(model: Source, recipe: Recipe, output: Path | None = None, **options: Unpack[Options]) -> Any:
     """Runs a built-in recipe, a JSON file, a dict, or one step or a list of them, with `params`. Otherwise like `simplify`."""
     return _change(model, _job(recipe, options), output)
+
+
+def split(
+    model: Source,
+    folder: Path,
+    *,
+    recipe: Recipe | None = None,
+    name: str | None = None,
+    emit: str = "",
+    chip_type: str = "",
+    chip_layout: str = "",
+    **options: Unpack[Options],
+) -> Report:
+    """Writes the model's network and host parts and parts.json into `folder`, and with emit="c" the host parts as C.
+
+    The files' names start with `name`, which by default is that of the model's file, or "model".
+    """
+    own_name = pathlib.Path(model).stem if isinstance(model, str | os.PathLike) else "model"
+    job = _job(recipe, options)
+    return Report(*_core.split(_load_for_this_call(model), job, name or own_name, folder, emit, chip_type, chip_layout))
+
+
+def join(folder: Path, output: Path | None = None) -> Model:
+    """The parts that `split` wrote as one model again, also after a quantizer has been over some of them."""
+    return _run(_core.join(folder), _job(None, {"simplify": False}), output).model
+
+
+def network_nodes(model: Source) -> list[str]:
+    """The names of the nodes that are safe to quantize: the network's, and not those of pre- and post-processing."""
+    return _core.network_nodes(_load_for_this_call(model))
 
 
 def inspect(

@@ -4,6 +4,7 @@
 #include "onnxcut/catalog.h"
 #include "onnxcut/inspect/inspect.h"
 #include "onnxcut/job/job.h"
+#include "onnxcut/job/parts.h"
 #include "onnxcut/verify/compare.h"
 
 namespace onnxcut::python {
@@ -87,6 +88,24 @@ Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>&
   return report_of(to_datum(report), to_text(report));
 }
 
+Report split(const ModelHandle& handle, const Job& job, const std::string& name, const Path& folder,
+             const std::string& emit, const std::string& chip_type, const std::string& chip_layout) {
+  const PartsOptions options = parse_parts_options(emit, chip_type, chip_layout);
+  Model model = named_snapshot(handle);
+  PartsReport report;
+  without_gil(
+      [&] { report = split_into_parts(std::move(model), name, folder.string(), job, builtin_catalog(), options); });
+  return report_of(to_datum(report), to_text(report));
+}
+
+ModelHandle join_folder(const Path& folder) {
+  Model model;
+  without_gil([&] { model = join_parts(folder.string()); });
+  return {std::make_shared<Document>(std::move(model), true)};
+}
+
+Texts network_nodes(const ModelHandle& handle) { return network_node_names(named_snapshot(handle)); }
+
 Report inspect_model(const ModelHandle& handle, const std::optional<std::string>& find,
                      const std::optional<std::string>& target, bool suggest, const std::optional<Path>& draw) {
   const Model model = named_snapshot(handle);
@@ -124,6 +143,9 @@ std::pair<bool, Report> compare_models(const ModelHandle& first, const std::opti
 void bind_jobs(nb::module_& module) {
   bind_job(module);
   module.def("run", run, "model"_a, "job"_a, "output"_a.none());
+  module.def("split", split, "model"_a, "job"_a, "name"_a, "folder"_a, "emit"_a, "chip_type"_a, "chip_layout"_a);
+  module.def("join", join_folder, "folder"_a);
+  module.def("network_nodes", network_nodes, "model"_a);
   module.def("inspect", inspect_model, "model"_a, "find"_a.none(), "target"_a.none(), "suggest"_a, "draw"_a.none());
   module.def("compare", compare_models, "first"_a, "second"_a.none(), "data"_a, "samples"_a, "saved"_a, "expected"_a,
              "rtol"_a.none(), "atol"_a.none(), "seed"_a);

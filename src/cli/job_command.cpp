@@ -1,5 +1,4 @@
 // The commands that write models: the main one, split and join.
-#include <algorithm>
 #include <filesystem>
 
 #include "cli/command.h"
@@ -126,22 +125,6 @@ Outcome split_at_tensors(const Invocation& call) {
   return outcome_of(split_model(call.text("MODEL"), call.texts("--at"), folder, job_of(call), builtin_catalog()), call);
 }
 
-/// The option's value in lower case; the first choice where it is not given.
-std::string choice_of(const Invocation& call, std::string_view option, const std::vector<std::string>& choices) {
-  std::string given = call.has(option) ? lowercase(call.text(option)) : choices.front();
-  if (std::ranges::count(choices, given) == 0)
-    throw InputError(option, " cannot be ", quote(call.text(option)), "; it takes ", join(choices));
-  return given;
-}
-
-PartsOptions parts_options_of(const Invocation& call) {
-  if (!call.has("--emit") && (call.has("--chip-type") || call.has("--chip-layout")))
-    throw InputError("--chip-type and --chip-layout are for the generated C, so they need --emit c");
-  return {.emit_c = call.has("--emit") && choice_of(call, "--emit", {"c"}) == "c",
-          .chip_type = parse_dtype(choice_of(call, "--chip-type", {"float32", "int8", "uint8"})).value(),
-          .chip_channels_last = choice_of(call, "--chip-layout", {"nchw", "nhwc"}) == "nhwc"};
-}
-
 Outcome split(const Invocation& call) {
   if (call.has("--at")) return split_at_tensors(call);
   const std::filesystem::path input = call.text("MODEL");
@@ -150,7 +133,8 @@ Outcome split(const Invocation& call) {
       call.has("--output") ? call.text("--output") : cat((input.parent_path() / stem).string(), ".parts");
   if (call.has("--dry-run")) folder.reset();
   const Job job = job_of(call);
-  const PartsOptions options = parts_options_of(call);
+  const PartsOptions options =
+      parse_parts_options(call.text("--emit"), call.text("--chip-type"), call.text("--chip-layout"));
   return outcome_of(split_into_parts(load(input), stem, folder, job, builtin_catalog(), options), call);
 }
 

@@ -106,6 +106,10 @@ std::vector<Setting> settings_of(const Analysis& analysis) {
   return all;
 }
 
+std::string path_of(const Inspection& result) {
+  return result.summary.path.empty() ? "model.onnx" : result.summary.path;
+}
+
 void propose_cut(const Model& original, const Analysis& analysis, const Values& frontier, Inspection& result) {
   const Graph& graph = analysis.model.graph();
   const auto named = named_values(original);
@@ -123,7 +127,7 @@ void propose_cut(const Model& original, const Analysis& analysis, const Values& 
   }
   Job cut;
   for (const auto& port : result.cut) cut.outputs.push_back(port.name);
-  result.cut_command = command_line(result.summary.path.empty() ? "model.onnx" : result.summary.path, cut);
+  result.cut_command = command_line(path_of(result), cut);
 }
 
 Obstacles obstacles_of(const Model& model, const Target& target) {
@@ -159,6 +163,7 @@ Inspection inspect(const Model& model, const InspectOptions& options) {
   }
   count_contents(model, result);
   result.stages = analysis.stages;
+  if (result.stages.size() > 1) result.split_command = command_line(path_of(result), {}, "split");
   result.dimensions = dimensions_of(analysis);
   result.settings = settings_of(analysis);
   const Values frontier = inspection::static_frontier(analysis);

@@ -187,6 +187,10 @@ std::string to_text(const Inspection& inspection, Style style, bool detailed) {
   if (!inspection.conflict.empty())
     section("The model cannot run on inputs of these shapes", {{style.red(inspection.conflict)}});
   section("Stages", stage_rows(inspection.stages, detailed));
+  if (!inspection.split_command.empty()) {
+    text += cat("\nFor an NPU or for int8, cut at these stages; --emit c also writes the host's as C:\n  ",
+                inspection.split_command, '\n');
+  }
   section("Dynamic dimensions",
           inspection.dimensions.empty() ? TextRows{{"none"}} : dimension_rows(inspection, detailed));
   section("Thresholds and limits", setting_rows(inspection.settings));
@@ -268,21 +272,23 @@ Datum to_datum(const Inspection& inspection) {
                               {"count", setting.count}});
   }
   Map all = *summary_datum(inspection.summary).as<Map>();
-  all.insert(all.end(), {{"ir_version", inspection.ir_version},
-                         {"opsets", opsets},
-                         {"functions", inspection.functions},
-                         {"weights", Map{{"tensors", inspection.weight_tensors}, {"bytes", inspection.weight_bytes}}},
-                         {"custom_operators", counts_datum(inspection.custom_operators)},
-                         {"conflict", inspection.conflict.empty() ? Datum() : Datum(inspection.conflict)},
-                         {"stages", datum_of(inspection.stages)},
-                         {"dimensions", dimensions},
-                         {"settings", settings},
-                         {"cut", inspection.cut.empty() ? Datum()
-                                                        : Datum(Map{{"tensors", ports_datum(inspection.cut)},
-                                                                    {"command", inspection.cut_command}})},
-                         {"matches", inspection.matches ? datum_of(*inspection.matches) : Datum()},
-                         {"obstacles", inspection.obstacles ? datum_of(*inspection.obstacles) : Datum()},
-                         {"recipe", inspection.recipe}});
+  all.insert(all.end(),
+             {{"ir_version", inspection.ir_version},
+              {"opsets", opsets},
+              {"functions", inspection.functions},
+              {"weights", Map{{"tensors", inspection.weight_tensors}, {"bytes", inspection.weight_bytes}}},
+              {"custom_operators", counts_datum(inspection.custom_operators)},
+              {"conflict", inspection.conflict.empty() ? Datum() : Datum(inspection.conflict)},
+              {"stages", datum_of(inspection.stages)},
+              {"split_command", inspection.split_command.empty() ? Datum() : Datum(inspection.split_command)},
+              {"dimensions", dimensions},
+              {"settings", settings},
+              {"cut", inspection.cut.empty()
+                          ? Datum()
+                          : Datum(Map{{"tensors", ports_datum(inspection.cut)}, {"command", inspection.cut_command}})},
+              {"matches", inspection.matches ? datum_of(*inspection.matches) : Datum()},
+              {"obstacles", inspection.obstacles ? datum_of(*inspection.obstacles) : Datum()},
+              {"recipe", inspection.recipe}});
   return all;
 }
 

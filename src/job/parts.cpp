@@ -5,11 +5,13 @@
 #include <deque>
 #include <filesystem>
 
+#include "analysis/regions.h"
 #include "base/messages.h"
 #include "io/pending_model.h"
 #include "job/manifest.h"
 #include "job/run.h"
 #include "job/summary.h"
+#include "onnxcut/infer/infer.h"
 #include "tail/standard.h"
 
 namespace onnxcut {
@@ -73,7 +75,23 @@ void write_files(const Partition& partition, const CProgram& program, const std:
   for (PendingFile& text : texts) text.commit();
 }
 
+/// The first choice is the default.
+std::string choice_of(std::string_view flag, std::string_view given, const std::vector<std::string>& choices) {
+  std::string choice = given.empty() ? choices.front() : lowercase(given);
+  if (std::ranges::count(choices, choice) == 0)
+    throw InputError(flag, " cannot be ", quote(given), "; it takes ", join(choices));
+  return choice;
+}
+
 }  // namespace
+
+PartsOptions parse_parts_options(std::string_view emit, std::string_view chip_type, std::string_view chip_layout) {
+  if (emit.empty() && !(chip_type.empty() && chip_layout.empty()))
+    throw InputError("--chip-type and --chip-layout are for the generated C, so they need --emit c");
+  return {.emit_c = !emit.empty() && choice_of("--emit", emit, {"c"}) == "c",
+          .chip_type = parse_dtype(choice_of("--chip-type", chip_type, {"float32", "int8", "uint8"})).value(),
+          .chip_channels_last = choice_of("--chip-layout", chip_layout, {"nchw", "nhwc"}) == "nhwc"};
+}
 
 PartsReport split_into_parts(Model model, const std::string& name, const std::optional<std::string>& folder,
                              const Job& job, const Catalog& catalog, const PartsOptions& options) {
@@ -111,6 +129,23 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
 Model join_parts(const std::string& path) {
   std::error_code ignored;
   return join(read_manifest(fs::is_directory(path, ignored) ? (fs::path(path) / manifest_file_name).string() : path));
+}
+
+std::vector<std::string> network_node_names(Model model) {
+  infer_shapes(model);
+  const Regions regions(model);
+  std::map<std::string_view, size_t> bearers;
+  for (const Node* node : model.graph().nodes()) ++bearers[node->name];
+  std::vector<std::string> names;
+  for (const Node* node : model.graph().nodes()) {
+    if (regions.role_of(*node) == NodeRole::Host) continue;
+    if (!node->name.empty() && bearers.at(node->name) == 1) {
+      names.push_back(node->name);
+    } else if (regions.is_layer(*node)) {
+      throw RequestError(describe(*node), " has no name of its own, so no list can hold it; split the model instead");
+    }
+  }
+  return names;
 }
 
 std::string to_text(const PartsReport& report, Style style, bool detailed) {

@@ -312,8 +312,7 @@ def test_a_number_that_is_not_finite_stays_where_its_mask_is_pasted(onnxcut, num
     expected, actual = run(original, feeds)["y"], run(result, feeds)["y"]
     is_finite = np.isfinite(expected)
     assert 0 < np.count_nonzero(~is_finite) < 8 * 9 / 2 and not actual[2].any()
-    np.testing.assert_allclose(actual[:2][is_finite], expected[is_finite], atol=1e-6)
-    assert np.isfinite(actual).all() and (actual.max() if number > 0 else -actual.min()) > 1e29
+    np.testing.assert_allclose(actual[:2], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("reader", ["y = Gather(rows, l0)", "y = ReduceSum(rows, l0)", "y = Transpose(rows)"])

@@ -165,3 +165,19 @@ def test_the_examples_of_the_manual_run(tmp_path, monkeypatch):
     onnx.save(MODEL, "model.onnx")
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)), {})
     assert "Relu" not in op_types(onnx.load("relu6.onnx"))
+
+
+def test_split_join_and_network_nodes(tmp_path):
+    path = ROOT / "tests/models/tv_retinanet.onnx"
+    report = onnxcut.split(path, tmp_path, emit="c", chip_type="int8", verify=False)
+    assert [part["kind"] for part in report["parts"]] == ["network", "host"]
+    assert "const int8_t *" in (tmp_path / "tv_retinanet_host.h").read_text()
+    static = onnxcut.join(tmp_path, tmp_path / "static.onnx")
+    assert onnxcut.compare(path, static)
+
+    names = set(onnxcut.network_nodes(tmp_path / "static.onnx"))
+    nodes = onnx.load(tmp_path / "static.onnx").graph.node
+    assert all(node.name in names for node in nodes if node.op_type == "Conv")
+    assert not any(node.name in names for node in nodes if node.op_type in ("Sigmoid", "Exp", "TopK"))
+    with pytest.raises(onnxcut.InputError, match="int4"):
+        onnxcut.split(path, tmp_path, emit="c", chip_type="int4")

@@ -76,6 +76,7 @@ struct Inspection {
   std::string conflict;                            ///< Why the model cannot run on its inputs' shapes, if so.
 
   std::vector<StageSummary> stages;  ///< In the order in which they run.
+  std::string split_command;         ///< Where there are both network and host stages.
   std::vector<DynamicDimension> dimensions;
   /// The last static tensors before the region whose shapes depend on the data, and the outputs outside that region.
   std::vector<ModelSummary::Port> cut;

@@ -12,6 +12,10 @@ struct PartsOptions {
   bool chip_channels_last = false;  ///< Of those outputs that have four axes.
 };
 
+/// From the values of --emit, --chip-type and --chip-layout, in any letter case; an empty one is not given. Throws
+/// InputError.
+PartsOptions parse_parts_options(std::string_view emit, std::string_view chip_type, std::string_view chip_layout);
+
 struct PartsReport {
   struct Part {
     bool is_network = true;
@@ -31,6 +35,10 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
 
 /// The parts that the folder's parts.json lists, as one model. `path` may also be that file.
 Model join_parts(const std::string& path);
+
+/// The names of the nodes that are in the network, for a quantizer that takes such a list. Throws RequestError for a
+/// layer that has no name of its own.
+std::vector<std::string> network_node_names(Model model);
 
 std::string to_text(const PartsReport& report, Style style = {}, bool detailed = false);
 Datum to_datum(const PartsReport& report);

@@ -184,13 +184,15 @@ std::string Body::piecewise(std::string_view type, const Index& index, const Int
 
   const std::function<std::string(size_t, size_t)> search = [&](size_t first, size_t last) {
     if (first == last) {
-      return piece(first, Index::variable(grouped(to_string(index + -starts[first])), piece_sizes[first], depth()));
+      return piece(first,
+                   Index::variable(grouped(to_string(index + -starts[first])), piece_sizes[first], index.depth()));
     }
     const int64_t boundary = starts[piece_at(starts[(first + last) / 2]) + 1];
     const size_t next = std::min(piece_at(boundary), last);
+    const std::string is_before = cat(index, " < ", starts[next]);
+    unswitch(is_before, outermost_place(index.depth()));
     return choose(
-        type, cat(index, " < ", starts[next]), [&] { return search(first, piece_at(starts[next] - 1)); },
-        [&] { return search(next, last); });
+        type, is_before, [&] { return search(first, piece_at(starts[next] - 1)); }, [&] { return search(next, last); });
   };
   return search(lowest, highest);
 }

@@ -189,37 +189,38 @@ static int find_taps(tap *taps, int capacity, int32_t *first, int bins, float st
   }
   return first[bins] = end;
 })"},
-    {"pool_channels",
-     R"(static inline void pool_channels(float *RESTRICT out, int stride, int count, const float *RESTRICT features, int row_size,
-                                 int channels, const tap *rows, int row_count, const tap *columns, int column_count) {
-  float sums[16] = {0};
-  for (int y = 0; y < row_count; ++y) {
-    for (int x = 0; x < column_count; ++x) {
-      const float weight = rows[y].weight * columns[x].weight;
-      const float *const pixel = features + rows[y].pixel * row_size + columns[x].pixel * channels;
-      for (int c = 0; c < count; ++c) sums[c] += weight * pixel[c];
-    }
+    {"sum_taps", R"(/* The weighted sum of lists of `length` numbers, which start `stride` apart. */
+static void sum_taps(float *RESTRICT sums, int length, const float *RESTRICT lists, int stride, const tap *taps, int count) {
+  int t = count % 2;
+  if (t == 0) memset(sums, 0, sizeof(float) * (size_t)length);
+  if (t == 1) {
+    const float *const a = lists + taps[0].pixel * stride, weight = taps[0].weight;
+    for (int i = 0; i < length; ++i) sums[i] = weight * a[i];
   }
-  for (int c = 0; c < count; ++c) out[c * stride] = sums[c];
+  for (; t < count; t += 2) {
+    const float *const a = lists + taps[t].pixel * stride, a_weight = taps[t].weight;
+    const float *const b = lists + taps[t + 1].pixel * stride, b_weight = taps[t + 1].weight;
+    for (int i = 0; i < length; ++i) sums[i] += a_weight * a[i] + b_weight * b[i];
+  }
 })"},
     {"pool_box",
-     R"(/* Writes [channels, height, width] from features that have their channels last, 16 channels at a time. */
-static void pool_box(float *out, int channels, int height, int width, const float *features, int row_size,
-                     const tap *rows, const int32_t *first_row, const tap *columns, const int32_t *first_column) {
-  const int bins = height * width;
-  for (int c = 0; c < channels; c += 16) {
-    for (int y = 0; y < height; ++y) {
-      for (int x = 0; x < width; ++x) {
-        float *const bin = out + c * bins + y * width + x;
-        const tap *const bin_rows = rows + first_row[y], *const bin_columns = columns + first_column[x];
-        const int row_count = first_row[y + 1] - first_row[y], column_count = first_column[x + 1] - first_column[x];
-        if (channels - c >= 16) {
-          pool_channels(bin, bins, 16, features + c, row_size, channels, bin_rows, row_count, bin_columns, column_count);
-        } else {
-          pool_channels(bin, bins, channels - c, features + c, row_size, channels, bin_rows, row_count, bin_columns,
-                        column_count);
-        }
-      }
+     R"(/* Writes [channels, height, width] from features that have their channels last. For each row of bins it sums the
+ * features' rows into `line`, and then that line's pixels into the `width` bins that follow it. */
+static void pool_box(float *RESTRICT out, int channels, int height, int width, const float *features, int row_size,
+                     float *line, const tap *rows, const int32_t *first_row, const tap *columns, const int32_t *first_column) {
+  float *const bins = line + row_size;
+  int left = columns[0].pixel, right = left;
+  for (int t = 1; t < first_column[width]; ++t) {
+    if (columns[t].pixel < left) left = columns[t].pixel;
+    if (columns[t].pixel > right) right = columns[t].pixel;
+  }
+  for (int y = 0; y < height; ++y) {
+    sum_taps(line + left * channels, (right - left + 1) * channels, features + left * channels, row_size,
+             rows + first_row[y], first_row[y + 1] - first_row[y]);
+    for (int x = 0; x < width; ++x)
+      sum_taps(bins + x * channels, channels, line, channels, columns + first_column[x], first_column[x + 1] - first_column[x]);
+    for (int c = 0; c < channels; ++c) {
+      for (int x = 0; x < width; ++x) out[(c * height + y) * width + x] = bins[x * channels + c];
     }
   }
 })"},

@@ -51,7 +51,9 @@ std::string substitute(std::string_view pattern, const Texts& operands) {
     const bool is_argument =
         (text.ends_with('(') || text.ends_with(", ")) && (rest.starts_with(')') || rest.starts_with(','));
     const std::string& operand = operands.at(pattern[i] - '0');
-    text += is_argument || pattern.size() == 2 ? operand : grouped(operand);
+    // After a binary operator or "?", a negative number needs none.
+    const bool is_signed_word = text.ends_with(' ') && operand.find_first_of(" (") == std::string::npos;
+    text += is_argument || is_signed_word || pattern.size() == 2 ? operand : grouped(operand);
   }
   return text;
 }

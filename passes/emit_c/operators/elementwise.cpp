@@ -1,5 +1,6 @@
 // Arithmetic, comparisons, activations and conversions.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "emit_c/part_writer.h"
@@ -114,7 +115,9 @@ std::string clip(PartWriter& writer, const Value& result, const Position& at) {
   std::string value = operand(writer, node, 0, at);
   for (const size_t side : {1, 2}) {
     const bool is_low = side == 1;
-    std::string bound;
+    // An omitted bound is the type's largest number, so that even infinity is clipped.
+    const double largest = dtype == DType::Float64 ? DBL_MAX : dtype == DType::Float16 ? 65504 : FLT_MAX;
+    std::string bound = is_float(dtype) ? literal(is_low ? -largest : largest, dtype) : "";
     if (node.input(side)) bound = operand(writer, node, side, at);
     if (node.opset() < 11) bound = literal(node.get_float(is_low ? "min" : "max"), dtype);
     const std::string_view for_floats = is_low ? "at_least#($0, $1)" : "at_most#($0, $1)";

@@ -28,6 +28,7 @@ class RoiAlignWriter {
       axes_.at(axis) = {writer.scratch("tap", 8, axis == 0 ? "rows" : "columns", capacity),
                         writer.scratch(DType::Int32, axis == 0 ? "first_row" : "first_column", bins + 1), capacity};
     }
+    line_ = writer.scratch(DType::Float32, "line", (stack_[3] + result_[3]) * stack_[1]);
     for (const auto& level : pyramid_.levels) {
       copies_.push_back(
           {writer.scratch(DType::Float32, "channels_last", count_of(level.features)),
@@ -107,7 +108,7 @@ class RoiAlignWriter {
     });
     body_.line("pool_box(",
                join(Texts{out, cat(channels), cat(result_[2]), cat(result_[3]),
-                          cat(copy.features, " + ", image * (height * width * channels)), cat(width * channels),
+                          cat(copy.features, " + ", image * (height * width * channels)), cat(width * channels), line_,
                           rows.taps, rows.first, columns.taps, columns.first}),
                ");");
   }
@@ -120,6 +121,7 @@ class RoiAlignWriter {
   int64_t ratio_;
   std::array<Axis, 2> axes_;
   std::vector<Copy> copies_;
+  std::string line_;
 };
 
 std::string roi_align_obstacle(const Node& node) {

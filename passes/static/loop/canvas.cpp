@@ -37,18 +37,22 @@ Value* linear_weights(Builder& build, Value* coordinates, Value* is_inside, int6
 }
 
 // Keys' kernel: each of the four taps is a cubic polynomial of the coordinate's fraction.
-Value* cubic_weights(Builder& build, const Node& resize, Value* coordinates, Value* is_inside, int64_t source_size) {
+Value* cubic_taps(Builder& build, const Node& resize, Value* fraction) {
   const double a = resize.get_float("cubic_coeff_a");
   const std::array<std::vector<double>, 4> by_power = {
       {{a, a + 2, -a - 2, -a}, {-2 * a, -a - 3, 2 * a + 3, a}, {a, 0, -a, 0}, {0, 1, 0, 0}}};
-  coordinates = build.unsqueeze(coordinates, {2});
-  Value* whole = build.op(Op::Floor, {coordinates});
-  Value* fraction = build.op(Op::Sub, {coordinates, whole});
   Value* taps = nullptr;
   for (const std::vector<double>& coefficients : by_power) {
     Value* term = build.constant(Tensor::from_doubles(DType::Float32, {4}, coefficients));
     taps = taps ? build.op(Op::Add, {build.op(Op::Mul, {taps, fraction}), term}) : term;
   }
+  return taps;
+}
+
+Value* cubic_weights(Builder& build, const Node& resize, Value* coordinates, Value* is_inside, int64_t source_size) {
+  coordinates = build.unsqueeze(coordinates, {2});
+  Value* whole = build.op(Op::Floor, {coordinates});
+  Value* taps = cubic_taps(build, resize, build.op(Op::Sub, {coordinates, whole}));
   if (is_inside) taps = build.where(build.unsqueeze(is_inside, {2}), taps, build.scalar(DType::Float32, 0));
   Value* places = build.op(Op::Add, {build.cast(whole, DType::Int64), build.ints({1, 2, 3, 4})});
   Ints shape = places->sizes().value();
@@ -56,8 +60,8 @@ Value* cubic_weights(Builder& build, const Node& resize, Value* coordinates, Val
   return build.op(Op::ScatterElements, {build.filled(DType::Float32, shape, 0), places, taps}, {{"axis", 2}});
 }
 
-// [iterations, 1, count, source size]: how much each of the extent's first pixels takes from each pixel of the source.
-Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
+// [iterations, count]: where the extent's first pixels read the source, and whether they do; null where all do.
+std::pair<Value*, Value*> readings(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
   const Extent& extent = canvas.extents.at(axis);
   const Ints source = canvas.source->sizes().value();
   Value* pixels = extent.picks ? extent.picks : arange(build, count);
@@ -71,6 +75,13 @@ Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count)
     pixels = build.op(Op::Min, {build.with(Op::Max, pixels, 0), build.with(Op::Sub, resized, 1)});
   Value* coordinates =
       build.expand(source_coordinates(build, *canvas.resize, pixels, resized, source[axis + 2]), {source[0], count});
+  return {coordinates, is_inside};
+}
+
+// [iterations, 1, count, source size]: how much each of the extent's first pixels takes from each pixel of the source.
+Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
+  const Ints source = canvas.source->sizes().value();
+  const auto [coordinates, is_inside] = readings(build, canvas, axis, count);
   return build.unsqueeze(is_cubic(canvas)
                              ? cubic_weights(build, *canvas.resize, coordinates, is_inside, source[axis + 2])
                              : linear_weights(build, coordinates, is_inside, source[axis + 2]),
@@ -88,12 +99,37 @@ Value* widened(Builder& build, const Canvas& canvas, int64_t width) {
                   {bordered(build, canvas), build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
 }
 
-// A MatMul spreads NaN and infinity through its weights of zero. A huge number stays in the pixels that read it, and
-// lies on the same side of a threshold: like NaN, the negative one is greater than nothing.
-Value* finite(Builder& build, Value* x) {
-  constexpr double huge = 1e30;
-  Value* capped = range_of(x).high > huge ? build.with(Op::Min, x, huge) : x;
-  return build.where(build.with(Op::Greater, x, -huge), capped, build.scalar(DType::Float32, -huge));
+// Resizes axis 2 of [iterations, planes, rows, columns]. Each row of the result reads only the rows under its kernel,
+// since a MatMul would spread NaN and infinity through its weights of zero.
+Value* resized_rows(Builder& build, const Canvas& canvas, Value* x, size_t axis, int64_t count) {
+  const Ints sizes = x->sizes().value();
+  const auto last = static_cast<double>(sizes[2] - 1);
+  auto [coordinates, is_inside] = readings(build, canvas, axis, count);
+  if (!is_cubic(canvas)) coordinates = build.clip(coordinates, 0, last);
+  Value* whole = build.op(Op::Floor, {coordinates});
+  Value* fraction = build.op(Op::Sub, {coordinates, whole});
+  Values taps;
+  if (is_cubic(canvas)) {
+    taps = build.split(cubic_taps(build, *canvas.resize, build.unsqueeze(fraction, {2})), 2, Ints(4, 1));
+  } else {
+    // At the border both taps read one row, and a weight of zero would make NaN of infinity.
+    Value* second = build.where(build.with(Op::Less, whole, last), fraction, build.scalar(DType::Float32, 0.5));
+    taps = {build.op(Op::Sub, {build.scalar(DType::Float32, 1), second}), second};
+  }
+  // A row of zeros after each plane stands for all that lies outside.
+  Value* rows = build.reshape(build.pad(x, {0, 0, 0, 0, 0, 0, 1, 0}), {-1, sizes[3]});
+  Value* starts =
+      build.with(Op::Mul, build.reshape(build.range(sizes[0] * sizes[1]), {sizes[0], sizes[1], 1}), last + 2);
+  Value* sum = nullptr;
+  for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
+    const int64_t offset = is_cubic(canvas) ? tap - 1 : tap;
+    Value* row = build.clip(build.with(Op::Add, whole, static_cast<double>(offset)), 0, last);
+    if (is_inside) row = build.where(is_inside, row, build.scalar(DType::Float32, last + 1));
+    Value* places = build.op(Op::Add, {starts, build.unsqueeze(build.cast(row, DType::Int64), {1})});
+    Value* term = build.op(Op::Mul, {build.gather(rows, places), build.reshape(taps[tap], {sizes[0], 1, count, 1})});
+    sum = sum ? build.op(Op::Add, {sum, term}) : term;
+  }
+  return sum;
 }
 
 int64_t capacity_of(const Extent& extent) {
@@ -167,9 +203,9 @@ Extent surrounded(Builder& build, Extent extent, Value* before, Value* after) {
   return extent;
 }
 
-Value* paint(Builder& build, Canvas canvas, int64_t height, int64_t width) {
-  canvas.source = finite(build, canvas.source);
-  return build.op(Op::MatMul, {weights(build, canvas, 0, height), widened(build, canvas, width)});
+Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width) {
+  Value* columns = resized_rows(build, canvas, build.transpose(canvas.source, {0, 1, 3, 2}), 1, width);
+  return resized_rows(build, canvas, build.transpose(columns, {0, 1, 3, 2}), 0, height);
 }
 
 Value* sample(Builder& build, const Canvas& canvas) {

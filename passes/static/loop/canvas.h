@@ -40,7 +40,7 @@ Extent cropped(Builder& build, Extent extent, Value* start, Value* end);
 Extent surrounded(Builder& build, Extent extent, Value* before, Value* after);
 
 /// [iterations, planes, height, width]. An extent that has picks must be given their number.
-Value* paint(Builder& build, Canvas canvas, int64_t height, int64_t width);
+Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width);
 /// [iterations, planes, n]: the pixels at the n picks of both extents, taken as pairs.
 Value* sample(Builder& build, const Canvas& canvas);
 /// [iterations, planes]: the largest value of each plane.
