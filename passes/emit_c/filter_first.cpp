@@ -135,7 +135,7 @@ void take_maximum_first(Builder& build, Node& node) {
   if (node.op() == ArgMax) {
     Value* logits = through_views(
         build, x, [](Value* score) { return score->producer_if(Sigmoid) ? score->producer()->input(0) : nullptr; });
-    if (!logits || node.get_int("select_last_index") != 0) return;
+    if (!logits || x->dtype() == DType::Float16 || node.get_int("select_last_index") != 0) return;
     node.set_input(0, logits);
     node.set_attribute({std::string(of_sigmoid), int64_t{1}});
   } else if (const std::optional<Ints> axes = axes_of(node); axes && axes->size() == 1) {

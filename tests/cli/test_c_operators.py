@@ -43,7 +43,7 @@ FAMILIES = {
     "integers": [f"{op}(i, {c})" for op in ("Div", "Mod", "Mod<fmod=1>", "Min", "Max") for c in ("seven", "minus_seven")]
     + ["Abs(i)", "Neg(j)", "Sign(j)", "Mul(j, j)", "Sub(i, seven)", "Clip(i, minus_seven, axis)", "Cast<to=3>(j)"]
     + ["ReduceSum(j, one)", "ReduceMax<axes=[1]>(i)", "ReduceMin<axes=[0]>(j)", "CumSum(i, axis)", "ArgMax<axis=1>(j)"]
-    + [f"a, b = TopK<axis=1, largest={largest}>(j, five); Identity({part})" for largest in (0, 1) for part in "ab"],
+    + [f"a, b = TopK<axis=1, largest={largest}>({x}, five); Identity({part})" for largest in (0, 1) for part in "ab" for x in "ij"],
     "movement": [f'Pad<mode="{mode}">(x, pads)' for mode in ("constant", "edge", "reflect")]
     + ["Pad(x, crop, high)", "Tile(x, repeats)", "Expand(y, wide)", "Slice(x, five, far, one, last)"]
     + ["Gather<axis=2>(x, rows)", "GatherElements<axis=2>(x, i)", "GatherND(x, cells)"]

@@ -88,6 +88,13 @@ std::string narrowed(const std::string& integer, DType dtype) {
   return is_integer(dtype) && dtype != DType::Int64 ? substitute("($0)$1", {c_type(dtype), integer}) : integer;
 }
 
+std::string converted(const std::string& value, DType from, DType to) {
+  if (to == DType::Bool) return from == DType::Bool ? value : substitute("$0 != 0", {value});
+  if (to == DType::Float16) return substitute("from_half(to_half((float)$0))", {value});
+  if (is_float(from) && !is_float(to)) return narrowed(substitute(for_type("to_integer#($0)", from), {value}), to);
+  return c_type(from) == c_type(to) ? value : substitute("($0)$1", {c_type(to), value});
+}
+
 std::string by_formula(PartWriter& writer, const Value& result, const Position& at) {
   const Node& node = *result.producer();
   const DType dtype = node.input(0)->dtype();
@@ -106,7 +113,8 @@ std::string by_formula(PartWriter& writer, const Value& result, const Position& 
     const std::string_view bound = node.op() == Max ? "at_least#($0, $1)" : "at_most#($0, $1)";
     value = apply(writer, is_bound ? bound : pattern_of(node), dtype, {value, operand(writer, node, i, at)});
   }
-  return narrowed(value, result.dtype());
+  return result.dtype() == DType::Float16 ? converted(value, DType::Float32, DType::Float16)
+                                          : narrowed(value, result.dtype());
 }
 
 std::string clip(PartWriter& writer, const Value& result, const Position& at) {
@@ -125,13 +133,6 @@ std::string clip(PartWriter& writer, const Value& result, const Position& at) {
     if (!bound.empty()) value = apply(writer, pattern, dtype, {value, bound});
   }
   return narrowed(value, dtype);
-}
-
-std::string converted(const std::string& value, DType from, DType to) {
-  if (to == DType::Bool) return from == DType::Bool ? value : substitute("$0 != 0", {value});
-  if (to == DType::Float16) return substitute("from_half(to_half((float)$0))", {value});
-  if (is_float(from) && !is_float(to)) return narrowed(substitute(for_type("to_integer#($0)", from), {value}), to);
-  return c_type(from) == c_type(to) ? value : substitute("($0)$1", {c_type(to), value});
 }
 
 std::string cast(PartWriter& writer, const Value& result, const Position& at) {

@@ -24,11 +24,47 @@ std::string read_scalar(PartWriter& writer, const Value* value) {
   return value ? writer.read(value, Position(*value->rank())) : "0.0f";
 }
 
+/// Whether a key and its index fit one 64-bit entry of a heap.
+bool has_narrow_keys(const Value* keys) {
+  if (is_float(keys->dtype())) return keys->dtype() != DType::Float64;
+  const ValueRange range = range_of(keys);
+  return keys->dtype() == DType::Int32 || (range.low >= INT32_MIN && range.high <= INT32_MAX);
+}
+
+/// Wide keys are rare and their lists short, so an insertion sort serves.
+void top_k_by_insertion(PartWriter& writer, const Node& node, int64_t axis, int64_t k) {
+  Body& body = writer.body();
+  const Value* keys = node.input(0);
+  const std::string best = writer.scratch(keys->dtype(), "best", k + 1),
+                    places = writer.scratch(DType::Int32, "places", k + 1);
+  const std::string beats = cat(node.get_int("largest") != 0 ? "$1 > " : "$1 < ", "$2[$0 - 1]",
+                                is_float(keys->dtype()) ? " || ($1 == $1 && $2[$0 - 1] != $2[$0 - 1])" : "");
+  for_each_list(body, sizes_of(keys), axis, [&](const auto& at) {
+    body.loop(sizes_of(keys)[axis], [&](const Index& i) {
+      const Texts names{body.fresh("place"),
+                        body.let(c_type(keys->dtype()), "key", writer.read(keys, at(i))),
+                        best,
+                        places,
+                        to_string(i),
+                        cat(k)};
+      body.line(substitute("int $0 = $4 < $5 ? $4 : $5;", names));
+      body.conditional(substitute(cat("for (; $0 > 0 && (", beats, "); --$0)"), names),
+                       [&] { body.line(substitute("$2[$0] = $2[$0 - 1];\n$3[$0] = $3[$0 - 1];", names)); });
+      body.line(substitute("$2[$0] = $1;\n$3[$0] = $4;", names));
+    });
+    body.loop(k, [&](const Index& i) {
+      writer.store(node.output(0), at(i), cat(best, '[', i, ']'));
+      writer.store(node.output(1), at(i), cat(places, '[', i, ']'));
+    });
+  });
+}
+
 void top_k(PartWriter& writer, const Node& node) {
   Body& body = writer.body();
   const Value *keys = node.input(0), *values = node.output(0), *indices = node.output(1);
   const int64_t axis = node.op() == Op::TopK ? axis_of(node).value() : node.get_int("axis");
   const int64_t k = sizes_of(values ? values : indices)[axis];
+  if (!has_narrow_keys(keys)) return top_k_by_insertion(writer, node, axis, k);
   const bool largest = node.get_int("largest") != 0, is_real = is_float(keys->dtype());
   const std::string to_key = is_real ? (largest ? "float_key($0)" : "float_key(-$0)")
                                      : (largest ? "(uint32_t)$0 ^ 0x80000000u" : "(uint32_t)$0 ^ 0x7fffffffu");
@@ -49,14 +85,6 @@ void top_k(PartWriter& writer, const Node& node) {
       writer.store(indices, at(i), cat("entry_index(", best, '[', i, "])"));
     });
   });
-}
-
-std::string top_k_obstacle(const Node& node) {
-  const Value* keys = node.input(0);
-  const ValueRange range = range_of(keys);
-  const bool fits =
-      is_float(keys->dtype()) ? keys->dtype() != DType::Float64 : range.low >= INT32_MIN && range.high <= INT32_MAX;
-  return fits || keys->dtype() == DType::Int32 ? "" : "its keys may need more than 32 bits";
 }
 
 /// The results of a selection, filled row by row.
@@ -220,7 +248,7 @@ Reads nms_reads(const Node& node, size_t operand) {
 OperatorGenerators selection_generators() {
   const tail::Operators& tail = tail::operators();
   const auto reads_twice = [](const Node& /*node*/, size_t /*operand*/) { return Reads{2, 2}; };
-  return {{.ops = {Op::TopK, tail.stable_top_k}, .form = Form::Whole, .store = top_k, .obstacle = top_k_obstacle},
+  return {{.ops = {Op::TopK, tail.stable_top_k}, .form = Form::Whole, .store = top_k},
           {.ops = {tail.compact}, .form = Form::Whole, .store = compact, .reads = reads_twice},
           {.ops = {tail.bounded_nms}, .form = Form::Whole, .store = bounded_nms, .reads = nms_reads},
           {.ops = {tail.combined_nms}, .form = Form::Whole, .store = combined_nms, .reads = nms_reads}};
