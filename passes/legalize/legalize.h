@@ -53,7 +53,7 @@ struct Obstacle {
   static constexpr std::string_view dynamic_shape = "a shape is known only at run time";
   /// The reason of a detector's post-processing, where the target takes networks only.
   static constexpr std::string_view post_processing =
-      "the target takes networks only, and `onnxcut split` leaves post-processing to the host";
+      "the target takes networks only, so a split must leave post-processing to the host";
 };
 
 /// The model must be inferred.

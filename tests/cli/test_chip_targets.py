@@ -32,7 +32,7 @@ def test_a_whole_detector_gets_the_split_command_that_works(onnxcut):
 
 def test_inspect_names_the_post_processing(onnxcut):
     (obstacle,) = onnxcut("inspect", DETECTOR, "--target", "rknn", "--json").json["obstacles"][-1:]
-    assert "onnxcut split" in obstacle["reason"] and not obstacle["lowered"]
+    assert "networks only" in obstacle["reason"] and not obstacle["lowered"]
 
 
 @pytest.mark.parametrize(("target", "opset"), [("rknn", 19), ("ncnn", 17), ("ethos-u", 20)])
