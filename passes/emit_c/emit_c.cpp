@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/walks.h"
 #include "emit_c/code/library.h"
 #include "emit_c/part_writer.h"
 #include "emit_c/prepare.h"
-#include "ir/roles.h"
-#include "onnxcut/base/error.h"
 
 namespace onnxcut {
 namespace {
@@ -26,17 +23,6 @@ void name_fields(std::vector<CField>& fields) {
     field.field = stem;
     for (size_t number = 2; !taken.insert(field.field).second; ++number) field.field = cat(stem, '_', number);
   }
-}
-
-void refuse_obstacles(const Model& model, size_t part) {
-  Texts lines;
-  for (const Node* node : model.graph().nodes()) {
-    const std::string obstacle = obstacle_in(*node);
-    if (!obstacle.empty()) lines.push_back(cat(describe(*node), ": ", obstacle));
-  }
-  if (lines.empty()) return;
-  lines.resize(std::min<size_t>(lines.size(), 20));
-  throw RequestError("part ", part, " cannot be written in C:\n  ", join(lines, "\n  "));
 }
 
 std::string struct_of(const std::vector<CField>& fields, std::string_view qualifier, const std::string& name) {
@@ -118,7 +104,6 @@ CProgram emit_c(const Partition& partition, std::string_view name, const ChipOut
     if (partition.parts[part].is_network) continue;
     CFunction& function = program.functions[part] = {cat(identifier(name), "_part", part)};
     const Model model = prepare(partition, part, chip, function.inputs);
-    refuse_obstacles(model, part);
     for (const Port& port : model.graph().ports()) function.outputs.push_back({{}, port.name, port.declared});
     name_fields(function.inputs);
     name_fields(function.outputs);

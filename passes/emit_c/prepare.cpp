@@ -8,7 +8,7 @@
 #include "fold/fold.h"
 #include "ir/roles.h"
 #include "lowering/lowering.h"
-#include "onnxcut/infer/infer.h"
+#include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "tail/recognize.h"
 #include "tail/tensors.h"
@@ -86,6 +86,17 @@ Rules lowering_rules() {
   return rules;
 }
 
+void refuse_obstacles(const Model& model, size_t part) {
+  std::vector<std::string> lines;
+  for (const Node* node : model.graph().nodes()) {
+    const std::string obstacle = obstacle_in(*node);
+    if (!obstacle.empty()) lines.push_back(cat(describe(*node), ": ", obstacle));
+  }
+  if (lines.empty()) return;
+  lines.resize(std::min<size_t>(lines.size(), 20));
+  throw RequestError("part ", part, " cannot be written in C:\n  ", join(lines, "\n  "));
+}
+
 }  // namespace
 
 Model prepare(const Partition& partition, size_t part, const ChipOutputs& chip, std::vector<CField>& inputs) {
@@ -94,6 +105,7 @@ Model prepare(const Partition& partition, size_t part, const ChipOutputs& chip, 
   skip_padding(model, partition.outputs);
   take_inputs_as_they_come(model, partition, chip, inputs);
   rewrite(model, lowering_rules());
+  refuse_obstacles(model, part);
   filter_first(model);
 
   Builder build(model);

@@ -65,7 +65,11 @@ class Scheduler {
       if (!node.input(index)) continue;
       const Reads reads = generator.reads(node, index);
       Demand& demand = demands_[node.input(index)];
-      const double share = std::min(1.0, evaluated.share * reads.elements);
+      // Consumers pick rows, and an operand that is long for its broadcast, such as [n, 1] beside [n, 80], has them
+      // too.
+      const bool has_same_rows = is_elementwise(node.op()) && reads.elements > 1 &&
+                                 reads.elements < static_cast<double>(count_of(node.input(index)));
+      const double share = std::min(1.0, evaluated.share * (has_same_rows ? 1 : reads.elements));
       demand.share = std::max(demand.share, share);
       demand.repeats += evaluated.repeats * std::max(reads.elements, 1.0);
       demand.places += evaluated.places * reads.places;
