@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets test-targets zoo bench clean
-.PHONY: python wheel package sanitize fuzz bench-scale
+.PHONY: python wheel package sanitize fuzz bench-parts bench-scale test-arm
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -116,6 +116,17 @@ zoo: .env-zoo/.installed
 bench: python .env-bench/.installed
 	.env-bench/bin/python bench/run.py --onnxcut $(ONNXCUT) $(ARGS)
 	PYTHONPATH=$(SITE) .env-bench/bin/python bench/calls.py --onnxcut $(ONNXCUT)
+
+bench-parts: build
+	$(ACTIVATE) PYTHONPATH=tests/judge $(PYTHON) -B bench/parts.py $(ONNXCUT) $(SHARED)/detectors/*.onnx
+	$(ACTIVATE) $(PYTHON) -B $(SHARED)/judge/tail_speed.py $(ONNXCUT)
+
+# The tests of the generated C on 32-bit Arm. This alone needs root, for Debian's cross-compiler and emulator.
+test-arm: build
+	{ command -v arm-linux-gnueabihf-gcc && command -v qemu-arm; } || \
+	  { apt-get update && apt-get install -y gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user; }
+	$(ACTIVATE) ONNXCUT=$(ONNXCUT) ONNXCUT_CC='arm-linux-gnueabihf-gcc -O3 -static -mfpu=neon' ONNXCUT_EMULATOR=qemu-arm \
+	  $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli/test_c_operators.py tests/cli/test_c_detectors.py
 
 bench-scale: build .env-bench/.installed
 	.env-bench/bin/python bench/scale.py --onnxcut $(ONNXCUT) $(ARGS)
