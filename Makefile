@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets test-targets zoo bench clean
-.PHONY: python wheel package sanitize fuzz bench-parts bench-scale test-arm
+.PHONY: accept-operators python wheel package sanitize fuzz bench-parts bench-scale test-arm
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -86,8 +86,10 @@ accept: build .env-newest/.installed
 	ls $(SHARED)/detectors/*.onnx | xargs -n 1 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py --static $(JUDGED)
 
 CONVERTED := PYTHONPATH=tests/judge:tests/cli .env-targets/bin/python -B tests/targets/accept.py --onnxcut $(ONNXCUT)
+OPERATORS = PYTHONPATH=tests/judge .env-$(1)/bin/python -B tests/targets/operators.py --onnxcut $(ONNXCUT)
 
 test-targets: build .env-targets/.installed
+	$(call OPERATORS,targets) tflite --every 40
 	$(CONVERTED) --untimed --images 8 tests/models/tv_retinanet.onnx examples/d2_mask_rcnn.onnx
 
 accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
@@ -99,6 +101,11 @@ accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
 	    $(SHARED)/detectors/*.onnx || exit; done
 	$(CONVERTED) --converters litert,tf_converter,openvino,openvino_static $(ARGS) \
 	  $(SHARED)/detectors/*.onnx .models/heads/yolov8n.onnx
+
+# ONNX's operator tests in each target's own toolchain.
+accept-operators: build .env-targets/.installed .env-vendors/.installed
+	for target in tflite openvino; do $(call OPERATORS,targets) $$target $(ARGS) || exit; done
+	for target in qnn mnn tensorrt tensorrt-rtx; do $(call OPERATORS,vendors) $$target $(ARGS) || exit; done
 
 .models/heads/yolov8n.onnx:
 	$(MAKE) zoo MODELS="'heads/yolo*'"
@@ -166,6 +173,11 @@ endef
 
 .env-targets/.installed: tests/targets/environment.yml | .env-installer/.installed
 	$(install_environment)
+
+.env-vendors/.installed: $(wildcard tests/targets/vendors/*) | .env-installer/.installed
+	.env-installer/bin/python scripts/install_env.py tests/targets/vendors/environment.yml $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-deps -r tests/targets/vendors/without-dependencies.txt
+	touch $@
 
 .env-clang/.installed: tests/fuzz/environment.yml | .env-installer/.installed
 	$(install_environment)

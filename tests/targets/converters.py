@@ -32,10 +32,13 @@ def onnx2tf(source: Path, folder: Path, backend: str) -> Path:
 
 
 def litert(source: Path, folder: Path, backend: str = "flatbuffer_direct") -> Run:
+    return run_in_litert(source, onnx2tf(source, folder, backend))
+
+
+def run_in_litert(source: Path, path: Path) -> Run:
     from ai_edge_litert import schema_py_generated as schema
     from ai_edge_litert.interpreter import Interpreter
 
-    path = onnx2tf(source, folder, backend)
     flatbuffer = schema.Model.GetRootAs(path.read_bytes())
     codes = (flatbuffer.OperatorCodes(i).CustomCode() for i in range(flatbuffer.OperatorCodesLength()))
     if custom := sorted(code.decode() for code in codes if code):
