@@ -8,9 +8,9 @@
 #include "functions/inline.h"
 #include "legalize/format.h"
 #include "legalize/legality.h"
+#include "opset/expand.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
-#include "opset/schema.h"
 #include "tail/recognize.h"
 #include "tail/standard.h"
 
@@ -58,7 +58,7 @@ bool has_lowering(const Node& node, Constraint constraint, const Model& model, c
   return std::ranges::any_of(lowerings(), [&](const Lowering& lowering) {
     if (!contains(lowering.removes, constraint) || !is_of_use(lowering, legality)) return false;
     if (!lowering.from.empty()) return std::ranges::count(lowering.from, node.op(), tail::counterpart_of) > 0;
-    return constraint != Constraint::Operator || (is_standard(node.op()) && definition_of(node, model.opset()));
+    return constraint != Constraint::Operator || has_definition(node, model.opset());
   });
 }
 
@@ -96,7 +96,7 @@ Rule rule_of(const Lowering& lowering, Legality& legality, const LoweringOptions
   const auto apply = [&lowering, &legality, workarounds, options](Node& node, Rewriter& build) {
     const auto is_violated = [&](Constraint constraint) { return legality.violation(node, constraint).has_value(); };
     const auto is_needed = [&](const Workaround* workaround) { return legality.needs(node, *workaround); };
-    if (!lowering.from.empty() && !has_static_inputs(node)) return no_match;
+    if (!lowering.from.empty() && !lowering.takes_symbolic_sizes && !has_static_inputs(node)) return no_match;
     if (std::ranges::none_of(lowering.removes, is_violated) && std::ranges::none_of(workarounds, is_needed))
       return no_match;
 

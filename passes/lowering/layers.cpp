@@ -6,6 +6,7 @@
 #include "lowering/rewrites.h"
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
+#include "opset/decompose/extent.h"
 
 namespace onnxcut::lowering {
 namespace {
@@ -53,24 +54,29 @@ std::optional<Tensor> resampling_weights(Builder& build, const Node& resize, int
 Replacement gather_by_slices(Node& gather, Builder& build) {
   Value* x = gather.input(0);
   const std::optional<Ints> indices = known_ints(gather.input(1));
-  if (!indices || element_count(*gather.output()->sizes()) == 0) return no_match;
-  const int64_t axis = axis_of(gather).value(), size = size_of(x, axis);
+  if (!indices || indices->empty() || !axis_of(gather) || !x->shape() || !gather.input(1)->sizes()) return no_match;
+  const int64_t axis = *axis_of(gather);
+  const std::optional<int64_t> size = (*x->shape())[axis].constant();
+  // Along an axis of symbolic size, a run may count from the end.
   std::vector<std::pair<int64_t, int64_t>> runs;
   for (int64_t index : *indices) {
-    if (index < -size || index >= size) return no_match;
-    if (index < 0) index += size;
-    if (runs.empty() || runs.back().second != index) runs.emplace_back(index, index);
+    if (index < -size.value_or(INT32_MAX) || index >= size.value_or(INT32_MAX)) return no_match;
+    if (index < 0) index += size.value_or(0);
+    if (runs.empty() || runs.back().second != index || index == 0) runs.emplace_back(index, index);
     ++runs.back().second;
   }
   if (runs.size() > max_slices) return no_match;
   Values parts;
-  for (const auto& [start, end] : runs) parts.push_back(build.narrow(x, axis, start, end));
-  return build.reshape(build.concat(parts, axis), *gather.output()->sizes());
+  for (const auto& [start, end] : runs) parts.push_back(build.narrow(x, axis, start, end == 0 ? unbounded : end));
+  decompose::Extents sizes = decompose::extents_of(x);
+  const Ints picked = *gather.input(1)->sizes();
+  sizes.insert(sizes.erase(sizes.begin() + axis), picked.begin(), picked.end());
+  return decompose::reshape(build, build.concat(parts, axis), sizes);
 }
 
 Replacement slice_without_steps(Node& slice, Builder& build) {
   const auto ranges = slice_ranges_of(slice);
-  if (!ranges || element_count(*slice.output()->sizes()) == 0) return no_match;
+  if (!ranges || element_count(*slice.output()->sizes()) == 0 || feeds_only_focus(slice)) return no_match;
   if (std::ranges::any_of(*ranges, [](const SliceRange& range) { return range.step < 0; })) return no_match;
   Value* x = slice.input(0);
   for (const auto& [axis, start, count, step] : *ranges) {

@@ -94,16 +94,15 @@ Table operator_lowerings() {
       {"lower_sum", "An Add for each further operand", {Sum, Mean}, lacking, {Add}, ChangesRounding, by(lower_sum)},
       {"lower_by_product", "A Mul, for a constant divisor or a square", {Div, Pow}, lacking, {Mul}, ChangesRounding,
        by(lower_by_product)},
-      {"lower_einsum", "Transposes and a MatMul, for two operands", {Einsum}, lacking, {MatMul, Transpose}, ChangesRounding,
-       by(lower_einsum)},
       {"lower_block_move", "A Transpose of rank 6", {DepthToSpace, SpaceToDepth}, lacking, {Transpose}, Exact, by(lower_block_move)},
       {"gather_by_slices", "A Slice for each run of constant indices; up to 64 runs", {Gather}, lacking, {Slice}, Exact,
-       by(gather_by_slices)},
+       by(gather_by_slices), true},
+      {"slice_by_gathers", "A Gather for each axis", {Slice}, lacking, {Gather}, Exact, by(slice_by_gathers)},
       {"limit_rank", "Merges the axes that a node treats alike, and transposes in several steps",
        {}, {Constraint::Rank}, {Reshape}, ChangesRounding, limit_rank},
       {"lower_transpose", "A Gather with constant indices", {Transpose}, lacking, {Gather}, Exact, by(lower_transpose)},
       {"expand_function", "The operator's definition in the ONNX standard, where it has one",
-       {}, lacking, {}, ChangesRounding, by(expand_function)},
+       {}, lacking, {}, ChangesRounding, expand_function},
   };
 }
 
@@ -115,6 +114,8 @@ Table workaround_lowerings() {
       {"widen_indices", "int64 indices", {Gather}, {}, {Cast}, Exact, by(widen_indices)},
       {"drop_unused_indices", "A MaxPool without the indices that nothing reads", {MaxPool}, {}, {}, Exact, by(drop_unused_indices)},
       {"narrow_cum_sum", "Sums in int32, where the sums are proven to fit", {CumSum}, {}, {Cast}, Exact, by(narrow_cum_sum)},
+      {"lower_focus", "A Transpose of rank 4 for each axis of Slices with steps that together take every element",
+       {Concat}, {}, {Transpose}, Exact, by(lower_focus), true},
       {"slice_without_steps", "Takes the first of each group of elements, after a Reshape", {Slice}, {}, {Reshape}, Exact,
        by(slice_without_steps)},
       {"sum_by_mean", "The mean times the number of terms", {ReduceSum}, {}, {ReduceMean}, ChangesRounding, by(swap_sum_and_mean)},
@@ -141,7 +142,7 @@ Table workaround_lowerings() {
 const Table& lowerings() {
   static const Table all = [] {
     Table table = tail_lowerings();
-    for (const Table& more : {operator_lowerings(), workaround_lowerings()})
+    for (const Table& more : {decomposition_lowerings(), operator_lowerings(), workaround_lowerings()})
       table.insert(table.end(), more.begin(), more.end());
     return table;
   }();

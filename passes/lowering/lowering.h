@@ -34,6 +34,8 @@ struct LoweringOptions {
   /// each other may be.
   int64_t max_candidates = 4096;
   int64_t rounds = 32;
+  /// Whether to expand a function on dynamic shapes too, where its body may need a Loop.
+  bool allows_loops = false;
 };
 
 struct Lowering {
@@ -48,6 +50,7 @@ struct Lowering {
   Accuracy accuracy = Accuracy::Exact;
   /// Called for nodes whose inputs have static shapes, unless `from` is empty. It may decline.
   std::function<Replacement(Node& node, Rewriter& build, const LoweringOptions& options)> apply;
+  bool takes_symbolic_sizes = false;  ///< `apply` is called whatever the inputs' shapes.
 };
 
 /// In order of preference.

@@ -7,13 +7,27 @@
 #include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
+#include "opset/decompose/extent.h"
 
 namespace onnxcut::lowering {
 namespace {
 
+using decompose::Extent;
+using decompose::Extents;
+
+/// Whether a Reshape can give this shape from a constant, in which -1 stands for the one symbolic size.
+bool has_constant_target(const Value* x) {
+  if (!x->shape() || std::ranges::count(*x->shape(), Dim(0)) > 0) return false;
+  return std::ranges::count(*x->shape(), false, &Dim::is_constant) <= 1;
+}
+
 /// Reshapes the source of `x`, skipping earlier Reshapes, whose rank may be too high.
 Value* reshaped(Builder& build, Value* x, const Ints& sizes) {
   return build.reshape(look_through(x, Through::Reshapes), sizes);
+}
+
+Value* regrouped(Builder& build, Value* x, const Extents& sizes) {
+  return decompose::reshape(build, look_through(x, Through::Reshapes), sizes);
 }
 
 /// [all before the axis, the axis, all after it]
@@ -24,19 +38,21 @@ Value* around_axis(Builder& build, Value* x, int64_t axis) {
 
 Value* transposed(Builder& build, const Node& node, int64_t max_rank) {
   // Axes of size 1 do not matter, and axes that stay next to each other move as one block.
-  const Ints sizes = *node.input(0)->sizes();
+  const Extents sizes = decompose::extents_of(node.input(0));
+  const auto is_one = [](const Extent& size) { return size.dim() == 1; };
   Ints order = permutation_of(node).value();
-  std::erase_if(order, [&](int64_t axis) { return sizes[axis] == 1; });
+  std::erase_if(order, [&](int64_t axis) { return is_one(sizes[axis]); });
   struct Block {
-    int64_t first_axis, last_axis, size;
+    int64_t first_axis, last_axis;
+    Extent size;
   };
   std::vector<Block> wanted;
   for (const int64_t axis : order) {
     const bool continues = !wanted.empty() && wanted.back().last_axis < axis &&
-                           element_count({sizes.begin() + wanted.back().last_axis + 1, sizes.begin() + axis}) == 1;
+                           std::all_of(sizes.begin() + wanted.back().last_axis + 1, sizes.begin() + axis, is_one);
     if (!continues) wanted.push_back({axis, axis, 1});
     wanted.back().last_axis = axis;
-    wanted.back().size *= sizes[axis];
+    wanted.back().size = wanted.back().size * sizes[axis];
   }
   std::vector<Block> blocks = wanted;
   std::ranges::sort(blocks, {}, &Block::first_axis);
@@ -44,24 +60,27 @@ Value* transposed(Builder& build, const Node& node, int64_t max_rank) {
     return std::ranges::find(blocks, block.first_axis, &Block::first_axis) - blocks.begin();
   };
   const auto size_between = [&](int64_t from, int64_t to) {
-    int64_t size = 1;
-    for (int64_t i = from; i < to; ++i) size *= blocks[i].size;
+    Extent size = 1;
+    for (int64_t i = from; i < to; ++i) size = size * blocks[i].size;
     return size;
   };
 
   Value* x = node.input(0);
   if (std::ssize(blocks) <= max_rank) {
-    Ints merged, permutation;
+    Extents merged;
+    Ints permutation;
     for (const Block& block : blocks) merged.push_back(block.size);
     for (const Block& block : wanted) permutation.push_back(place_of(block));
-    return build.transpose(reshaped(build, x, merged), permutation);
+    return build.transpose(regrouped(build, x, merged), permutation);
   }
   if (max_rank < 4) return nullptr;
   // A Transpose of rank 4 brings one block at a time to its place.
   for (int64_t place = 0; place < std::ssize(wanted); ++place) {
     const int64_t from = place_of(wanted[place]);
     if (from == place) continue;
-    x = reshaped(build, x, {size_between(0, place), size_between(place, from), blocks[from].size, -1});
+    x = regrouped(build, x,
+                  {size_between(0, place), size_between(place, from), blocks[from].size,
+                   size_between(from + 1, std::ssize(blocks))});
     x = build.transpose(x, {0, 2, 1, 3});
     std::rotate(blocks.begin() + place, blocks.begin() + from, blocks.begin() + from + 1);
   }
@@ -133,10 +152,12 @@ Value* along_axes(Builder& build, const Node& node) {
 }  // namespace
 
 Replacement limit_rank(Node& node, Builder& build, const LoweringOptions& options) {
-  if (!inputs_have_elements(node)) return no_match;
+  // Reshapes and Transposes, of which window partitions and channel shuffles consist, may have one symbolic size.
+  const bool only_moves = is_reshaping(node.op()) || (node.op() == Op::Transpose && has_constant_target(node.input(0)));
+  if (!only_moves && !inputs_have_elements(node)) return no_match;
   if (node.op() == Op::Split) return lower_split(node, build);
-  if (!node.output() || !has_elements(node.output())) return no_match;
-  const Ints sizes = *node.output()->sizes();
+  if (!node.output() || !(only_moves ? has_constant_target(node.output()) : has_elements(node.output())))
+    return no_match;
   Value* result = nullptr;
   if (is_reshaping(node.op())) {
     const Node* source = node.input(0)->producer();
@@ -148,7 +169,7 @@ Replacement limit_rank(Node& node, Builder& build, const LoweringOptions& option
   } else if (options.max_rank >= 3) {
     result = along_axes(build, node);
   }
-  return result ? reshaped(build, result, sizes) : nullptr;
+  return result ? regrouped(build, result, decompose::extents_of(node.output())) : nullptr;
 }
 
 }  // namespace onnxcut::lowering

@@ -6,7 +6,6 @@
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
-#include "opset/change.h"
 
 namespace onnxcut::lowering {
 
@@ -57,15 +56,6 @@ Replacement write_attributes(Node& node, Rewriter& build) {
   for (Attribute& attribute : unwritten_attributes(node)) node.set_attribute(std::move(attribute));
   build.touch(node);
   return edited;
-}
-
-Replacement expand_function(Node& node, Builder& build) try {
-  // ONNX's function bodies need loops for a dynamic shape.
-  if (!is_standard(node.op()) || !node.output() || !node.output()->sizes()) return no_match;
-  expand(node, build);
-  return edited;
-} catch (const Refusal&) {
-  return no_match;
 }
 
 }  // namespace onnxcut::lowering

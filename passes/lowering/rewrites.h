@@ -49,9 +49,6 @@ Replacement lower_cum_sum(Node& node, Builder& build);
 Replacement lower_generator(Node& node, Builder& build);
 Replacement lower_to_reshape(Node& node, Builder& build);
 
-// einsum.cpp
-Replacement lower_einsum(Node& einsum, Builder& build);
-
 // layers.cpp
 Replacement gather_by_slices(Node& gather, Builder& build);
 Replacement slice_without_steps(Node& slice, Builder& build);
@@ -75,7 +72,17 @@ Replacement narrow_cum_sum(Node& cum_sum, Builder& build);
 /// The attributes that the node leaves to their defaults, those that follow from its inputs' shapes too.
 Attributes unwritten_attributes(const Node& node);
 Replacement write_attributes(Node& node, Rewriter& build);
-Replacement expand_function(Node& node, Builder& build);
+
+// focus.cpp
+bool is_focus(const Node& concat);
+bool feeds_only_focus(const Node& slice);
+Replacement lower_focus(Node& concat, Builder& build);
+Replacement slice_by_gathers(Node& slice, Builder& build);
+
+// decompositions.cpp
+/// A row for each decomposition of passes/opset.
+std::vector<Lowering> decomposition_lowerings();
+Replacement expand_function(Node& node, Rewriter& build, const LoweringOptions& options);
 
 // rank.cpp
 Replacement limit_rank(Node& node, Builder& build, const LoweringOptions& options);

@@ -1,16 +1,9 @@
 #pragma once
 
-#include "onnxcut/base/error.h"
 #include "onnxcut/ir/registry.h"
-#include "onnxcut/rewrite/builder.h"
+#include "opset/expand.h"
 
 namespace onnxcut {
-
-/// Why a node cannot be converted. The driver adds the node and the opset.
-class Refusal : public Error {
- public:
-  using Error::Error;
-};
 
 /// What it takes to carry some operators across the opset that changed them. Differences that the schemas show by
 /// themselves (new types, new attributes left at their defaults) need none.
@@ -25,16 +18,6 @@ struct Change {
 const std::vector<Change>& upgrades();
 /// From each change's opset down below it, newest first.
 const std::vector<Change>& downgrades();
-
-/// Replaces a node by its definition in the model's present opset. Throws Refusal.
-void expand(Node& node, Builder& build);
-
-/// The value of a view that the conversion cannot do without.
-template <class T>
-T need(std::optional<T> known, std::string_view what) {
-  if (!known) throw Refusal(what, " must be known before run time");
-  return std::move(*known);
-}
 
 /// Refuses a node in a function's body whose attributes are the caller's.
 void require_plain_attributes(const Node& node);

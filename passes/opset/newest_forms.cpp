@@ -198,14 +198,15 @@ std::pair<int64_t, Lowering> lowering_of(Op op) {
     case HammingWindow: return {29, lower_hamming_window};
     case Log1p: return {29, lower_log1p};
     case LogCumSumExp: return {29, lower_log_cum_sum_exp};
-    case MeanVarianceNormalization: return {29, lower_normalization};
+    case MeanVarianceNormalization:
+      return {29, [](Node& node, Builder& build) { return lower_normalization(node, build); }};
     default: return {};
   }
 }
 
 }  // namespace
 
-Value* lower_normalization(Node& node, Builder& build) {
+Value* lower_normalization(const Node& node, Builder& build) {
   Value* x = widened(node.input(0), build);
   Ints axes = node.get_ints("axes");
   if (axes.empty()) axes = iota(need(x->rank(), "its rank"));

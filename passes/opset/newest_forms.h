@@ -17,6 +17,6 @@ void replace_newest_forms_of_dynamic_shape(Model& model);
 
 /// A MeanVarianceNormalization as opset 29 defines it. The older definition takes the variance as E[x²] - E[x]², which
 /// cancels.
-Value* lower_normalization(Node& node, Builder& build);
+Value* lower_normalization(const Node& node, Builder& build);
 
 }  // namespace onnxcut

@@ -12,26 +12,12 @@
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ops/views.h"
 #include "opset/change.h"
+#include "opset/ir_version.h"
 #include "opset/newest_forms.h"
 #include "opset/schema.h"
 
 namespace onnxcut {
 namespace {
-
-// The IR version of the release that brought the opset. Version 4 lets new constants stay out of the inputs.
-int64_t least_ir_version(int64_t opset) {
-  int64_t version = 4;
-  for (const int64_t first_opset : {10, 11, 12, 15, 19, 21, 23, 24, 25, 28}) version += opset >= first_opset ? 1 : 0;
-  return version;
-}
-
-bool has_six_bit_floats(const Model& model) {
-  const auto has_any = [](const Values& values) {
-    return std::ranges::any_of(values, [](const Value* value) { return value && bit_width(value->dtype()) == 6; });
-  };
-  return has_any(model.graph().inputs()) || has_any(model.graph().outputs()) ||
-         std::ranges::any_of(model.graph().all_nodes(), [&](const Node* node) { return has_any(node->inputs()); });
-}
 
 // A function's body has no initializers.
 class FunctionBuilder : public Builder {
@@ -219,10 +205,10 @@ void convert_opset(Model& model, int64_t opset) {
   Builder build(model);
   Conversion(model.graph(), build, model.opset(), opset).run();
   model.graph().remove_dead_code();
-  // IR 14 added nothing but two element types, and runtimes that know only older opsets refuse it.
-  if (model.ir_version == 14 && !has_six_bit_floats(model)) model.ir_version = 13;
-  model.ir_version = std::max(model.ir_version, least_ir_version(opset));
   infer_shapes(model);
+  // Runtimes that know only older opsets refuse the newest IR version, whatever else is asked for.
+  if (model.ir_version == newest_ir_version) lower_ir_version(model);
+  model.ir_version = std::max(model.ir_version, ir_version_of_opset(opset));
   if (opset < from && !model.functions.empty()) validate_calls(model, from);
 }
 

@@ -144,10 +144,17 @@ void flatten_around(Node& node, Builder& build) {
   hand_over(node, flat, restore.output());
 }
 
+// Its places lie half a pixel beyond those of half_pixel, which another way of rounding makes up for.
+void replace_tf_half_pixel(Node& node, Builder& /*build*/) {
+  if (node.get_string("coordinate_transformation_mode") != "tf_half_pixel_for_nn") return;
+  const std::string rounding = node.get_string("nearest_mode");
+  if (node.get_string("mode") != "nearest" || (rounding != "floor" && rounding != "round_prefer_floor"))
+    throw Refusal("opset 13 dropped the mode tf_half_pixel_for_nn, and no other gives these pixels");
+  node.set_attribute({"coordinate_transformation_mode", "half_pixel"});
+  node.set_attribute({"nearest_mode", rounding == "floor" ? "round_prefer_ceil" : "ceil"});
+}
+
 void omit_empty_resize_operands(Node& node, Builder& /*build*/) {
-  if (node.get_string("coordinate_transformation_mode") == "tf_half_pixel_for_nn") {
-    throw Refusal("opset 13 dropped the mode tf_half_pixel_for_nn");
-  }
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     if (node.input(i) && node.input(i)->sizes() == Ints{0}) node.set_input(i, nullptr);
   }
@@ -221,6 +228,7 @@ const std::vector<Change>& upgrades() {
       {13, {ReduceSum, Squeeze, Unsqueeze}, axes_to_input},
       {13, {Split}, [](Node& node, Builder& build) { list_to_input(node, "split", 1, build); }},
       {13, {Hardmax, LogSoftmax, Softmax}, flatten_around},
+      {13, {Resize}, replace_tf_half_pixel},
       {13, {Resize}, omit_empty_resize_operands},
       {14, {BatchNormalization}, require_one_output},
       {16,

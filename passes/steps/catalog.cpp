@@ -23,6 +23,7 @@ Steps builtin_steps() {
       detection_steps(),
 
       target_steps(),
+      lowering_steps(),
 
       simplify_steps(),
       opset_steps(),

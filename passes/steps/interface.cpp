@@ -69,16 +69,17 @@ Step set_batch_step() {
 }
 
 Step set_input_type_step() {
-  return {.name = "set_input_type",
-          .summary = "Take an input in another element type",
-          .details = "The model casts it to the old type.",
-          .parameters = {type_parameter(), ends_parameter("inputs", "the only one")},
-          .example = R"({"step": "set_input_type", "inputs": "image", "type": "uint8"})",
-          .run = checked_edit([](const Arguments& arguments, StepContext& context) {
-            for (Value* input : inputs_named(context.model(), names_or_only(arguments, "inputs"))) {
-              set_input_type(context.model(), input, arguments.dtype("type"));
-            }
-          })};
+  return {
+      .name = "set_input_type",
+      .summary = "Take an input in another element type",
+      .details = "The model casts it to the old type, except for a Cast of its own, which reads the new type directly.",
+      .parameters = {type_parameter(), ends_parameter("inputs", "the only one")},
+      .example = R"({"step": "set_input_type", "inputs": "image", "type": "uint8"})",
+      .run = checked_edit([](const Arguments& arguments, StepContext& context) {
+        for (Value* input : inputs_named(context.model(), names_or_only(arguments, "inputs"))) {
+          set_input_type(context.model(), input, arguments.dtype("type"));
+        }
+      })};
 }
 
 Step set_output_type_step() {

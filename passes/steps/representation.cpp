@@ -2,6 +2,9 @@
 #include "base/messages.h"
 #include "edit/explicit_pads.h"
 #include "edit/float16/convert.h"
+#include "edit/retype/retype.h"
+#include "functions/inline.h"
+#include "onnxcut/infer/infer.h"
 #include "steps/steps.h"
 
 namespace onnxcut {
@@ -44,6 +47,64 @@ Step float16_step() {
       .change = Change::Precision};
 }
 
+Parameter interface_parameter() {
+  return {.name = "interface",
+          .kind = Kind::Flag,
+          .description = "Whether the model's inputs and outputs change too; otherwise Casts convert them.",
+          .fallback = true};
+}
+
+/// The types inside a local function are its callers'.
+Model& without_functions(Model& model) {
+  if (inline_functions(model) > 0) infer_shapes(model);
+  return model;
+}
+
+Step float32_step() {
+  return {.name = "float32",
+          .summary = "Turn float16 and bfloat16 back into float32",
+          .details =
+              "Weights, subgraphs and Casts are all converted. Operators of other domains and those on sequences "
+              "keep their types, between Casts.",
+          .parameters = {interface_parameter()},
+          .example = R"({"step": "float32"})",
+          .run = [](const Arguments& arguments, StepContext& context) {
+            const size_t count = convert_to_float32(without_functions(context.model()), arguments.flag("interface"));
+            context.note(cat("Converted ", count_of(count, "tensor"), " to float32."));
+          }};
+}
+
+void to_int32(const Arguments& arguments, StepContext& context) {
+  using enum Int32Options::Trust;
+  const std::string& trust = arguments.text("trust");
+  const Int32Report report = convert_to_int32(without_functions(context.model()), {trust == "nothing"  ? Nothing
+                                                                                   : trust == "inputs" ? Inputs
+                                                                                                       : Everything,
+                                                                                   arguments.flag("interface")});
+  context.note(cat("Narrowed ", count_of(report.narrowed, "tensor"), " to int32",
+                   report.unproven > 0 ? cat("; ", report.unproven, " of them are trusted to fit, not proven to") : "",
+                   '.'));
+  if (report.large.empty()) return;
+  context.note(cat("Left ", count_of(report.large.size(), "node"), " in int64, such as ",
+                   describe(*report.large.front()), ", whose results may not fit",
+                   trust == "everything" ? "" : "; the parameter 'trust' may allow more", '.'));
+}
+
+Step int32_step() {
+  return {.name = "int32",
+          .summary = "Turn int64 into int32, except where ONNX requires int64 or the values may not fit",
+          .details = "A job simplifies before this step and not after it. See [lowering.md](lowering.md#int64).",
+          .parameters = {{.name = "trust",
+                          .description = "What is taken to fit without a proof. With `inputs`: inputs, sizes, floats "
+                                         "that are cast to integers, and sums of these, but not products.",
+                          .fallback = "inputs",
+                          .choices = {"nothing", "inputs", "everything"}},
+                         interface_parameter()},
+          .example = R"({"step": "int32", "trust": "everything"})",
+          .run = to_int32,
+          .phase = Phase::Legalize};
+}
+
 Step explicit_pads_step() {
   return {.name = "explicit_pads",
           .summary = "Spell auto_pad out as pads, which converters do not misread",
@@ -76,6 +137,8 @@ Step external_data_step() {
 
 }  // namespace
 
-Steps representation_steps() { return {float16_step(), explicit_pads_step(), external_data_step()}; }
+Steps representation_steps() {
+  return {float16_step(), float32_step(), int32_step(), explicit_pads_step(), external_data_step()};
+}
 
 }  // namespace onnxcut

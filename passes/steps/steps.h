@@ -21,6 +21,7 @@ Step static_step();
 Steps detection_steps();
 
 Steps target_steps();
+Steps lowering_steps();
 
 Steps simplify_steps();
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import pathlib
@@ -27,7 +28,7 @@ Names: TypeAlias = str | Sequence[str]
 Shape: TypeAlias = Sequence[int | str | None]
 Sample: TypeAlias = "Path | Mapping[str, ArrayLike] | NDArray[Any]"
 Data: TypeAlias = "Sample | Sequence[Sample]"
-Recipe: TypeAlias = "Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]"
+Recipe: TypeAlias = "Path | Mapping[str, Any] | Sequence[Path | Mapping[str, Any]]"
 
 
 class Options(TypedDict, total=False):
@@ -39,6 +40,7 @@ class Options(TypedDict, total=False):
     tensor_types           {"boxes": ("float32", [1, 100, 4])}
     params                 {"iou": 0.6}, for the recipe
     target, opset          "tflite" or the path of a target file, 17
+    lower, ir_version      "Einsum" or ["Einsum", "re:Normalization$"], 8
     data                   a path, a dict of arrays by input name, an array for the only input, or a list of them
     static, simplify, exact, freeze_inputs, allow_unsupported and verify are True or False.
     """
@@ -53,6 +55,8 @@ class Options(TypedDict, total=False):
     target: Path | None
     allow_unsupported: bool
     opset: int | None
+    ir_version: int | None
+    lower: Names
     simplify: bool
     skip: Names
     exact: bool
@@ -133,6 +137,20 @@ def _paths_and_samples(data: Data) -> tuple[list[str], list[list[tuple[str, obje
     return paths, samples
 
 
+def _is_whole_recipe(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) or (isinstance(item, Mapping) and "steps" in item and "step" not in item)
+
+
+def _add_recipes(job: _core.Job, items: Sequence[Any]) -> None:
+    """Each item is a recipe's name or path, a whole recipe, or a step. Steps that follow each other are one recipe."""
+    for is_whole, group in itertools.groupby(items, _is_whole_recipe):
+        for recipe in group if is_whole else [{"version": 1, "steps": list(group)}]:
+            if isinstance(recipe, Mapping):
+                job.add_recipe(dict(recipe))
+            else:
+                job.find_recipe(recipe)
+
+
 def _job(recipe: Recipe | None, given: Options) -> _core.Job:
     options = cast(Options, {name: value for name, value in given.items() if value is not None})
     if unknown := options.keys() - Options.__annotations__.keys():
@@ -147,15 +165,13 @@ def _job(recipe: Recipe | None, given: Options) -> _core.Job:
     job.allow_unsupported = options.get("allow_unsupported", False)
     job.simplify, job.freeze_inputs = options.get("simplify", True), options.get("freeze_inputs", False)
     job.opset, job.verify = options.get("opset"), options.get("verify")
+    job.ir_version, job.lower = options.get("ir_version"), _names(options.get("lower", []))
     job.set_rules(_names(options.get("skip", [])), options.get("exact", False))
     job.set_data(*_paths_and_samples(options.get("data", [])))
     for name, value in options.get("params", {}).items():
         job.set(name, value)
-    if isinstance(recipe, str | os.PathLike):
-        job.find_recipe(recipe)
-    elif recipe is not None:
-        steps = [recipe] if isinstance(recipe, Mapping) and "step" in recipe else recipe
-        job.set_recipe(dict(steps) if isinstance(steps, Mapping) else {"version": 1, "steps": steps})
+    if recipe is not None:
+        _add_recipes(job, [recipe] if isinstance(recipe, str | os.PathLike | Mapping) else recipe)
     return job
 
 

@@ -48,6 +48,8 @@ void bind_job(nb::module_& module) {
       .def_rw("target", &Job::target)
       .def_rw("allow_unsupported", &Job::allow_unsupported)
       .def_rw("opset", &Job::opset, "opset"_a.none())
+      .def_rw("ir_version", &Job::ir_version, "ir_version"_a.none())
+      .def_rw("lower", &Job::lower)
       .def_rw("simplify", &Job::simplify)
       .def_rw("freeze_inputs", &Job::freeze_inputs)
       .def_rw("verify", &Job::verify, "verify"_a.none())
@@ -66,10 +68,10 @@ void bind_job(nb::module_& module) {
           },
           "paths"_a, "samples"_a)
       .def(
-          "find_recipe", [](Job& job, const Path& name) { job.recipe = builtin_catalog().find_recipe(name.string()); },
-          "name"_a)
+          "find_recipe",
+          [](Job& job, const Path& name) { job.add_recipe(builtin_catalog().find_recipe(name.string())); }, "name"_a)
       .def(
-          "set_recipe", [](Job& job, nb::handle document) { job.recipe = {"recipe", {}, to_datum(document)}; },
+          "add_recipe", [](Job& job, nb::handle document) { job.add_recipe({"recipe", {}, to_datum(document)}); },
           "document"_a)
       .def(
           "set",

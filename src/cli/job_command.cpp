@@ -29,7 +29,8 @@ std::vector<Option> finishing_options() {
           {"--skip", Takes::Several, "RULE", "Leave rules or lowerings out; see `onnxcut list rules`"},
           {"--exact", Takes::Nothing, "", "Run the bit-exact rules only"},
           {"--freeze-inputs", Takes::Nothing, "", "Make constants of the inputs that have a default"},
-          {"--opset", Takes::Integer, "N", "Convert to this opset"},
+          {"--opset", Takes::Integer, "N", "Convert to this opset, and lower the IR version to match"},
+          {"--ir-version", Takes::Integer, "N", "Write this IR version"},
           {"--verify", Takes::Nothing, "", "Compare with the original before writing"},
           {"--print-steps", Takes::Nothing, "", "Print the graph on standard error after each step"},
           {"--dry-run", Takes::Nothing, "", "Write nothing"}};
@@ -41,11 +42,13 @@ std::vector<Option> cut_options() {
 }
 
 std::vector<Option> change_options() {
-  return {{"--static", Takes::Nothing, "", "Replace data-dependent post-processing by fixed shapes"},
-          {"--target", Takes::One, "T", "A name from `onnxcut list targets`, or a JSON file; implies --static"},
-          {"--allow-unsupported", Takes::Nothing, "", "Write the model even if the target cannot run some nodes"},
-          {"--recipe", Takes::One, "FILE|NAME", "Run a JSON recipe, a built-in one, or one step"},
-          {"--set", Takes::OneEachTime, "K=V", "Set a recipe's parameter"}};
+  return {
+      {"--static", Takes::Nothing, "", "Replace data-dependent post-processing by fixed shapes"},
+      {"--target", Takes::One, "T", "A name from `onnxcut list targets`, or a JSON file; implies --static"},
+      {"--allow-unsupported", Takes::Nothing, "", "Write the model even if the target cannot run some nodes"},
+      {"--lower", Takes::Several, "OP", "Write these operators out in simpler ones; OP may be re:PATTERN"},
+      {"--recipe", Takes::OneEachTime, "FILE|NAME", "Run a JSON recipe, a built-in one, or one step; may be repeated"},
+      {"--set", Takes::OneEachTime, "K=V", "Set a recipe's parameter"}};
 }
 
 std::vector<Option> data_options() {
@@ -74,12 +77,14 @@ Job job_of(const Invocation& call) {
           .target = call.text("--target"),
           .allow_unsupported = call.has("--allow-unsupported"),
           .opset = call.integer("--opset"),
+          .ir_version = call.integer("--ir-version"),
+          .lower = call.texts("--lower"),
           .simplify = !call.has("--no-simplify"),
           .freeze_inputs = call.has("--freeze-inputs"),
           .rewrite = {.exact = call.has("--exact")},
           .data = call.texts("--data")};
   if (call.has("--target") && job.target.empty()) throw InputError("--target needs a name");
-  if (call.has("--recipe")) job.recipe = builtin_catalog().find_recipe(call.text("--recipe"));
+  for (const std::string& name : call.texts("--recipe")) job.add_recipe(builtin_catalog().find_recipe(name));
   for (const std::string& setting : call.texts("--set")) job.settings.push_back(parse_setting(setting));
   for (const std::string& rule : call.texts("--skip")) job.rewrite.skip.insert(rule);
   if (call.has("--verify") && call.has("--no-verify")) throw InputError("--verify and --no-verify exclude each other");
@@ -105,7 +110,8 @@ Outcome version_outcome(const Invocation& call) {
 Outcome run(const Invocation& call) {
   if (call.has("--version")) return version_outcome(call);
   if (!call.has("MODEL")) {
-    const bool may_be_swallowed = call.has("--outputs") || call.has("--inputs") || call.has("--skip");
+    const bool may_be_swallowed =
+        call.has("--outputs") || call.has("--inputs") || call.has("--skip") || call.has("--lower");
     throw InputError("no model is given; ", may_be_swallowed ? "name it before the options" : "see --help");
   }
   const std::string input = call.text("MODEL");
@@ -163,6 +169,7 @@ Command job_command() {
               "  onnxcut model.onnx --input-shape image:1,3,640,640\n"
               "  onnxcut detector.onnx --static -o static.onnx   fixed shapes, the same detections\n"
               "  onnxcut detector.onnx --target tflite\n"
+              "  onnxcut model.onnx --lower Einsum GridSample    for a converter that lacks them\n"
               "  onnxcut model.onnx --recipe fix.json --set iou=0.6\n"
               "  onnxcut model.onnx --recipe set_batch --set size=4\n"
               "  onnxcut list recipes\n"

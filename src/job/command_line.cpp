@@ -47,7 +47,13 @@ std::string flags_of(const Job& job) {
           listed("--outputs", job.outputs), repeated("--tensor-type", job.tensor_types));
   if (job.freeze_inputs) text += " --freeze-inputs";
   if (job.opset) text += cat(" --opset ", *job.opset);
-  if (job.recipe) text += repeated("--recipe", {job.recipe->name.empty() ? "RECIPE" : job.recipe->name});
+  if (job.ir_version) text += cat(" --ir-version ", *job.ir_version);
+  const auto add_recipe = [&text](const Recipe& recipe) {
+    text += repeated("--recipe", {recipe.name.empty() ? "RECIPE" : recipe.name});
+  };
+  if (job.recipe) add_recipe(*job.recipe);
+  std::ranges::for_each(job.more_recipes, add_recipe);
+  text += listed("--lower", job.lower);
   if (job.make_static) text += " --static";
   if (!job.target.empty()) text += repeated("--target", {job.target});
   if (job.allow_unsupported) text += " --allow-unsupported";
@@ -99,6 +105,7 @@ class RemedySpeller {
     if (job.recipe) {
       // The recipe may name what is cut off, so flags take over what it did to the inputs.
       job.recipe.reset();
+      job.more_recipes.clear();
       job.settings.clear();
       job.make_static = true;
       for (const remedy::TensorType& input : cut.inputs) {

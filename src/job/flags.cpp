@@ -95,13 +95,35 @@ std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
 
   std::vector<Recipe> recipes{recipe_of(first)};
   if (job.recipe) recipes.push_back(*job.recipe);
+  recipes.insert(recipes.end(), job.more_recipes.begin(), job.more_recipes.end());
   if (job.make_static || !job.target.empty()) recipes.push_back(unplaced(catalog.find_recipe("static")));
+  if (!job.lower.empty()) recipes.push_back(recipe_of({Datum(Map{{"step", "lower"}, {"ops", literals(job.lower)}})}));
   if (!job.target.empty()) recipes.push_back(target_recipe(job.target));
   // Planned even where it will not run, so that the names given to --skip are checked.
   const Datum simplify =
       Map{{"step", "simplify"}, {"skip", literals({job.rewrite.skip.begin(), job.rewrite.skip.end()})}};
   recipes.push_back(recipe_of({simplify}));
   return recipes;
+}
+
+/// The plan ends with the job's own step that simplifies. This drops that step, or moves it to its place.
+void place_simplifying(Plan& plan, bool is_wanted) {
+  // A recipe that ends by simplifying has its own say in how.
+  const auto last_of_recipes = std::ranges::find_if(
+      plan.rbegin() + 1, plan.rend(), [](const PlannedStep& planned) { return planned.step->phase != Phase::Assert; });
+  const bool is_done = last_of_recipes != plan.rend() && last_of_recipes->step->phase == Phase::Simplify;
+  const PlannedStep simplify = plan.back();
+  plan.pop_back();
+  if (!is_wanted || is_done) return;
+  // The simplifier would undo what a target or a lowering asks for, so it goes first.
+  const auto legalizes = [](const PlannedStep& planned) { return planned.step->phase == Phase::Legalize; };
+  const auto first = plan.insert(std::ranges::find_if(plan, legalizes), simplify);
+  // Post-processing that a later step builds has not been simplified yet.
+  const auto builds_tail = [](const PlannedStep& planned) {
+    return planned.step->phase == Phase::Edit && planned.step->effect == Effect::ReplacesPostProcessing;
+  };
+  const auto last = std::find_if(plan.rbegin(), std::reverse_iterator(first), builds_tail).base();
+  if (last != first) plan.insert(last, simplify);
 }
 
 }  // namespace
@@ -135,16 +157,11 @@ Plan make_plan(const Job& job, const Catalog& catalog) {
   if (job.allow_unsupported) {
     for (PlannedStep& planned : plan) planned.arguments.replace("allow_unsupported", true);
   }
-  // A recipe that ends by simplifying has its own say in how.
-  const auto last_of_recipes = std::ranges::find_if(
-      plan.rbegin() + 1, plan.rend(), [](const PlannedStep& planned) { return planned.step->phase != Phase::Assert; });
-  if (!job.simplify || (last_of_recipes != plan.rend() && last_of_recipes->step->phase == Phase::Simplify)) {
-    plan.pop_back();
-    return plan;
+  place_simplifying(plan, job.simplify);
+  if (job.ir_version) {
+    const Datum step = Map{{"step", "ir_version"}, {"version", *job.ir_version}};
+    plan.push_back(make_plan({recipe_of({step})}, catalog).front());
   }
-  // The simplifier would undo what a target asks for, so it goes first.
-  const auto legalizes = [](const PlannedStep& planned) { return planned.step->phase == Phase::Legalize; };
-  std::rotate(std::find_if(plan.begin(), plan.end() - 1, legalizes), plan.end() - 1, plan.end());
   return plan;
 }
 

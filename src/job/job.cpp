@@ -13,6 +13,7 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
+#include "opset/ir_version.h"
 #include "tail/standard.h"
 
 namespace onnxcut {
@@ -100,11 +101,20 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
   if (job.verify.value_or(replaced || job.has_data())) report.verification = verify_step_groups(groups, job);
 }
 
-/// What the assertions just before a job's own last step, which simplifies, say of operators.
+/// The job's own step that simplifies, where it follows all edits; or else the end.
+Plan::const_iterator closing_simplify(const Plan& plan) {
+  const auto last = std::ranges::find_if(
+      plan.rbegin(), plan.rend(), [](const PlannedStep& planned) { return planned.step->phase != Phase::Legalize; });
+  const bool simplifies = last != plan.rend() && last->step->phase == Phase::Simplify && last->place.empty();
+  return simplifies ? last.base() - 1 : plan.end();
+}
+
+/// What the assertions just before that step say of operators.
 Plan closing_operator_assertions(const Plan& plan) {
   Plan assertions;
-  if (plan.empty() || plan.back().step->phase != Phase::Simplify || !plan.back().place.empty()) return assertions;
-  for (auto planned = plan.rbegin() + 1; planned != plan.rend() && planned->step->phase == Phase::Assert; ++planned) {
+  if (closing_simplify(plan) == plan.end()) return assertions;
+  for (auto planned = std::reverse_iterator(closing_simplify(plan));
+       planned != plan.rend() && planned->step->phase == Phase::Assert; ++planned) {
     Datum::Map claims;
     for (const Parameter& parameter : planned->step->parameters) {
       if (parameter.constrains_operators && planned->arguments.has(parameter.name))
@@ -121,7 +131,8 @@ std::optional<std::string> assertion_broken_by_simplifying(const Model& model, c
   const Plan assertions = closing_operator_assertions(plan);
   if (assertions.empty()) return std::nullopt;
   Model trial = model.clone();
-  run_plan(trial, plan, catalog, {.rewrite = silent(job.rewrite), .given_inputs = given_inputs_of(job)});
+  run_plan(trial, {plan.begin(), closing_simplify(plan) + 1}, catalog,
+           {.rewrite = silent(job.rewrite), .given_inputs = given_inputs_of(job)});
   try {
     run_plan(trial, assertions, catalog);
     return std::nullopt;
@@ -133,7 +144,7 @@ std::optional<std::string> assertion_broken_by_simplifying(const Model& model, c
 JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog, const Step* last_step) {
   JobReport report{.before = summarize(model)};
   const std::optional<std::string> broken = assertion_broken_by_simplifying(model, plan, job, catalog);
-  if (broken) plan.pop_back();
+  if (broken) plan.erase(closing_simplify(plan));
   if (last_step) plan.push_back({last_step});
   const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
   if (job.verify.value_or(may_replace || job.has_data())) {
@@ -142,6 +153,8 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
     report.run = run_plan(model, plan, catalog,
                           {.rewrite = job.rewrite, .after_step = job.after_step, .given_inputs = given_inputs_of(job)});
   }
+  // Simplifying may have inlined the functions that held the IR version up. A recipe may have set it on purpose.
+  if (job.opset && !job.ir_version && !job.recipe) lower_ir_version(model);
   report.after = summarize(model);
   if (broken) report.run.notes.push_back(cat("Not simplified, since this would then fail: ", *broken, '.'));
   std::ranges::copy(advice_for(model, report.run), std::back_inserter(report.run.notes));

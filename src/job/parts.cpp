@@ -31,6 +31,7 @@ PartPlans take_part_plans(Plan& whole, const Job& job, const Catalog& catalog) {
   const Plan simplify = make_plan(Job{.simplify = job.simplify}, catalog);
   PartPlans plans{simplify, simplify};
   std::ranges::copy_if(whole, std::back_inserter(plans.network), legalizes);
+  if (job.ir_version) plans.host.push_back(whole.back());
   std::erase_if(whole, legalizes);
   return plans;
 }

@@ -15,10 +15,15 @@ namespace onnxcut {
 
 SplitReport split_model(const std::string& input, const std::vector<std::string>& at,
                         const std::optional<std::string>& folder, const Job& job, const Catalog& catalog) {
-  Job head_job{.simplify = job.simplify, .rewrite = job.rewrite, .verify = job.verify, .after_step = job.after_step};
+  Job head_job{.ir_version = job.ir_version,
+               .simplify = job.simplify,
+               .rewrite = job.rewrite,
+               .verify = job.verify,
+               .after_step = job.after_step};
   Job tail_job = head_job;
   Job preparation = job;
   preparation.simplify = false;
+  preparation.ir_version.reset();
   if (!job.opset) preparation.verify = false;  // The rest of it changes no node.
   Model head = load(input);
   run_job(head, preparation, catalog);

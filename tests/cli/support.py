@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from detections import input_shape, picture
 from harness import Runner, Tensors, operators
+from onnx.reference import ReferenceEvaluator
 from traps import random_feeds as random_feeds
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +28,12 @@ def run(model: onnx.ModelProto, feeds: Tensors) -> Tensors:
     """The outputs by name. Feeds that the model does not take are ignored."""
     names = {value.name for value in model.graph.input}
     return Runner(model)({name: value for name, value in feeds.items() if name in names})
+
+
+def run_reference(model: onnx.ModelProto, feeds: Tensors) -> Tensors:
+    """As `run`, in ONNX's reference evaluator, for what ONNX Runtime has no kernel for."""
+    evaluator = ReferenceEvaluator(model)
+    return dict(zip(evaluator.output_names, evaluator.run(None, feeds), strict=True))
 
 
 def assert_same_results(

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, op_types, parse, run
+from support import ROOT, op_types, parse, run, run_reference
 
 COMMON = {
     *[
@@ -30,7 +30,7 @@ COMMON = {
         "Identity",
     ]
 }
-SETTING = re.compile(r"^(target|workaround|steps|opset|values|finite): (.*)\n", re.M)
+SETTING = re.compile(r"^(target|workaround|steps|opset|values|finite|reference): (.*)\n", re.M)
 
 
 @dataclass
@@ -107,7 +107,7 @@ def test_case(onnxcut, case):
         feeds = feeds_for(original, case, seed, seed % 2 and "finite" not in case.settings)
         actual = run(result, feeds)
         assert not np.any(actual.get("overflow", False))
-        for name, expected in run(original, feeds).items():
+        for name, expected in (run_reference if "reference" in case.settings else run)(original, feeds).items():
             np.testing.assert_allclose(actual[name], expected, tolerance, tolerance, err_msg=name, strict=True)
     if case.fires:
         assert legalize(result)[1] == []

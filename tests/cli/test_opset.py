@@ -141,7 +141,7 @@ def test_layer_normalization_is_written_out_and_fused_again(onnxcut):
 @pytest.mark.parametrize(
     ("body", "opset", "reason"),
     [
-        ("y = Trilu(x)", 13, "no such operator"),
+        ("y = Det(x)", 10, "no such operator"),
         ("y = Squeeze(x, k)", 12, "'axes' must be known before run time"),
         ("y = LpNormalization(x)", 22, "ONNX Runtime cannot run"),
     ],
@@ -189,3 +189,53 @@ def test_an_endless_loop_is_left_alone(onnxcut):
       y = Add(x, r)
     }"""
     assert op_types(onnxcut.apply(model)) == ["Loop", "Add", "Sin"]
+
+
+@pytest.mark.parametrize("rounding", ["floor", "round_prefer_floor"])
+def test_the_half_pixels_of_tf2onnx_go_past_opset_12(onnxcut, rounding):
+    model = parse(
+        f"""g (float[1,2,6,7] x, int64[4] sizes) => (float[1,2,?,?] y) <float[0] none = {{}}> {{
+            y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="{rounding}">(x, none, none, sizes)
+        }}""",
+        12,
+    )
+    result = converted(onnxcut, model, 13)
+    x = np.arange(84, dtype=np.float32).reshape(1, 2, 6, 7)
+    for height in range(1, 25):
+        assert_same_results(model, result, {"x": x, "sizes": np.array([1, 2, height, 25 - height])}, 0)
+
+
+def ir_version_after(onnxcut, model, *flags):
+    model.ir_version = 10
+    return onnxcut.apply(model, *flags).ir_version
+
+
+RELU = "g (float[4] x) => (float[4] y) { y = Relu(x) }"
+CALLS = HEADER + "g (float[4] x) => (float[4] y) { y = local.F(x) }" + FUNCTION + "F (v) => (r) { r = Relu(v) }"
+
+
+@pytest.mark.parametrize(("opset", "version"), [(7, 4), (11, 6), (13, 7), (18, 8), (20, 9), (21, 10), (23, 11)])
+def test_the_ir_version_follows_the_opset(onnxcut, opset, version):
+    assert ir_version_after(onnxcut, parse(RELU, 18), "--opset", opset) == version
+
+
+def test_functions_hold_the_ir_version_up_until_they_are_inlined(onnxcut):
+    assert ir_version_after(onnxcut, parse(CALLS), "--opset", 11, "--no-simplify") == 8
+    assert ir_version_after(onnxcut, parse(CALLS), "--opset", 11) == 6
+    assert ir_version_after(onnxcut, parse(CALLS), "--ir-version", 7) == 7
+    assert "local functions" in onnxcut.refuses(CALLS, "--ir-version", 7, "--no-simplify", status=1)
+
+
+def test_ir_version_sets_it(onnxcut):
+    assert ir_version_after(onnxcut, parse(RELU, 18), "--opset", 13, "--ir-version", 9) == 9
+    assert ir_version_after(onnxcut, parse(RELU, 18), "--ir-version", 7) == 7
+    assert "Opset 18 is newer than IR version 7" in onnxcut.last.stdout
+    model = parse("g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }", 8)
+    assert ir_version_after(onnxcut, model, "--ir-version", 3) == 3
+    for version in (2, 15):
+        assert str(version) in onnxcut.refuses(RELU, "--ir-version", version)
+
+
+def test_ir_version_refuses_a_newer_type(onnxcut):
+    model = parse("g (int4[4] x, float s) => (float[4] y) { y = DequantizeLinear(x, s) }", 21)
+    assert "the type int4; the model needs 10" in onnxcut.refuses(model, "--ir-version", 9, status=1)

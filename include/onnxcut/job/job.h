@@ -14,11 +14,14 @@ struct Job {
   std::vector<std::string> inputs, outputs;
   std::vector<std::string> tensor_types;  ///< NAME:float32:1,100,4
   std::optional<Recipe> recipe;           ///< See `Catalog::find_recipe` and `Recipe::parse`.
+  std::vector<Recipe> more_recipes;       ///< Those of a repeated --recipe, which run after `recipe`.
   Datum::Map settings;                    ///< See `parse_setting`.
   bool make_static = false;
   std::string target;  ///< A built-in one, or a file.
   bool allow_unsupported = false;
   std::optional<int64_t> opset;
+  std::optional<int64_t> ir_version;
+  std::vector<std::string> lower;  ///< Operators: TYPE, DOMAIN.TYPE or re:PATTERN.
   bool simplify = true;
   bool freeze_inputs = false;
   RewriteOptions rewrite;
@@ -28,6 +31,14 @@ struct Job {
   AfterStep after_step;               ///< For --print-steps.
 
   bool has_data() const { return !data.empty() || !samples.empty(); }
+  /// After those that it has.
+  void add_recipe(Recipe next) {
+    if (recipe) {
+      more_recipes.push_back(std::move(next));
+    } else {
+      recipe = std::move(next);
+    }
+  }
 };
 
 /// K=V, where V is JSON or else text.

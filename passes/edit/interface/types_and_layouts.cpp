@@ -5,6 +5,7 @@
 #include "edit/interface/interface.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/rewrite/builder.h"
+#include "ops/traits.h"
 
 namespace onnxcut {
 namespace {
@@ -66,13 +67,40 @@ Type type_of_output(const Model& model, size_t index) {
   return declared.shape ? declared : model.graph().outputs()[index]->facts.type;
 }
 
+/// Whether the use only moves the elements about before a Cast, so that their type on the way does not matter. Adds the
+/// tensors on the way to `moved`.
+bool leads_to_cast(const Use& use, Values& moved) {
+  constexpr size_t most_moved = 64;
+  const Node& node = *use.node;
+  if (node.is({Op::Cast, Op::Shape, Op::Size})) return true;
+  const bool moves = is_reshaping(node.op()) || node.is({Op::Gather, Op::Slice, Op::Split, Op::Transpose});
+  if (!moves || use.index != 0 || moved.size() > most_moved) return false;
+  return std::ranges::all_of(node.outputs(), [&](Value* output) {
+    moved.push_back(output);
+    return output && std::ranges::all_of(output->uses(), [&](const Use& next) { return leads_to_cast(next, moved); });
+  });
+}
+
+/// The model's own Casts read the new input, and not a copy of it in the old type.
+void skip_old_type(Value* input, Value* copy) {
+  for (const Use use : std::vector(copy->uses())) {
+    Values moved;
+    if (!leads_to_cast(use, moved)) continue;
+    use.node->set_input(use.index, input);
+    for (Value* value : moved) value->declared = {};
+  }
+}
+
 }  // namespace
 
 Value* set_input_type(Model& model, Value* input, DType dtype) {
   const DType wanted = input->dtype();
   if (wanted == dtype) return input;
-  return wrap_input(model, input, retyped(input->declared, input->name, dtype),
-                    [wanted](Builder& build, Value* given) { return build.cast(given, wanted); });
+  Value* copy = nullptr;
+  Value* result = wrap_input(model, input, retyped(input->declared, input->name, dtype),
+                             [&](Builder& build, Value* given) { return copy = build.cast(given, wanted); });
+  if (is_plain(dtype) && is_plain(wanted)) skip_old_type(result, copy);
+  return result;
 }
 
 void set_output_type(Model& model, size_t output, DType dtype) {

@@ -1,0 +1,296 @@
+// Steps that apply lowerings by hand, without a target.
+#include "lowering/lowering.h"
+
+#include <algorithm>
+
+#include "base/messages.h"
+#include "fold/fold.h"
+#include "functions/inline.h"
+#include "legalize/format.h"
+#include "lowering/rewrites.h"
+#include "onnxcut/base/remedy.h"
+#include "onnxcut/infer/infer.h"
+#include "onnxcut/io/verbatim.h"
+#include "onnxcut/recipe/select.h"
+#include "opset/expand.h"
+#include "opset/newest_forms.h"
+#include "opset/opset.h"
+#include "steps/steps.h"
+#include "tail/standard.h"
+
+namespace onnxcut {
+namespace {
+
+using lowering::Lowering;
+
+constexpr std::string_view focus_name = "Focus";
+
+/// The operators that the user has named: TYPE, DOMAIN.TYPE or re:PATTERN.
+class OperatorNames {
+ public:
+  /// Throws InputError for a name that is no operator of ONNX or of the model.
+  OperatorNames(const std::vector<std::string>& names, const Model& model) {
+    std::vector<OperatorId> known = {{"", std::string(focus_name), ""}};
+    for (auto op = static_cast<int>(Op::Return) + 1; op < static_cast<int>(Op::FirstRegistered); ++op)
+      known.push_back({"", cat(static_cast<Op>(op)), ""});
+    const auto add_from = [&known](const Graph& graph) {
+      for (const Node* node : graph.all_nodes()) {
+        if (!is_standard(node->op()) && std::ranges::count(known, node->operator_id()) == 0)
+          known.push_back(node->operator_id());
+      }
+    };
+    add_from(model.graph());
+    for (const Function& function : model.functions) add_from(*function.body);
+    for (const std::string& name : names) add(name, known);
+  }
+
+  bool contains(const OperatorId& id) const { return chosen_.contains({id.domain, id.type}); }
+  bool contains(const Node& node) const { return contains(node.operator_id()); }
+  bool wants_focus() const { return contains({"", std::string(focus_name), ""}) || contains({"", "Slice", ""}); }
+
+ private:
+  void add(const std::string& name, const std::vector<OperatorId>& known) {
+    const std::optional<NamePattern> pattern = NamePattern::parse(name);
+    std::vector<std::string> types;
+    bool is_found = false;
+    for (const OperatorId& id : known) {
+      const std::string full = cat(id.domain.empty() ? "ai.onnx" : id.domain, '.', id.type);
+      types.push_back(id.type);
+      if (pattern ? !pattern->matches(full) && !pattern->matches(id.type) : name != full && name != id.type) continue;
+      chosen_.emplace(id.domain, id.type);
+      is_found = true;
+    }
+    if (!is_found)
+      throw InputError(quote(name), " names no operator of ONNX or of this model",
+                       pattern ? "" : did_you_mean(name, types));
+  }
+
+  std::set<std::pair<std::string, std::string>> chosen_;
+};
+
+std::vector<Node*> nodes_where(const Model& model, const std::function<bool(const Node&)>& test) {
+  std::vector<Node*> nodes = model.graph().all_nodes();
+  std::erase_if(nodes, [&](const Node* node) { return !test(*node); });
+  return nodes;
+}
+
+uint32_t newest_node_id(const Model& model) {
+  uint32_t newest = 0;
+  for (const Node* node : model.graph().all_nodes()) newest = std::max(newest, node->id());
+  return newest;
+}
+
+bool has_static_inputs(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->sizes(); });
+}
+
+/// Tells the nodes that a step adds from those that it found. Only the former are folded, and marked as verbatim.
+class NewNodes {
+ public:
+  explicit NewNodes(const Model& model) : newest_old_(newest_node_id(model)) {}
+
+  Rules folding() const {
+    Rules rules = folding_rules();
+    for (Rule& rule : rules) {
+      rule.apply = [apply = std::move(rule.apply), newest_old = newest_old_](Node& node, Rewriter& build) {
+        return node.id() > newest_old ? apply(node, build) : no_match;
+      };
+    }
+    return rules;
+  }
+
+  void mark(Model& model) const {
+    for (Node* node : nodes_where(model, [this](const Node& each) { return each.id() > newest_old_; }))
+      mark_verbatim(*node);
+  }
+
+ private:
+  uint32_t newest_old_;
+};
+
+/// Those that do away with an operator, in order of preference.
+std::vector<const Lowering*> operator_lowerings() {
+  std::vector<const Lowering*> rows;
+  for (const Lowering& row : lowering::lowerings()) {
+    if (std::ranges::count(row.removes, lowering::Constraint::Operator) > 0) rows.push_back(&row);
+  }
+  return rows;
+}
+
+/// The `lower` step on one model.
+class HandLowering {
+ public:
+  HandLowering(const std::vector<std::string>& names, StepContext& context)
+      : context_(context), model_(context.model()), names_(names, model_) {}
+
+  void run() {
+    inline_chosen_functions();
+    infer_shapes(model_);
+    const size_t count = nodes_where(model_, [this](const Node& node) {
+                           return names_.contains(node) || (names_.wants_focus() && lowering::is_focus(node));
+                         }).size();
+    if (count == 0)
+      return context_.note(inlined_ > 0 ? cat("Inlined ", count_of(inlined_, "call"), '.') : "Found nothing to lower.");
+    const int64_t opset = model_.opset();
+    const bool is_too_old = opset < legalization::oldest_opset;
+    if (is_too_old) convert_opset(model_, legalization::oldest_opset);
+    const NewNodes added(model_);
+    // What one round emits may be chosen too. Two lowerings may also undo each other, so the rounds are counted.
+    constexpr int most_rounds = 6;
+    for (int round = 0; round < most_rounds && (round == 0 || !chosen_nodes().empty()); ++round) {
+      if (!run_round(added)) break;
+    }
+    added.mark(model_);
+    if (is_too_old) convert_opset(model_, std::max(opset, oldest_target_opset));
+    if (const std::vector<Node*> left = chosen_nodes(); !left.empty()) refuse(left);
+    context_.note(cat("Lowered ", count_of(count, "node"), '.'));
+  }
+
+ private:
+  std::vector<Node*> chosen_nodes() const {
+    return nodes_where(model_, [this](const Node& node) { return names_.contains(node); });
+  }
+
+  /// The body of a local function is its lowering, and a chosen node can be lowered only outside one.
+  void inline_chosen_functions() {
+    const auto is_chosen = [this](const Node* node) { return names_.contains(*node); };
+    const bool hides_any = std::ranges::any_of(model_.functions, [&](const Function& function) {
+      return std::ranges::any_of(function.body->all_nodes(), is_chosen);
+    });
+    inlined_ =
+        inline_functions(model_, [&](const Function& function) { return hides_any || names_.contains(function.id); });
+  }
+
+  /// Returns whether any node was lowered.
+  bool run_round(const NewNodes& added) {
+    bool has_lowered = false;
+    const auto rule = [&, newest = newest_node_id(model_)](const std::string& name, std::vector<Op> roots, auto apply) {
+      const auto on_chosen = [this, &has_lowered, newest, apply](Node& node, Rewriter& build) {
+        const Replacement replacement = node.id() <= newest && names_.contains(node) ? apply(node, build) : no_match;
+        has_lowered |= replacement.matched;
+        return replacement;
+      };
+      return Rule{name, {}, std::move(roots), on_chosen, Exactness::BitExact, Stage::Late};
+    };
+    Rules rules = added.folding();
+    if (names_.wants_focus()) rules.push_back({"lower_focus", {}, {Op::Concat}, lowering::lower_focus});
+    // Lowerings know the operators as they were before their newest modes.
+    if (model_.opset() > opset_before_newest_forms) rules.push_back(rule("lower_newest_form", {}, newest_form));
+    for (const Lowering* row : operator_lowerings()) {
+      rules.push_back(rule(row->name, row->from, [row](Node& node, Rewriter& build) {
+        const bool suits = row->from.empty() || row->takes_symbolic_sizes || has_static_inputs(node);
+        return suits ? row->apply(node, build, {.allows_loops = true}) : no_match;
+      }));
+    }
+    RewriteOptions options = context_.rewrite_options();
+    declined_.clear();
+    options.log = [this, log = options.log](const std::string& line) {
+      declined_.push_back(line);
+      if (log) log(line);
+    };
+    context_.rewrite(rules, options);
+    if (tail::lower_to_standard_operators(model_)) infer_shapes(model_);
+    return has_lowered;
+  }
+
+  static Replacement newest_form(Node& node, Rewriter& build) try {
+    replace_newest_form(node, build, opset_before_newest_forms);
+    return node.is_removed() ? edited : no_match;
+  } catch (const Refusal& refusal) {
+    return build.decline(refusal.what());
+  }
+
+  [[noreturn]] void refuse(const std::vector<Node*>& left) const {
+    const Node& node = *left.front();
+    const std::string subject =
+        cat("cannot lower ", describe(node), left.size() > 1 ? cat(" and ", left.size() - 1, " more") : "", ": ");
+    const std::string mark = cat(" on ", describe(node), ": ");
+    for (const std::string& line : declined_) {
+      if (const size_t at = line.find(mark); at != std::string::npos && !line.starts_with("fold"))
+        throw RequestError(subject, line.substr(at + mark.size()));
+    }
+    std::string tried;
+    for (const Lowering* row : operator_lowerings()) {
+      if (std::ranges::count(row->from, node.op()) == 0) continue;
+      if (!row->takes_symbolic_sizes && !has_static_inputs(node)) {
+        throw Remediable<RequestError>(subject + "its inputs must have fixed shapes",
+                                       "To fix those of the model's inputs", remedy::FixInputShapes{});
+      }
+      tried += cat("\n  ", row->name, ": ", row->description);
+    }
+    if (tried.empty())
+      throw RequestError(subject, "there is no lowering for this operator, and ONNX defines it by no function");
+    throw RequestError(subject, "these do not fit it, or are undone by lowering the other operators:", tried);
+  }
+
+  StepContext& context_;
+  Model& model_;
+  OperatorNames names_;
+  size_t inlined_ = 0;
+  std::vector<std::string> declined_;  // the last round's log
+};
+
+void run_limit_rank(const Arguments& arguments, StepContext& context) {
+  Model& model = context.model();
+  const int64_t most = arguments.integer("rank");
+  const auto exceeds = [most](const Node& node) {
+    const auto is_high = [most](const Value* value) { return value && value->rank() > most; };
+    return std::ranges::any_of(node.inputs(), is_high) || std::ranges::any_of(node.outputs(), is_high);
+  };
+  inline_functions(model);
+  const NewNodes added(model);
+  Rules rules = added.folding();
+  rules.push_back({"limit_rank", {}, {}, [&](Node& node, Rewriter& build) {
+                     return exceeds(node) ? lowering::limit_rank(node, build, {.max_rank = most}) : no_match;
+                   }});
+  context.rewrite(rules);
+  added.mark(model);
+  std::vector<Node*> left = nodes_where(model, exceeds);
+  if (left.empty()) return;
+  // A Reshape is high only because of its neighbour.
+  std::ranges::stable_partition(left, [](const Node* node) { return node->op() != Op::Reshape; });
+  const std::string reason = cat(describe(*left.front()), left.size() > 1 ? cat(" and ", left.size() - 1, " more") : "",
+                                 " cannot do with rank ", most);
+  if (arguments.flag("allow_unsupported")) return context.note(reason + '.');
+  std::vector<Remedy> remedies = {{"To write the model anyway", remedy::AllowUnsupported{}}};
+  if (!has_static_inputs(*left.front()))
+    remedies.insert(remedies.begin(), {"To fix the shapes of inputs", remedy::FixInputShapes{}});
+  throw Remediable<RequestError>(reason, remedies);
+}
+
+}  // namespace
+
+Steps lowering_steps() {
+  return {
+      {.name = "lower",
+       .summary = "Write operators out in simpler ones, for a converter that lacks them",
+       .details = "A job simplifies before this step and not after it. It fails if a node of these operators is "
+                  "left. See [lowering.md](lowering.md).",
+       .parameters = {{.name = "ops",
+                       .kind = Kind::Texts,
+                       .description = "Each a type, DOMAIN.TYPE, re:PATTERN, or Focus.",
+                       .required = true}},
+       .example = R"({"step": "lower", "ops": ["Einsum", "re:Normalization$"]})",
+       .effect = Effect::KeepsResults,
+       .run = [](const Arguments& arguments,
+                 StepContext& context) { HandLowering(arguments.texts("ops"), context).run(); },
+       .infers = true,
+       .phase = Phase::Legalize},
+      {.name = "limit_rank",
+       .summary = "Compute window partitions, channel shuffles and the like at a lower rank",
+       .details = "A job simplifies before this step and not after it. Inputs and outputs keep their shapes. See "
+                  "[lowering.md](lowering.md#rank).",
+       .parameters =
+           {{.name = "rank", .kind = Kind::Integer, .description = "The highest rank.", .fallback = 4, .minimum = 1},
+            {.name = "allow_unsupported",
+             .kind = Kind::Flag,
+             .description = "Goes on even if nodes of a higher rank are left.",
+             .fallback = false}},
+       .example = R"({"step": "limit_rank", "rank": 4})",
+       .effect = Effect::KeepsResults,
+       .run = run_limit_rank,
+       .infers = true,
+       .phase = Phase::Legalize}};
+}
+
+}  // namespace onnxcut
