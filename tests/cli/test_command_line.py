@@ -80,7 +80,7 @@ def test_errors_are_json_too(onnxcut):
         (["--verify", "--no-verify"], "exclude each other"),
         (["--target", "tflit"], "did you mean 'tflite'"),
         (["--recipe", "statik"], "did you mean 'static'"),
-        (["--recipe", "a.json", "--recipe", "b.json"], "--recipe"),
+        (["--target", "tflite", "--target", "npu"], "--target"),
         (["--skip", "no_such_rule_at_all"], "no rule 'no_such_rule_at_all'"),
         (["--no-simplify", "--skip", "no_such_rule_at_all"], "no rule"),
         (["--set", "iou=0.5"], "no recipe in this run has the parameter 'iou'"),

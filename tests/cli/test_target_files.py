@@ -89,9 +89,9 @@ def test_a_vendors_operator_goes_by_its_domain(onnxcut, key, is_legal):
 
 def test_a_target_extends_a_file_beside_it(onnxcut):
     write(onnxcut, {"ops": {"Sin": {}, "Relu": {}, "Cos": {}}}, "chips/base.json")
-    less = write(onnxcut, {"extends": "base.json", "ops": {"Relu": False}}, "chips/less.json")
+    less = write(onnxcut, {"extends": "base.json", "ops": {"Sin": False}}, "chips/less.json")
     message = onnxcut.refuses(SINE, "--target", less, status=1)
-    assert "no Sin" not in message and "no Relu" in message
+    assert "no Sin" in message and message.count("has no") == 1
 
 
 def test_a_file_as_people_save_it(onnxcut):
