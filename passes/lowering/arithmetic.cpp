@@ -3,6 +3,7 @@
 
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
+#include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 
@@ -10,6 +11,8 @@ namespace onnxcut::lowering {
 namespace {
 
 constexpr int64_t sum_block = 128;
+/// Every whole number up to this is a float16.
+constexpr int64_t whole_halves = 2048;
 
 Value* floored(Builder& build, Value* x) {
   Value* small = build.with(Op::Min, build.with(Op::Max, x, -whole_floats), whole_floats);
@@ -29,20 +32,36 @@ Value* summed(Builder& build, Value* x, int64_t axis) {
   return build.reshape(sums, sizes);
 }
 
-/// CumSum along the last axis of [rows, length]: a MatMul by a triangle of ones in each block, plus the blocks before.
+/// For each place of int32 [rows, length], the sum of those before it, or after it. Each step doubles the reach.
+Value* sums_before(Builder& build, Value* x, bool reverse) {
+  const int64_t rows = size_of(x, 0), length = size_of(x, 1);
+  const auto shifted = [&](Value* y, int64_t by) {
+    Value* zeros = build.filled(DType::Int32, {rows, by}, 0);
+    return build.concat(
+        reverse ? Values{columns(build, y, by, length), zeros} : Values{zeros, columns(build, y, 0, length - by)}, 1);
+  };
+  x = shifted(x, 1);
+  for (int64_t reach = 1; reach + 1 < length; reach *= 2) x = build.op(Op::Add, {x, shifted(x, reach)});
+  return x;
+}
+
+/// CumSum of flags along the last axis of [rows, length], as int32. Within a block it is a MatMul by a triangle of
+/// ones. The blocks are added up as integers, since float16 counts only to 2048.
 Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
   const int64_t rows = size_of(x, 0), length = size_of(x, 1), block = std::min(length, sum_block);
   const int64_t blocks = (length + block - 1) / block, missing = blocks * block - length;
   Ints triangle;
   for (int64_t from = 0; from < block; ++from) {
     for (int64_t to = 0; to < block; ++to) triangle.push_back(from == to ? !exclusive : (from < to) != reverse);
+    triangle.push_back(1);  // the block's total
   }
   if (missing > 0) x = build.concat({x, build.filled(DType::Float32, {rows, missing}, 0)}, 1);
-  x = build.reshape(x, {-1, block});
-  Value* sums = build.op(Op::MatMul, {x, build.constant(Tensor::from_ints(DType::Float32, {block, block}, triangle))});
+  Value* weights = build.constant(Tensor::from_ints(DType::Float32, {block, block + 1}, triangle));
+  Value* products = build.cast(build.op(Op::MatMul, {build.reshape(x, {-1, block}), weights}), DType::Int32);
+  Value* sums = columns(build, products, 0, block);
   if (blocks > 1) {
-    Value* carried = running_sums(build, build.reshape(summed(build, x, 1), {rows, blocks}), true, reverse);
-    sums = build.op(Op::Add, {sums, build.reshape(carried, {-1, 1})});
+    Value* totals = build.reshape(columns(build, products, block, block + 1), {rows, blocks});
+    sums = build.op(Op::Add, {sums, build.reshape(sums_before(build, totals, reverse), {-1, 1})});
   }
   return columns(build, build.reshape(sums, {rows, -1}), 0, length);
 }
@@ -66,12 +85,25 @@ Replacement lower_comparison(Node& node, Builder& build) {
   return node.op() == Op::Less ? greater : build.op(Op::Or, {greater, build.op(Op::Equal, node.inputs())});
 }
 
+Replacement lower_min(Node& node, Builder& build) {
+  // The lowest integer has no negative.
+  if (!is_float(node.output()->dtype())) {
+    Value* least = node.input(0);
+    for (size_t i = 1; i < node.inputs().size(); ++i)
+      least = build.where(build.op(Op::Greater, {least, node.input(i)}), node.input(i), least);
+    return least;
+  }
+  Values negated;
+  for (Value* input : node.inputs()) negated.push_back(build.with(Op::Mul, input, -1));
+  return build.with(Op::Mul, build.op(Op::Max, negated), -1);
+}
+
 Replacement lower_mod(Node& node, Builder& build) {
   Value* a = node.input(0);
   Value* b = node.input(1);
   if (a->dtype() != DType::Int32 && a->dtype() != DType::Int64) return no_match;
   Value* rest = build.op(Op::Sub, {a, build.op(Op::Mul, {build.op(Op::Div, {a, b}), b})});
-  if (node.get_int("fmod") != 0) return rest;
+  if (node.get_int("fmod") != 0 || (range_of(a).low >= 0 && range_of(b).low > 0)) return rest;
   // Div rounds towards zero, but this remainder has the divisor's sign.
   Value* signs = build.op(Op::Mul, {build.cast(rest, DType::Float32), build.cast(b, DType::Float32)});
   Value* differ = build.cast(build.op(Op::Greater, {build.scalar(DType::Float32, 0), signs}), a->dtype());
@@ -105,6 +137,15 @@ Replacement lower_reduction(Node& node, Builder& build) {
   const std::optional<Ints> axes = axes_of(node);
   const bool sums = node.op() == Op::ReduceSum;
   if (!axes || (x->dtype() != DType::Float32 && !holds_only_flags(x))) return no_match;
+  if (sums && is_integer(x->dtype()) && axes->size() == 1 && size_of(x, axes->front()) > whole_halves) {
+    Ints swap = iota(*x->rank());
+    swap.erase(swap.begin() + axes->front());
+    swap.push_back(axes->front());
+    const int64_t length = size_of(x, axes->front());
+    Value* rows = build.reshape(build.transpose(build.cast(x, DType::Float32), swap), {-1, length});
+    Value* totals = columns(build, running_sums(build, rows, false, false), length - 1, length);
+    return build.cast(build.reshape(totals, *result), node.output()->dtype());
+  }
   x = build.cast(x, DType::Float32);
   for (const int64_t axis : *axes) {
     x = sums ? summed(build, x, axis) : build.top_k(x, 1, axis, node.op() == Op::ReduceMax).output(0);

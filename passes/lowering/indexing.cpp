@@ -2,9 +2,11 @@
 #include <limits>
 #include <utility>
 
+#include "analysis/look_through.h"
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
+#include "ops/traits.h"
 #include "tensor/movement.h"
 
 namespace onnxcut::lowering {
@@ -66,11 +68,10 @@ bool can_invert(const Value* indices, int64_t depth, int64_t updates, int64_t pl
 Value* sources_of(Builder& build, Value* targets, int64_t places) {
   const Ints s = *targets->sizes();
   Value* own = build.reshape(arange(build, places, DType::Int32), {places, 1, 1});
-  Value* lands = build.cast(build.op(Op::Equal, {build.reshape(targets, {s[0], 1, s[1], s[2]}), own}), DType::Float32);
-  Value* numbers = build.with(Op::Add, arange(build, s[1]), static_cast<double>(places));
+  Value* lands = build.cast(build.op(Op::Equal, {build.reshape(targets, {s[0], 1, s[1], s[2]}), own}), DType::Int32);
+  Value* numbers = build.with(Op::Add, arange(build, s[1], DType::Int32), static_cast<double>(places));
   const Node& last = build.top_k(build.op(Op::Mul, {lands, build.reshape(numbers, {s[1], 1})}), 1, 2);
-  Value* sources = build.op(Op::Max, {last.output(0), build.cast(own, DType::Float32)});
-  return build.reshape(build.cast(sources, DType::Int32), {s[0], places, s[2]});
+  return build.reshape(build.maximum(last.output(0), own), {s[0], places, s[2]});
 }
 
 bool overwrites(const Node& scatter) {
@@ -114,6 +115,21 @@ Replacement lower_gather_nd(Node& node, Builder& build) {
   Value* rows = build.reshape(row_numbers(build, data, node.input(1), batch_axes), {-1});
   return build.reshape(build.gather(build.reshape(node.input(0), {count_of(data, 0, end), -1}), rows),
                        node.output()->sizes().value());
+}
+
+bool gathers_from_indices(const Node& gather) {
+  const std::function<bool(const Value*)> serves_as_indices = [&](const Value* x) {
+    return std::ranges::any_of(x->uses(), [&](const Use& use) {
+      if (use.index == 0) return is_reshaping(use.node->op()) && serves_as_indices(use.node->output());
+      return use.node->op() == Op::Gather;
+    });
+  };
+  return !gather.input(0)->constant() && serves_as_indices(look_through(gather.input(0), Through::Reshapes));
+}
+
+Replacement copy_gathered_indices(Node& gather, Builder& build) {
+  // No index is that low, but the compiler cannot tell, and so keeps the node.
+  return build.copy(gather, {build.with(Op::Max, gather.input(0), INT32_MIN), gather.input(1)}).output();
 }
 
 Replacement lower_scatter_elements(Node& node, Builder& build) {

@@ -105,7 +105,7 @@ Replacement replace_empty_boxes(Node& node, Builder& build) {
   }
   Value* beyond = build.with(Op::Add, nms::extent_of(build, boxes, is_proper), 1);
   Value* unit = build.constant(Tensor::from_ints(DType::Float32, {1, 4}, {0, 0, 1, 1}));
-  Value* diagonal = build.op(Op::Add, {build.reshape(countdown(build, count), {-1, 1}), unit});
+  Value* diagonal = build.op(Op::Add, {build.reshape(build.with(Op::Add, arange(build, count), 1), {-1, 1}), unit});
   Value* proper = build.where(is_proper, boxes, build.op(Op::Mul, {diagonal, beyond}));
   return annotated_copy(build, node, 0, build.reshape(proper, nms.boxes->sizes().value()), Annotation::NoEmptyBoxes);
 }

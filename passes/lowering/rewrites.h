@@ -13,6 +13,21 @@ Replacement replace_empty_boxes(Node& node, Builder& build);
 Replacement raise_iou_threshold(Node& node, Builder& build);
 Replacement nms_by_matrix(Node& node, Builder& build, const LoweringOptions& options);
 
+// classes.cpp
+bool shifts_boxes_by_class(const Node& nms);
+Replacement unshift_classes(Node& node, Builder& build);
+Replacement pool_classes(Node& node, Builder& build, const LoweringOptions& options);
+
+// float16_tail.cpp
+bool has_unbounded_scores(const Node& nms);
+Replacement bound_scores(Node& node, Builder& build);
+bool reads_sentinel(const Node& node);
+Replacement finite_sentinels(Node& node, Builder& build);
+
+// widen.cpp
+bool computes_in_int32(const Node& node);
+Replacement widen_integers(Node& node, Builder& build);
+
 // roi_align.cpp
 bool takes_maximum(const Node& roi_align);
 Replacement roi_align_by_gathers(Node& node, Builder& build);
@@ -32,6 +47,8 @@ Replacement lower_gather_elements(Node& node, Builder& build);
 Replacement lower_gather_nd(Node& node, Builder& build);
 Replacement lower_scatter_elements(Node& node, Builder& build);
 Replacement lower_scatter_nd(Node& node, Builder& build);
+bool gathers_from_indices(const Node& gather);
+Replacement copy_gathered_indices(Node& gather, Builder& build);
 Replacement lower_where(Node& node, Builder& build);
 Replacement lower_expand(Node& node, Builder& build);
 Replacement lower_pad(Node& node, Builder& build);
@@ -42,6 +59,7 @@ Replacement lower_transpose(Node& node, Builder& build);
 // arithmetic.cpp
 Replacement lower_logic(Node& node, Builder& build);
 Replacement lower_comparison(Node& node, Builder& build);
+Replacement lower_min(Node& node, Builder& build);
 Replacement lower_mod(Node& node, Builder& build);
 Replacement lower_unary(Node& node, Builder& build);
 Replacement lower_reduction(Node& node, Builder& build);

@@ -63,7 +63,8 @@ std::vector<Tap> taps_of(Builder& build, const Axis& axis, int64_t samples) {
     // A sample counts as zero once it is more than one cell outside.
     Value* is_inside = build.op(Op::Equal, {at, build.clip(at, -1, last + 1)});
     Value* inside = build.cast(is_inside, DType::Float32);
-    at = build.clip(at, 0, last);
+    // An infinite box makes NaN, which would become an index out of range.
+    at = build.clip(build.where(is_inside, at, build.scalar(DType::Float32, 0)), 0, last);
     Value* low = build.op(Op::Floor, {at});
     Value* high_weight = build.op(Op::Mul, {build.op(Op::Sub, {at, low}), inside});
     taps.push_back({build.cast(low, DType::Int32), build.op(Op::Sub, {inside, high_weight})});

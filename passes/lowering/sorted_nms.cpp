@@ -1,6 +1,7 @@
 #include "lowering/sorted_nms.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "nms/boxes.h"
 #include "nms/overflow.h"
@@ -19,12 +20,6 @@ struct CandidateList {
   /// The boxes and the labels, if any, at these indices.
   std::function<std::pair<Value*, Value*>(Value* indices)> gather;
 };
-
-Value* corners_from_centers(Builder& build, Value* boxes) {
-  // A negative size overlaps nothing, whereas flipped corners would.
-  Value* size = build.op(Op::Relu, {columns(build, boxes, 2, 4)});
-  return nms::to_corners(build, build.concat({columns(build, boxes, 0, 2), size}, 1), nms::BoxFormat::Cxcywh);
-}
 
 Value* item(Builder& build, Value* x, int64_t index, const Ints& sizes) {
   return build.reshape(build.narrow(x, 0, index, index + 1), sizes);
@@ -118,8 +113,22 @@ Replacement on_sorted_boxes(const Node& nms, Builder& build, int64_t max_candida
 
 bool suppresses_nothing(const Node& nms) { return nms.input(3) && scalar_value(nms.input(3)) >= 1.0; }
 
+Value* corners_from_centers(Builder& build, Value* boxes) {
+  // A negative size overlaps nothing, whereas flipped corners would.
+  Value* size = build.op(Op::Relu, {columns(build, boxes, 2, 4)});
+  return nms::to_corners(build, build.concat({columns(build, boxes, 0, 2), size}, *boxes->rank() - 1),
+                         nms::BoxFormat::Cxcywh);
+}
+
 Value* countdown(Builder& build, int64_t count) {
-  return build.op(Op::Sub, {build.scalar(DType::Float32, static_cast<double>(count)), arange(build, count)});
+  constexpr int64_t per_binade = 1024;
+  if (count <= 2 * per_binade || count > 16 * per_binade)
+    return build.op(Op::Sub, {build.scalar(DType::Float32, static_cast<double>(count)), arange(build, count)});
+  std::vector<double> numbers;
+  for (int64_t i = count - 1; i >= 0; --i)
+    numbers.push_back(
+        std::ldexp(static_cast<double>(per_binade + i % per_binade), static_cast<int>(i / per_binade) - 10));
+  return build.constant(Tensor::from_doubles(DType::Float32, {count}, numbers));
 }
 
 }  // namespace onnxcut::lowering

@@ -30,7 +30,9 @@ Replacement on_sorted_boxes(const Node& nms, Builder& build, int64_t max_candida
 /// Whether the IoU threshold is a constant that no overlap exceeds. `on_sorted_boxes` then needs no suppressor.
 bool suppresses_nothing(const Node& nms);
 
-/// count, count - 1, ..., 1 in float32.
+Value* corners_from_centers(Builder& build, Value* boxes);
+
+/// `count` float32 numbers that fall to 1. Up to 16384 of them stay apart in float16, whose whole numbers end at 2048.
 Value* countdown(Builder& build, int64_t count);
 
 }  // namespace onnxcut::lowering

@@ -2,6 +2,7 @@
 
 #include "lowering/rewrites.h"
 #include "onnxcut/base/error.h"
+#include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
 #include "tail/annotations.h"
 
@@ -20,27 +21,31 @@ Value* gather_along(Builder& build, Value* x, Value* indices, int64_t axis) {
   return build.op(Op::GatherElements, {x, indices}, {{"axis", axis}});
 }
 
-/// Splits a TopK into rounds of at most `most` keys. `strike_out` gets the keys and the last round's TopK, and returns
-/// the keys with -inf for those taken so far.
-Replacement in_rounds(const Node& node, Builder& build, int64_t most, bool needs_stable_rounds,
-                      const std::function<Value*(Value* keys, const Node& round, int64_t axis)>& strike_out) {
+/// Gets the keys and the last round's TopK, and returns the keys with `lowest` for those taken so far.
+using StrikeOut = std::function<Value*(Value* keys, const Node& round, int64_t axis, double lowest)>;
+
+/// Splits a TopK into rounds of at most `most` keys.
+Replacement in_rounds(const Node& node, Builder& build, int64_t most, bool needs_stable_rounds, const StrikeOut& strike_out) {
   const bool is_standard = node.op() == Op::TopK;
   const int64_t axis = is_standard ? axis_of(node).value() : StableTopK::of(node).axis;
   Value* x = node.input(0);
-  if (!node.output(0)->sizes() || (x->dtype() != DType::Float32 && x->dtype() != DType::Float16)) return no_match;
+  const bool is_real = x->dtype() == DType::Float32 || x->dtype() == DType::Float16;
+  const double largest_size = std::max(-range_of(x).low, range_of(x).high);
+  if (!node.output(0)->sizes() || !(is_real || (is_integer(x->dtype()) && largest_size < INT32_MAX))) return no_match;
   const int64_t k = size_of(node.output(0), axis);
-  Value* keys = build.cast(x, DType::Float32);
+  Value* keys = build.cast(x, is_real ? DType::Float32 : DType::Int32);
   if (node.get_int("largest") == 0) keys = build.op(Op::Neg, {keys});
-  keys = keys_above_minus_infinity(build, keys, nullptr, axis);
+  if (is_real) keys = keys_above_minus_infinity(build, keys, nullptr, axis);
   const bool is_stable = needs_stable_rounds || !has_annotation(node, Annotation::AnyTieOrder);
   Values parts;
   for (int64_t done = 0; done < k; done += most) {
     const StableTopK wanted{keys, std::min(most, k - done), axis};
     const Node& round = is_stable ? add(build, wanted) : top_k_in_any_tie_order(build, wanted);
     parts.push_back(round.output(1));
-    if (done + most < k) keys = strike_out(keys, round, axis);
+    if (done + most < k) keys = strike_out(keys, round, axis, is_real ? -infinity : -largest_size - 1);
   }
-  Value* indices = build.op(Op::Mod, {build.concat(parts, axis), build.scalar_int(size_of(x, axis))});
+  Value* indices = build.concat(parts, axis);
+  if (is_real) indices = build.op(Op::Mod, {indices, build.scalar_int(size_of(x, axis))});
   return Values{gather_along(build, x, indices, axis), indices};
 }
 
@@ -56,13 +61,9 @@ Node& top_k_in_any_tie_order(Builder& build, const StableTopK& top_k) {
 Replacement compact_by_distinct_keys(Node& node, Builder& build) {
   const auto [mask, capacity, axis] = tail::Compact::of(node);
   const int64_t count = size_of(mask, axis);
-  Value* flags = build.cast(mask, DType::Float32);
-  if (count > whole_floats) {
-    const Node& sorted = add(build, StableTopK{flags, capacity, axis});
-    return Values{sorted.output(1), build.with(Op::Greater, sorted.output(0), 0)};
-  }
-  Value* places = build.cast(places_along(build, count, axis, *mask->rank()), DType::Float32);
-  Value* keys = build.op(Op::Sub, {build.with(Op::Mul, flags, static_cast<double>(count)), places});
+  // The keys are integers, since float16 counts only to 2048.
+  Value* flags = build.with(Op::Mul, build.cast(mask, DType::Int32), static_cast<double>(count));
+  Value* keys = build.op(Op::Sub, {flags, places_along(build, count, axis, *mask->rank())});
   const Node& sorted = top_k_in_any_tie_order(build, {keys, capacity, axis});
   return Values{sorted.output(1), build.with(Op::Greater, sorted.output(0), 0)};
 }
@@ -93,11 +94,12 @@ Replacement break_ties_by_index(Node& node, Builder& build) {
     Value* previous = build.concat({build.narrow(values, axis, 0, 1), build.narrow(values, axis, 0, k - 1)}, axis);
     Value* starts_run = counted(build.op(Op::Not, {build.op(Op::Equal, {values, previous})}));
     Value* runs = build.op(Op::CumSum, {starts_run, build.scalar_int(axis)});
-    if (k * count <= std::numeric_limits<int32_t>::max()) {
+    // TensorRT 8.6 sorts integers as float32.
+    if (k * count <= 2 * whole_floats) {
       Value* offsets = build.with(Op::Mul, runs, static_cast<double>(count));
       indices = build.op(Op::Sub, {first(build.op(Op::Add, {offsets, indices}), false).output(0), offsets});
     } else {
-      // run * count + index would overflow int32, so sort by index first, and use the ranks in that order.
+      // run * count + index would be too large, so sort by index first, and use the ranks in that order.
       if (k * k > std::numeric_limits<int32_t>::max()) {
         throw RequestError(describe(node), " sorts ", k, " values, too many to break their ties as ONNX does");
       }
@@ -111,22 +113,22 @@ Replacement break_ties_by_index(Node& node, Builder& build) {
 }
 
 Replacement split_top_k_by_scatter(Node& node, Builder& build, const LoweringOptions& options) {
-  return in_rounds(node, build, options.max_k, false, [&build](Value* keys, const Node& round, int64_t axis) {
-    Value* struck = build.filled(DType::Float32, *round.output(1)->sizes(), -infinity);
+  return in_rounds(node, build, options.max_k, false, [&build](Value* keys, const Node& round, int64_t axis, double lowest) {
+    Value* struck = build.filled(keys->dtype(), *round.output(1)->sizes(), lowest);
     return build.op(Op::ScatterElements, {keys, round.output(1), struck}, {{"axis", axis}});
   });
 }
 
 // A stable round has taken the keys above its last key, and the equal ones up to that key's index.
 Replacement split_top_k_by_comparison(Node& node, Builder& build, const LoweringOptions& options) {
-  return in_rounds(node, build, options.max_k, true, [&](Value* keys, const Node& round, int64_t axis) {
+  return in_rounds(node, build, options.max_k, true, [&](Value* keys, const Node& round, int64_t axis, double lowest) {
     const auto last_of = [&](Value* x) { return build.narrow(x, axis, options.max_k - 1, options.max_k); };
     Value* last = last_of(round.output(0));
     Value* comes_later = build.op(Op::Greater, {places_along(build, size_of(keys, axis), axis, *keys->rank()),
                                                 build.cast(last_of(round.output(1)), DType::Int32)});
     Value* is_left = build.op(Op::Or, {build.op(Op::Greater, {last, keys}),
                                        build.op(Op::And, {build.op(Op::Equal, {keys, last}), comes_later})});
-    return build.where(is_left, keys, build.scalar(DType::Float32, -infinity));
+    return build.where(is_left, keys, build.scalar(keys->dtype(), lowest));
   });
 }
 

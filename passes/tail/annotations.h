@@ -12,6 +12,7 @@ enum class Annotation : uint8_t {
   NoEmptyBoxes,     ///< NMS, RoiAlign: every box has an area.
   RaisedThreshold,  ///< NMS: the IoU threshold is one float step up, for a runtime that suppresses at equality.
   CombinedNms,      ///< NMS: it is the heart of a CombinedNms's standard form.
+  Widened,          ///< Cast: it narrows the int64 result of a node that computed in int32.
 };
 
 void annotate(Node& node, Annotation annotation);

@@ -1,0 +1,147 @@
+// Two ways in which exports keep classes apart in NMS, as one list of boxes with labels.
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/look_through.h"
+#include "lowering/rewrites.h"
+#include "lowering/sorted_nms.h"
+#include "nms/boxes.h"
+#include "nms/overflow.h"
+#include "onnxcut/infer/range.h"
+#include "onnxcut/ops/views.h"
+#include "tail/nms.h"
+
+namespace onnxcut::lowering {
+namespace {
+
+using tail::BoundedNms;
+using tail::CombinedNms;
+
+/// Labels are compared as floats, and float16 counts no further.
+constexpr int64_t most_classes = 2048;
+/// Up to here a block for each class is small enough, and needs no common limit on the candidates.
+constexpr int64_t most_separate_classes = 4;
+
+/// boxes + labels * step, as torchvision's batched_nms has it.
+struct ShiftedBoxes {
+  Value *boxes, *labels, *step;
+  int64_t classes;
+};
+
+int64_t elements_of(const Value* x) { return x->sizes() ? element_count(*x->sizes()) : -1; }
+
+/// How many classes there are, where `labels` is proven to hold small whole numbers that are not negative.
+std::optional<int64_t> class_count(const Value* labels) {
+  const Value* source = look_through(labels, Through::Reshapes);
+  if (const Node* cast = source->producer_if(Op::Cast)) source = cast->input(0);
+  const auto is_whole = [](double number) { return number == std::floor(number); };
+  if (!is_integer(source->dtype()) &&
+      !(source->constant() && std::ranges::all_of(source->constant()->doubles(), is_whole)))
+    return std::nullopt;
+  const ValueRange range = range_of(source);
+  return range.low >= 0 && range.high < most_classes ? std::optional(static_cast<int64_t>(range.high) + 1)
+                                                     : std::nullopt;
+}
+
+std::optional<ShiftedBoxes> shifted_boxes_of(Value* given) {
+  const Node* sum = look_through(given, Through::Reshapes)->producer_if(Op::Add);
+  const int64_t count = elements_of(given) / 4;
+  for (size_t side = 0; sum && side < 2; ++side) {
+    Value *boxes = sum->input(side), *offsets = sum->input(1 - side);
+    const Node* product = look_through(offsets, Through::Reshapes)->producer_if(Op::Mul);
+    if (!product || elements_of(boxes) != 4 * count || elements_of(offsets) != count || offsets->rank() == 0 ||
+        size_of(offsets, -1) != 1 || size_of(boxes, -1) != 4)
+      continue;
+    for (size_t factor = 0; factor < 2; ++factor) {
+      Value *labels = product->input(factor), *step = product->input(1 - factor);
+      const std::optional<int64_t> classes = elements_of(step) == 1 ? class_count(labels) : std::nullopt;
+      if (classes) return ShiftedBoxes{boxes, labels, step, *classes};
+    }
+  }
+  return std::nullopt;
+}
+
+/// bool [1]. The shift lets two classes overlap where a box reaches more than one step before the largest coordinate,
+/// on both axes. That decides anything only if the threshold's share of the box lies there.
+Value* classes_may_overlap(Builder& build, Value* boxes, Value* is_candidate, Value* step, Value* iou_threshold) {
+  const Values corners{columns(build, boxes, 0, 2), columns(build, boxes, 2, 4)};
+  Value *low = build.op(Op::Min, corners), *high = build.op(Op::Max, corners);
+  Value* own_largest = build.op(Op::Max, {columns(build, high, 0, 1), columns(build, high, 1, 2)});
+  Value* largest = build.reduce(
+      Op::ReduceMax, build.where(is_candidate, own_largest, build.scalar(DType::Float32, -infinity)), {0}, true);
+  Value* reach = build.op(Op::Sub, {build.op(Op::Sub, {largest, build.reshape(step, {1, 1})}), low});
+  Value* shares = build.clip(build.op(Op::Div, {reach, build.op(Op::Sub, {high, low})}), 0, 1);
+  Value* share = build.op(Op::Mul, {columns(build, shares, 0, 1), columns(build, shares, 1, 2)});
+  Value* reaches = build.op(Op::And, {is_candidate, build.op(Op::Greater, {share, iou_threshold})});
+  return build.with(Op::Greater, build.reduce(Op::ReduceMax, build.cast(reaches, DType::Float32), {0}, false), 0.5);
+}
+
+Value* iou_threshold_of(Builder& build, const BoundedNms& nms) {
+  return nms.iou_threshold ? nms.iou_threshold : build.scalar(DType::Float32, 0);
+}
+
+}  // namespace
+
+bool shifts_boxes_by_class(const Node& nms) {
+  // A saved NMS has spare boxes after the real ones.
+  const Node* pad = nms.op() == Op::NonMaxSuppression ? nms.input(0)->producer_if(Op::Pad) : nullptr;
+  return nms.get_int("center_point_box") == 0 && nms.input(1)->sizes() &&
+         size_of(nms.input(1), 0) * size_of(nms.input(1), 1) == 1 &&
+         shifted_boxes_of(pad ? pad->input(0) : nms.input(0));
+}
+
+Replacement unshift_classes(Node& node, Builder& build) {
+  const BoundedNms nms = BoundedNms::of(node);
+  if (!shifts_boxes_by_class(node) || nms.admits_minus_infinity()) return no_match;
+  const ShiftedBoxes shifted = shifted_boxes_of(nms.boxes).value();
+  const tail::MaskedScores masked = masked_scores(build, nms);
+  Value* threshold = build.scalar(DType::Float32, masked.threshold);
+  Value* is_candidate = build.op(Op::Greater, {build.reshape(masked.scores, {-1, 1}), threshold});
+  flag_overflow(build, classes_may_overlap(build, build.reshape(shifted.boxes, {-1, 4}), is_candidate, shifted.step,
+                                           iou_threshold_of(build, nms)));
+  const tail::Selection selection =
+      add(build, CombinedNms{build.reshape(shifted.boxes, {1, -1, 1, 4}), build.reshape(masked.scores, {1, -1, 1}),
+                             build.reshape(build.cast(shifted.labels, DType::Int64), {1, -1}),
+                             iou_threshold_of(build, nms), threshold, nms.capacity, shifted.classes});
+  return Values{build.reshape(selection.indices, {1, 1, -1}), build.reshape(selection.valid, {1, 1, -1})};
+}
+
+// One NMS runs over the best pairs of a box and a class, and then each class takes its own survivors.
+Replacement pool_classes(Node& node, Builder& build, const LoweringOptions& options) {
+  const BoundedNms nms = BoundedNms::of(node);
+  const Ints sizes = nms.scores->sizes().value();
+  const int64_t batch = sizes[0], classes = sizes[1], count = sizes[2];
+  const int64_t pooled = std::min(classes * count, options.max_candidates);
+  // With nothing to keep candidates out, the limit would always be passed.
+  const bool would_overflow = pooled < classes * count && !nms.score_threshold && !nms.valid;
+  if (classes <= most_separate_classes || classes > most_classes || nms.admits_minus_infinity() || would_overflow ||
+      pooled < nms.capacity)
+    return no_match;
+  const tail::MaskedScores masked = masked_scores(build, nms);
+  Value* threshold = build.scalar(DType::Float32, masked.threshold);
+  Value* scores = build.reshape(masked.scores, {batch, -1});
+  const Node& best = add(build, tail::StableTopK{scores, std::min(classes * count, pooled + 1), 1});
+  if (pooled < classes * count) {
+    Value* next = build.reduce(Op::ReduceMax, columns(build, best.output(0), pooled, pooled + 1), {0}, false);
+    flag_overflow(build, build.op(Op::Greater, {next, threshold}));
+  }
+  Value* pairs = columns(build, best.output(1), 0, pooled);
+  Value* labels = build.with(Op::Div, pairs, static_cast<double>(count));
+  Value* rows = build.op(Op::Sub, {pairs, build.with(Op::Mul, labels, static_cast<double>(count))});
+  Value* boxes = nms::gather_rows(build, nms.boxes, rows);
+  if (nms.center_boxes) boxes = corners_from_centers(build, boxes);
+  const tail::Selection kept =
+      add(build, CombinedNms{build.reshape(boxes, {batch, pooled, 1, 4}),
+                             build.reshape(columns(build, best.output(0), 0, pooled), {batch, pooled, 1}), labels,
+                             iou_threshold_of(build, nms), threshold, pooled, classes});
+
+  Value* kept_labels = build.where(kept.valid, nms::gather_rows(build, labels, kept.indices), build.scalar_int(-1));
+  Value* is_own = build.op(Op::Equal, {build.reshape(build.cast(kept_labels, DType::Int32), {batch, 1, pooled}),
+                                       build.reshape(arange(build, classes, DType::Int32), {classes, 1})});
+  const tail::Selection own = add(build, tail::Compact{is_own, nms.capacity, 2});
+  Value* indices =
+      nms::gather_rows(build, nms::gather_rows(build, rows, kept.indices), build.reshape(own.indices, {batch, -1}));
+  return Values{build.reshape(indices, {batch, classes, nms.capacity}), own.valid};
+}
+
+}  // namespace onnxcut::lowering
