@@ -26,7 +26,7 @@ def read(value, path):
     return convert(message.FromString(path.read_bytes()))
 
 
-@pytest.mark.parametrize("flags", [[], ["--opset", "21"]])
+@pytest.mark.parametrize("flags", [[], ["--opset", "21"], ["--lower", "SequenceMap"]])
 def test_results_stay(onnxcut, flags):
     compared = 0
     for path in filter(has_containers, sorted(DATA.glob("*/*/model.onnx"))):

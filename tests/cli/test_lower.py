@@ -12,7 +12,7 @@ from support import assert_same_results, op_types, parse, run, run_reference
 NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
 DECOMPOSED = {"DeformConv", "Einsum", "GridSample", "InstanceNormalization", "Trilu"}
 DEFINED = {s.name for s in onnx.defs.get_all_schemas() if s.has_function or s.has_context_dependent_function}
-# Its results are random; and the other takes a graph and sequences.
+# The first is random, and test_backend_sequences.py has the second.
 OPERATORS = sorted((DECOMPOSED | DEFINED) - {"Bernoulli", "SequenceMap"})
 
 
@@ -289,3 +289,9 @@ def test_limit_rank_names_what_it_cannot_lower(onnxcut):
     model = "g (float[1,2,3,4,5] x) => (float[1,2,1,1,1] y) { y = GlobalMaxPool(x) }"
     assert "GlobalMaxPool" in onnxcut.refuses(model, "--recipe", "limit_rank", status=1)
     assert op_types(onnxcut.apply(model, "--recipe", "limit_rank", "--allow-unsupported")) == ["GlobalMaxPool"]
+
+
+def test_bernoulli(onnxcut):
+    result = onnxcut.apply("g (float[2] p) => (float[2] y) { y = Bernoulli(p) }", "--lower", "Bernoulli")
+    assert "Bernoulli" not in op_types(result)
+    assert run(result, {"p": np.float32([0, 1])})["y"].tolist() == [0, 1]

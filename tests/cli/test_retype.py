@@ -94,6 +94,22 @@ def test_values_that_may_not_fit_stay_int64(onnxcut, body):
     assert bool(int64_operands(int32(onnxcut, model, trust="everything"))) == ("huge" in body)
 
 
+@pytest.mark.parametrize(
+    "body", ["y = Trilu(x)", "y = Pad(x, k, , first)", "y = CenterCropPad(x, k)", "y = Unique<axis=0>(x)"]
+)
+def test_forms_that_fail_on_int32_keep_int64(onnxcut, body):
+    model = parse(
+        f"g (int64[2,3] x) => (int64[?,?] y) <int64[2] k = {{1, 2}}, int64[1] first = {{0}}> {{ {body} }}", 18
+    )
+    assert_same_numbers(model, int32(onnxcut, model), {"x": np.arange(6).reshape(2, 3)})
+
+
+def test_int32_in_a_model_without_the_default_domain(onnxcut):
+    model = parse("""<ir_version: 8, opset_import: ["ai.onnx.ml" : 1]>
+    g (float[1,3] x, int64[2] i) => (float[1,2] y) { y = ai.onnx.ml.ArrayFeatureExtractor(x, i) }""")
+    assert_same_numbers(model, int32(onnxcut, model), {"x": np.float32([[1, 2, 3]]), "i": np.array([2, 0])})
+
+
 def test_int32_inside_a_loop(onnxcut):
     model = parse("""g (int64 n, int64[2] x) => (int64[2] y) <bool yes = {1}> {
         y = Loop(n, yes, x) <body = b (int64 i, bool c, int64[2] sum) => (bool d, int64[2] next) {

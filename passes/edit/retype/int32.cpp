@@ -40,6 +40,9 @@ bool multiplies(const Node& node) {
          (node.is({Op::ScatterElements, Op::ScatterND}) && node.get_string("reduction") == "mul");
 }
 
+/// The standard allows int32 for these, but ONNX Runtime cannot run them on it.
+bool fails_on_int32(const Node& node) { return node.is({Op::CenterCropPad, Op::OneHot, Op::Trilu, Op::Unique}); }
+
 bool converts(const Node& node) { return node.is({Op::Cast, Op::CastLike}); }
 
 class Narrowing {
@@ -105,9 +108,7 @@ class Narrowing {
       for (const Value* output : node->outputs()) {
         if (is_int64(output)) fit_of(output);
       }
-      // ONNX Runtime has no int32 kernels for the two.
-      const bool may_change =
-          can_change_types(*node) && node->subgraphs().empty() && !node->is({Op::OneHot, Op::Unique});
+      const bool may_change = can_change_types(*node) && node->subgraphs().empty() && !fails_on_int32(*node);
       if (const Signature* signature = may_change ? signature_of(model_, *node) : nullptr) decide(*node, *signature);
     }
   }
@@ -130,6 +131,8 @@ class Narrowing {
       if (!is_int64(input)) continue;
       Group& group = group_of(signature.input(i));
       group.inputs.push_back(i);
+      // ONNX's inference reads a Pad's axes as int64, whatever their type.
+      group.is_allowed &= node.op() != Op::Pad || i != 3;
       group.fits &= fit_of(input) != Fit::TooLarge || (input->constant() && may_clamp(node, i));
     }
     for (Value* output : node.outputs()) {

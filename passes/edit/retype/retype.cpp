@@ -85,6 +85,8 @@ class Retyper {
       if (value->uses().size() == 1) other->name = std::exchange(value->name, {});
       ++constants_;
     } else {
+      // A model of ai.onnx.ml alone may not import the default domain.
+      if (model_.opset() == 0) model_.set_opset({}, 9);
       other = value->graph().add_node(Op::Cast, {value}, {{"to", static_cast<int64_t>(dtype)}}).output();
     }
     other->facts.type = {dtype, value->facts.type.shape};

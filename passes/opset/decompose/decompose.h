@@ -32,5 +32,6 @@ Values layer_norm(const Node& node, Builder& build);
 Values group_norm(const Node& node, Builder& build);
 Values activation(const Node& node, Builder& build);
 Values log_sum_exp(const Node& node, Builder& build);
+Values sequence_map(const Node& node, Builder& build);
 
 }  // namespace onnxcut::decompose
