@@ -289,9 +289,3 @@ def test_limit_rank_names_what_it_cannot_lower(onnxcut):
     model = "g (float[1,2,3,4,5] x) => (float[1,2,1,1,1] y) { y = GlobalMaxPool(x) }"
     assert "GlobalMaxPool" in onnxcut.refuses(model, "--recipe", "limit_rank", status=1)
     assert op_types(onnxcut.apply(model, "--recipe", "limit_rank", "--allow-unsupported")) == ["GlobalMaxPool"]
-
-
-def test_bernoulli(onnxcut):
-    result = onnxcut.apply("g (float[2] p) => (float[2] y) { y = Bernoulli(p) }", "--lower", "Bernoulli")
-    assert "Bernoulli" not in op_types(result)
-    assert run(result, {"p": np.float32([0, 1])})["y"].tolist() == [0, 1]

@@ -27,6 +27,7 @@ const std::vector<Decomposition>& decompositions() {
        {Gelu, HardSwish, Mish, Softplus, Swish}, {Mul, Erf, Tanh, Sigmoid, HardSigmoid, Softplus, Exp, Log, Abs}, activation},
       {"lower_log_sum_exp", "Subtracts the maximum first, so that Exp cannot overflow",
        {ReduceLogSumExp}, {ReduceSum, ReduceMax, Exp, Log, Clip}, log_sum_exp},
+      {"lower_bernoulli", "Compares uniform random numbers with the probability", {Bernoulli}, {RandomUniformLike, Less}, bernoulli, true},
       {"lower_sequence_map", "A Loop over the sequence",
        {SequenceMap}, {Loop, SequenceAt, SequenceEmpty, SequenceInsert, SequenceLength}, sequence_map, true},
   };

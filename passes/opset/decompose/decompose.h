@@ -32,6 +32,7 @@ Values layer_norm(const Node& node, Builder& build);
 Values group_norm(const Node& node, Builder& build);
 Values activation(const Node& node, Builder& build);
 Values log_sum_exp(const Node& node, Builder& build);
+Values bernoulli(const Node& node, Builder& build);
 Values sequence_map(const Node& node, Builder& build);
 
 }  // namespace onnxcut::decompose

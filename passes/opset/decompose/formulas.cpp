@@ -1,4 +1,4 @@
-// Normalizations and activations.
+// Normalizations, activations and other operators that are one formula.
 #include <limits>
 #include <numbers>
 
@@ -95,6 +95,15 @@ Values activation(const Node& node, Builder& build) {
       return {build.op(Add, {build.op(Relu, {x}), build.op(Log, {build.with(Add, tail, 1)})})};
     }
   }
+}
+
+// The standard's function compares the other way round than its text says, and gives 1 with the probability 1 - p.
+Values bernoulli(const Node& node, Builder& build) {
+  Value* p = float_input(node);
+  Attributes seed;
+  if (const Attribute* given = node.attribute("seed")) seed.push_back(*given);
+  const auto dtype = static_cast<DType>(node.get_int("dtype", static_cast<int64_t>(p->dtype())));
+  return {build.cast(build.op(Less, {build.op(RandomUniformLike, {p}, seed), p}), dtype)};
 }
 
 Values log_sum_exp(const Node& node, Builder& build) {
