@@ -166,7 +166,7 @@ class HandLowering {
     bool has_lowered = false;
     const auto rule = [&, newest = newest_node_id(model_)](const std::string& name, std::vector<Op> roots, auto apply) {
       const auto on_chosen = [this, &has_lowered, newest, apply](Node& node, Rewriter& build) {
-        const Replacement replacement = node.id() <= newest && names_.contains(node) ? apply(node, build) : no_match;
+        Replacement replacement = node.id() <= newest && names_.contains(node) ? apply(node, build) : no_match;
         has_lowered |= replacement.matched;
         return replacement;
       };

@@ -113,6 +113,13 @@ def test_a_symbolic_size_may_be_zero(onnxcut, shapes, flags):
     np.testing.assert_array_equal(actual, np.einsum("abc,dcf->fadb", x, w), strict=True)
 
 
+def test_einsum_orders_its_operands_so_as_to_need_no_transpose(onnxcut):
+    model = parse("""g (float[2,3,4,5] x, float[2,6,3] w) => (float[2,6,4,5] y) {
+        y = Einsum<equation="bchw,bkc->bkhw">(x, w)
+    }""")
+    assert op_types(onnxcut.apply(model, "--lower", "Einsum")) == ["Reshape", "MatMul", "Reshape"]
+
+
 def test_einsum_takes_the_small_products_first_and_states_its_limit(onnxcut):
     chain = 'g (float[9000] a, float[9000] b, float[9000] c) => (float[9000] y) { y = Einsum<equation="i,j,j->i">(a, b, c) }'
     result = onnxcut.apply(chain, "--lower", "Einsum")

@@ -186,7 +186,9 @@ def test_split_join_and_network_nodes(tmp_path):
 def test_lowering_and_several_recipes():
     model = parse('g (int64[2,2] x) => (int64[2] y) { y = Einsum<equation="ii->i">(x) }')
     recipes = ["int32", {"step": "fold"}, {"step": "infer_shapes"}, {"version": 1, "steps": [{"step": "limit_rank"}]}]
-    result = onnxcut.run(model, recipe=recipes, lower="Einsum", ir_version=7, simplify=False)
+    result = onnxcut.run(
+        model, recipe=recipes, params={"trust": "everything"}, lower="Einsum", ir_version=7, simplify=False
+    )
     steps = [step["step"] for step in result.report["steps"]]
     assert steps == ["int32", "fold", "infer_shapes", "limit_rank", "lower", "ir_version"]
     assert (op_types(result.model.to_proto()), result.model.to_proto().ir_version) == (["Reshape", "Gather"], 7)

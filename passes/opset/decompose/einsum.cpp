@@ -149,12 +149,23 @@ Term matrix_product(Builder& build, const Term& left, const Term& right, const L
           batch + rows + columns};
 }
 
+/// How many of the two operands and their matrix product are not in the order that they need.
+int transposes_for(const Term& left, const Term& right, const Labels& needed) {
+  const Labels shared = among(left.labels, right.labels), batch = among(shared, needed),
+               inner = without(shared, needed);
+  const Labels rows = without(left.labels, shared), columns = without(right.labels, shared);
+  const Labels product = batch + rows + columns;
+  return (left.labels != batch + rows + inner ? 1 : 0) + (right.labels != batch + inner + columns ? 1 : 0) +
+         (product != among(needed, product) ? 1 : 0);
+}
+
 /// The product, summed over all labels but those that are `needed`, whose order it follows where that is free.
 Term contracted(Builder& build, Term a, Term b, const Labels& needed) {
   a = squeezed(build, a, b);
   b = squeezed(build, b, a);
   a = summed(build, a, needed + b.labels);
   b = summed(build, b, needed + a.labels);
+  if (transposes_for(b, a, needed) < transposes_for(a, b, needed)) std::swap(a, b);
   const Labels shared = among(a.labels, b.labels), inner = without(shared, needed);
   if (!inner.empty()) return matrix_product(build, a, b, among(shared, needed), inner);
   Labels order;
