@@ -8,6 +8,7 @@
 #include "functions/inline.h"
 #include "legalize/format.h"
 #include "legalize/legality.h"
+#include "lowering/shapes.h"
 #include "opset/expand.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
@@ -18,6 +19,7 @@ namespace onnxcut {
 namespace {
 
 using namespace legalization;
+using lowering::has_static_inputs;
 using lowering::Lowering;
 using lowering::LoweringOptions;
 using lowering::lowerings;
@@ -25,10 +27,6 @@ using lowering::lowerings;
 template <class Range, class Item>
 bool contains(const Range& range, const Item& item) {
   return std::ranges::find(range, item) != range.end();
-}
-
-bool has_static_inputs(const Node& node) {
-  return std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->sizes(); });
 }
 
 /// Whether the target has the operator that does the lowering's work, in post-processing too.

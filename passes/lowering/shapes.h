@@ -14,6 +14,10 @@ inline bool inputs_have_elements(const Node& node) {
   return std::ranges::all_of(node.inputs(), [](const Value* x) { return !x || has_elements(x); });
 }
 
+inline bool has_static_inputs(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->sizes(); });
+}
+
 /// With leading sizes of 1, as broadcasting adds them.
 inline Ints at_rank(Ints sizes, size_t rank) {
   sizes.insert(sizes.begin(), rank - sizes.size(), 1);

@@ -8,6 +8,7 @@
 #include "functions/inline.h"
 #include "legalize/format.h"
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/verbatim.h"
@@ -21,6 +22,7 @@
 namespace onnxcut {
 namespace {
 
+using lowering::has_static_inputs;
 using lowering::Lowering;
 
 constexpr std::string_view focus_name = "Focus";
@@ -78,10 +80,6 @@ uint32_t newest_node_id(const Model& model) {
   uint32_t newest = 0;
   for (const Node* node : model.graph().all_nodes()) newest = std::max(newest, node->id());
   return newest;
-}
-
-bool has_static_inputs(const Node& node) {
-  return std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->sizes(); });
 }
 
 /// Tells the nodes that a step adds from those that it found. Only the former are folded, and marked as verbatim.
@@ -218,6 +216,8 @@ class HandLowering {
       }
       tried += cat("\n  ", row->name, ": ", row->description);
     }
+    if (node.op() == Op::NonMaxSuppression)
+      throw RequestError(subject, "only a target without this operator lowers it, since its results need a fixed size");
     if (tried.empty())
       throw RequestError(subject, "there is no lowering for this operator, and ONNX defines it by no function");
     throw RequestError(subject, "these do not fit it, or are undone by lowering the other operators:", tried);

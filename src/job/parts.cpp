@@ -19,7 +19,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool legalizes(const PlannedStep& planned) { return planned.step->phase == Phase::Legalize; }
+/// A step that may change the types at a part's ends must see the whole model.
+bool legalizes(const PlannedStep& planned) {
+  return planned.step->phase == Phase::Legalize && planned.step->effect != Effect::ChangesResults;
+}
 
 /// The steps that each part goes through on its own.
 struct PartPlans {

@@ -182,6 +182,14 @@ def test_an_older_opset_gets_the_same_lowerings(onnxcut, opset, body):
     assert_same_results(model, onnxcut.apply(model, "--opset", 11), feeds)
 
 
+def test_group_normalization_with_a_scale_for_each_group(onnxcut):
+    model = parse(
+        "g (float[n,4,3] x, float[2] s) => (float[n,4,3] y) { y = GroupNormalization<num_groups=2>(x, s, s) }", 18
+    )
+    feeds = {"x": np.random.default_rng(0).normal(size=[2, 4, 3]).astype(np.float32), "s": np.float32([2, -3])}
+    assert_same_results(model, onnxcut.apply(model, "--lower", "GroupNormalization"), feeds)
+
+
 def test_constant_gathers_along_a_symbolic_axis(onnxcut):
     model = parse("""g (float[n,m] x) => (float[n,5] y, float[m] z) <int64[5] i = {-2, -1, 0, 1, 0}, int64 last = {-1}> {
         y = Gather<axis=1>(x, i)

@@ -169,3 +169,14 @@ def test_recipes_run_in_order_and_an_offered_command_keeps_them(onnxcut):
     assert steps == ["simplify", "int32", "limit_rank", "lower", "ir_version"]
     offer = onnxcut(path, *flags, "--static", status=1).stderr
     assert "--ir-version 7 --recipe int32 --recipe limit_rank --lower Einsum --static" in offer
+
+
+def test_split_narrows_the_whole_model_and_gives_each_part_the_ir_version(onnxcut):
+    model = """g (int64[1,3] ids) => (int64[1,3] y) <float[4,2] table = {1,2,3,4,5,6,7,8}, float[2,2] w = {1,2,3,4}> {
+        rows = Gather(table, ids) logits = MatMul(rows, w) y = ArgMax<axis=2, keepdims=0>(logits)
+    }"""
+    onnxcut("split", onnxcut.save(model), "-o", "parts", "--recipe", "int32", "--ir-version", 7)
+    parts = [onnx.load(path) for path in sorted(onnxcut.folder.glob("parts/*.onnx"))]
+    assert [part.ir_version for part in parts] == [7, 7]
+    assert parts[0].graph.input[0].type.tensor_type.elem_type == TensorProto.INT32
+    assert parts[1].graph.output[0].type.tensor_type.elem_type == TensorProto.INT32
