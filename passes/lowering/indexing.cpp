@@ -129,7 +129,7 @@ bool gathers_from_indices(const Node& gather) {
 
 Replacement copy_gathered_indices(Node& gather, Builder& build) {
   // No index is that low, but the compiler cannot tell, and so keeps the node.
-  return build.copy(gather, {build.with(Op::Max, gather.input(0), INT32_MIN), gather.input(1)}).output();
+  return build.copy(gather, {build.maximum(gather.input(0), build.scalar(gather.input(0)->dtype(), INT32_MIN)), gather.input(1)}).output();
 }
 
 Replacement lower_scatter_elements(Node& node, Builder& build) {

@@ -122,7 +122,7 @@ Table workaround_lowerings() {
       {"swap_comparison", "Less, with the operands swapped", {Greater, GreaterOrEqual}, {}, {Less, LessOrEqual}, Exact,
        by(swap_comparison)},
       {"divide_exactly", "Subtracts the remainder before it divides", {Div}, {}, {Mod}, Exact, by(divide_exactly)},
-      {"copy_gathered_indices", "Gathers from a copy of the indices, which a Max makes", {Gather}, {}, {Max}, Exact,
+      {"copy_gathered_indices", "Gathers from a copy of the indices, which a Max makes", {Gather}, {}, {Max, Where}, Exact,
        by(copy_gathered_indices)},
       {"widen_integers", "int64 in place of int32; a sum that would wrap around does not", {}, {}, {Cast}, Exact, by(widen_integers)},
       {"widen_indices", "int64 indices", {Gather}, {}, {Cast}, Exact, by(widen_indices)},

@@ -100,9 +100,11 @@ Selection standard_combined_nms(Builder& build, const Node& original) {
   const double dropped = dropped_score(nms);
   Value* survivors = nullptr;
   if (nms.labels) {
+    // Well below the threshold, since a chip may round this to float16 and leave the threshold to a CPU.
+    const double other_class = 2 * std::min(dropped, 0.0) - 1;
     Value* by_class =
         build.op(Op::ScatterElements,
-                 {build.filled(DType::Float32, {batch, nms.classes, count}, dropped),
+                 {build.filled(DType::Float32, {batch, nms.classes, count}, other_class),
                   build.reshape(nms.labels, {batch, 1, count}), build.reshape(nms.scores, {batch, 1, count})},
                  {{"axis", int64_t{1}}});
     // One image needs no ScatterND, which onnx2tf's tf_converter takes only with constant indices.

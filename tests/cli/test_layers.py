@@ -29,7 +29,7 @@ def test_includes_follow_the_layers():
     assert {"base", "static", "steps"} <= set(FOLDERS)
     for layer, folder in FOLDERS.items():
         for path in [*folder.rglob("*.cpp"), *folder.rglob("*.h"), *ROOT.glob(f"include/onnxcut/{layer}/*.h")]:
-            for header in re.findall(r'#include "(.*)"', path.read_text()):
+            for header in re.findall(r'^#include "([\w/]+\.h)"', path.read_text(), re.M):
                 assert layer_of(header) in reach(layer), f"{path.relative_to(ROOT)} includes {header}"
 
 
@@ -50,6 +50,8 @@ def test_one_file_includes_the_systems_headers():
     # The standard library's headers have no ending, and other libraries' lie in folders of their own.
     system_header = re.compile(r"#include <((sys/|linux/)?(?!miniz|onnx_)\w+\.h|csignal)>")
     sources = sources_in("src", "passes", "include", "python/src")
+    # Raw strings hold the C that we generate.
+    sources = {name: re.sub(r'(?s)R"\(.*?\)"', "", text) for name, text in sources.items()}
     assert [name for name, text in sources.items() if system_header.search(text)] == ["src/base/system.cpp"]
 
 

@@ -13,7 +13,7 @@ from support import ROOT, assert_same_results, constant, op_counts, op_types, pa
 
 TARGETS = ("openvino", "tflite", "tensorrt", "npu")
 PORTABLE = {
-    *("Add", "Sub", "Mul", "Div", "Max", "Relu", "Where", "Clip", "Transpose", "Greater", "Equal", "Cast", "MatMul"),
+    *("Add", "Sub", "Mul", "Div", "Max", "Relu", "Clip", "Transpose", "Greater", "Equal", "Cast", "MatMul"),
     *("Reshape", "Slice", "Concat", "TopK", "Gather", "Identity"),
 }
 
