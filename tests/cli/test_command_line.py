@@ -237,7 +237,7 @@ def test_verbose_logs_each_stage_on_standard_error(onnxcut):
         ("model.onnx --opset 13 --opset 14", "--opset may be given only once"),
         ("model.onnx --set iou=0.5", "--set goes with --recipe"),
         ("model.onnx --recipe mine", "did you mean 'mine.json'"),
-        ("split model.onnx", "--at is required"),
+        ("join", "FOLDER is required"),
         ("inspect", "MODEL is required"),
         ("inspect model.onnx list", "unexpected argument 'list'"),
         ("inspect model.onnx -- other.onnx", "unexpected argument 'other.onnx'"),
