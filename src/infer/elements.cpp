@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "infer/inference.h"
+#include "onnxcut/ops/views.h"
 #include "ops/data_movement.h"
 #include "tensor/movement.h"
 
@@ -61,6 +62,7 @@ Maybe element_for(const Inference& in, const Elements& operands) {
     case Op::CastLike: return in.results[0].type.dtype == DType::Bool ? truth(provably_ne(a, 0), a == 0) : a;
     case Op::Neg: return a * -1;
     case Op::Abs: return max(a, a * -1);
+    case Op::Relu: return max(a, 0);
     case Op::Not: return 1 - a;
     case Op::Where: return a.is_constant() && operands.size() == 3 ? Maybe(operands[a == 0 ? 2 : 1]) : std::nullopt;
     default: break;
@@ -69,6 +71,39 @@ Maybe element_for(const Inference& in, const Elements& operands) {
   Maybe result = operands.size() > 1 || takes_any_number ? Maybe(a) : std::nullopt;
   for (size_t i = 1; result && i < operands.size(); ++i) result = combine(in.node, *result, operands[i]);
   return result;
+}
+
+// The element of an integer tensor that has just one.
+Maybe only_element(const Value* value) {
+  if (!value || !is_integer(value->dtype()) || !value->sizes() || element_count(*value->sizes()) != 1)
+    return std::nullopt;
+  if (value->facts.elements) return value->facts.elements->at(0);
+  const std::optional<Ints> known = known_ints(value);
+  return known ? Maybe(known->at(0)) : std::nullopt;
+}
+
+// Where(p < q, a, b) is min(a, b) if a - b = p - q, and max(a, b) if a - b = q - p.
+Maybe extreme_by_comparison(const Node& where) {
+  const Node* test = where.input(0)->producer();
+  bool picks_less = true;
+  for (; test && (test->op() == Op::Not || is_reshaping(test->op())); test = test->input(0)->producer())
+    picks_less ^= test->op() == Op::Not;
+  if (!test || !test->is({Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual})) return std::nullopt;
+  picks_less ^= test->is({Op::Greater, Op::GreaterOrEqual});
+  const Maybe p = only_element(test->input(0)), q = only_element(test->input(1));
+  const Maybe a = only_element(where.input(1)), b = only_element(where.input(2));
+  if (!p || !q || !a || !b || (*a - *b != *p - *q && *a - *b != *q - *p)) return std::nullopt;
+  return (*a - *b == *p - *q) == picks_less ? min(*a, *b) : max(*a, *b);
+}
+
+// An omitted bound leaves x as it is.
+Maybe clipped(const Node& clip, const std::function<Maybe(const Value*)>& number_in) {
+  Maybe x = clip.opset() >= 11 ? number_in(clip.input(0)) : std::nullopt;
+  for (const size_t side : {1, 2}) {
+    const Maybe bound = x && clip.input(side) ? number_in(clip.input(side)) : x;
+    x = bound ? Maybe(side == 1 ? max(*x, *bound) : min(*x, *bound)) : std::nullopt;
+  }
+  return x;
 }
 
 // The one whole number that a float32 holds exactly. Before opset 12, Min and Max of sizes have to pass through floats.
@@ -83,6 +118,10 @@ Maybe whole_number_in(const Value* value, int depth = 6) {
     if (std::abs(number) <= largest_exact && number == std::floor(number)) result = static_cast<int64_t>(number);
   } else if (node && node->op() == Op::Cast && node->input(0)->facts.elements) {
     result = node->input(0)->facts.elements->at(0);
+  } else if (node && node->op() == Op::Relu) {
+    if (const Maybe x = whole_number_in(node->input(0), depth - 1)) result = max(*x, 0);
+  } else if (node && node->op() == Op::Clip) {
+    result = clipped(*node, [depth](const Value* operand) { return whole_number_in(operand, depth - 1); });
   } else if (node && node->is({Op::Add, Op::Max, Op::Min, Op::Sub}) && node->inputs().size() == 2) {
     const Maybe a = whole_number_in(node->input(0), depth - 1);
     const Maybe b = a ? whole_number_in(node->input(1), depth - 1) : std::nullopt;
@@ -214,6 +253,10 @@ std::optional<Elements> infer_elements(const Inference& in) {
   const DType dtype = in.results[0].type.dtype;
   if (node.op() == Op::Cast && (dtype == DType::Int32 || dtype == DType::Int64)) {
     if (const Maybe number = whole_number_in(node.input(0))) return Elements{*number};
+  }
+  if (node.is({Op::Clip, Op::Where})) {
+    if (const Maybe bounded = node.op() == Op::Clip ? clipped(node, only_element) : extreme_by_comparison(node))
+      return Elements(count, *bounded);
   }
   if (!are_followed(in, is_broadcasting(node.op()) || node.op() == Op::Concat ? node.inputs().size() : 1)) {
     return std::nullopt;
