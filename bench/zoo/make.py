@@ -12,10 +12,10 @@ from pathlib import Path
 
 import torch
 
-from . import detectors, general, yolo
+from . import backbones, detectors, general, yolo
 from .common import ZOO
 
-MAKERS = detectors.MAKERS | yolo.MAKERS | general.MAKERS
+MAKERS = detectors.MAKERS | yolo.MAKERS | general.MAKERS | backbones.MAKERS
 
 
 def make(name: str) -> bool:
