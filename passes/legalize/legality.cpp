@@ -93,9 +93,17 @@ bool Legality::is_post_processing(const Node& node) const {
 
 void Legality::inherit_region(const Node& original, const Values& results) {
   const bool in_network = !is_post_processing(original);
+  const Node* origin = origin_of(original) ? origin_of(original) : &original;
   upstream(results, [&](const Node& node) {
-    return in_network_.emplace(&node, in_network).second ? operands_of(node) : Values{};
+    if (!in_network_.emplace(&node, in_network).second) return Values{};
+    if (node.op() != origin->op() && !tail::is_tail_operator(origin->op())) origins_[&node] = origin;
+    return operands_of(node);
   });
+}
+
+const Node* Legality::origin_of(const Node& node) const {
+  const auto found = origins_.find(&node);
+  return found == origins_.end() ? nullptr : found->second;
 }
 
 const OperatorLimits* Legality::limits_of(Op op) const {

@@ -33,6 +33,8 @@ class Legality {
 
   /// The nodes behind `results` that a lowering of `original` has made belong to the same region as that node.
   void inherit_region(const Node& original, const Values& results);
+  /// The model's own node, now removed, whose lowering has made this one; else null.
+  const Node* origin_of(const Node& node) const;
 
  private:
   const OperatorLimits* limits_of(const Node& node) const;
@@ -42,6 +44,7 @@ class Legality {
   std::vector<const Workaround*> workarounds_;
   bool is_detector_ = false;
   std::unordered_map<const Node*, bool> in_network_;
+  std::unordered_map<const Node*, const Node*> origins_;
 };
 
 /// Every constraint that a saved model may violate.

@@ -6,6 +6,7 @@
 #include "analysis/walks.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
+#include "legalize/constants.h"
 #include "legalize/format.h"
 #include "legalize/legality.h"
 #include "lowering/shapes.h"
@@ -63,7 +64,8 @@ bool has_lowering(const Node& node, Constraint constraint, const Model& model, c
 std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality) {
   std::vector<Obstacle> obstacles;
   std::map<std::pair<std::string, bool>, size_t> places;
-  const auto add = [&](const Node* node, const std::string& reason, bool is_lowered) {
+  const auto add = [&](const Node* node, std::string reason, bool is_lowered) {
+    if (const Node* origin = legality.origin_of(*node)) reason += cat(", which lowering ", origin->op_type(), " needs");
     const auto [place, is_new] = places.emplace(std::pair(reason, is_lowered), obstacles.size());
     if (is_new) obstacles.push_back({reason, {}, is_lowered});
     obstacles[place->second].nodes.push_back(node);
@@ -175,6 +177,7 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
     run(rules);
     tail::lower_to_standard_operators(model);
   }
+  if (fold_obstacles(model, obstacles_in(model, legality))) run(rules);
   return obstacles_in(model, legality);
 }
 

@@ -187,6 +187,10 @@ class Partitioner {
     Shape& shape = *type.shape;
     if (is_image_without_batch(graph_, value)) shape.insert(shape.begin(), 1);
     while (shape.size() < 2) shape.insert(shape.begin(), 1);
+    // Most chips stop at rank 4.
+    while (shape.size() > 4 && !value->is_input() && !value->is_output() &&
+           std::ranges::count(shape, 1) > (shape[0] == 1))
+      shape.erase(std::find(shape.begin() + 1, shape.end(), 1));
     return type;
   }
 

@@ -179,3 +179,19 @@ def test_a_result_of_0_2_0_is_not_corrected_twice(onnxcut, target):
     assert thresholds == [np.nextafter(np.float32(0.5), np.float32(1))] * 2
     feeds = nms(0.5, 12, 5)[1]
     np.testing.assert_equal(run(again, feeds), run(stored, feeds))
+
+
+def test_an_illegal_constant_expression_is_stored_whatever_its_size(onnxcut):
+    model = parse(
+        """g (float[300,300] x) => (float[300,300] y) <int64 zero = {0}, int64 one = {1}, int64 n = {300}, int64[2] column = {300,1}> {
+          r = Range(zero, n, one)  c = Reshape(r, column)  d = Sub(r, c)  mask = Cast<to=1>(d)  y = Add(x, mask) }"""
+    )
+    assert "Cast" in op_types(onnxcut.apply(model))
+    result = onnxcut.apply(model, "--target", "ncnn")
+    assert op_types(result) == ["Add"]
+    assert_same_results(model, result)
+
+
+def test_an_obstacle_names_the_operator_whose_lowering_made_it(onnxcut):
+    model = "g (float[1,2,4,4] x, float[1,3,3,2] grid) => (float[1,2,3,3] y) { y = GridSample(x, grid) }"
+    assert "which lowering GridSample needs" in onnxcut.refuses(model, "--target", "rknn", status=1)
