@@ -9,7 +9,7 @@ NEWEST := .env-newest/bin/python
 export ORT_DISABLE_TELEMETRY := 1
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
-.PHONY: build demo test lint format accept accept-zoo accept-targets test-targets zoo bench clean
+.PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
 .PHONY: accept-operators python wheel package sanitize fuzz bench-parts bench-scale test-arm
 
 build: $(BUILD)/build.ninja
@@ -110,6 +110,20 @@ accept-operators: build .env-targets/.installed .env-vendors/.installed
 .models/heads/yolov8n.onnx:
 	$(MAKE) zoo MODELS="'heads/yolo*'"
 
+WITH_JUDGES := PYTHONPATH=$(abspath $(SHARED))/judge
+
+accept-chips: build .env-chips/.installed .env-targets/.installed .models/trained/yolo26n-pose.onnx
+	.env-targets/bin/python -m pip install --quiet 'onnx2tf[tensorflow]'
+	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/operators.py --onnxcut $(ONNXCUT) rknn_int8
+	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/operators.py --onnxcut $(ONNXCUT) ncnn
+	$(WITH_JUDGES) .env-targets/bin/python -B tests/chips/operators.py --onnxcut $(ONNXCUT) vela_int8
+	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/rockchip.py $(ONNXCUT) .models/trained/yolo11n.onnx
+	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/accept.py --onnxcut $(ONNXCUT) $(ARGS) \
+	  $(SHARED)/detectors/*.onnx .models/trained/*.onnx
+
+.models/trained/yolo26n-pose.onnx:
+	$(MAKE) zoo MODELS="'trained/*'"
+
 # The zoo's further detectors too, and all of them with other names and another order of nodes.
 accept-zoo: build zoo
 	$(PYTHON) -B tests/judge/detections.py --static $(JUDGED) .models/detectors/*.onnx
@@ -181,3 +195,8 @@ endef
 
 .env-clang/.installed: tests/fuzz/environment.yml | .env-installer/.installed
 	$(install_environment)
+
+.env-chips/.installed: tests/chips/environment.yml tests/chips/without-dependencies.txt | .env-installer/.installed
+	.env-installer/bin/python scripts/install_env.py $< $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-deps -r tests/chips/without-dependencies.txt
+	touch $@

@@ -153,7 +153,7 @@ std::vector<Workaround> table() {
        {ReduceSum}, has_one_axis_as_input, {"sum_by_mean"}},
       {"mean_by_sum", "ReduceMean does not take the channels",
        {ReduceMean}, reduces_channels, {"mean_by_sum"}},
-      {"pad_before_pool", "a pool's padding becomes -inf or a correction, which int8 does not survive",
+      {"pad_before_pool", "a pool with padding that TensorFlow lacks is wrong in int8",
        {AveragePool, MaxPool}, has_foreign_padding, {"pad_before_pool"}},
       {"resize_by_convolutions", "Resize only enlarges both axes by 2, 4 or 8",
        {Resize}, has_odd_factor, {"resize_by_convolutions"}},

@@ -39,7 +39,13 @@ def folder(onnxcut):
     for name in ("detector.onnx", "mask_rcnn.onnx"):
         shutil.copy(ROOT / "examples/d2_mask_rcnn.onnx", onnxcut.folder / name)
     toy = toy_model()
-    for name, model in {"model": toy, "model.cut": toy, "yolov8n": YOLOV8[None], "yolox": yolox("Sigmoid")}.items():
+    for name, model in {
+        "model": toy,
+        "model.cut": toy,
+        "yolov8n": YOLOV8[None],
+        "yolo11n": YOLOV8[None],
+        "yolox": yolox("Sigmoid"),
+    }.items():
         onnxcut.save(model, f"{name}.onnx")
     feeds = random_feeds(toy, 0)
     np.save(onnxcut.folder / "input.npy", feeds["image"])
