@@ -61,13 +61,17 @@ def train(build: Callable[..., nn.Module], size: networks.Size, steps: int) -> n
     return model
 
 
-def weights(course: str) -> Any:
+def kept_state(name: str, make: Callable[[], object]) -> Any:
     """The trained state, which is kept in the zoo and shared by all variants of a network."""
-    path = ZOO / "weights" / f"{course}.pt"
+    path = ZOO / "weights" / f"{name}.pt"
     path.parent.mkdir(exist_ok=True)
     with path.open("a+b") as file, torch.random.fork_rng():
         fcntl.flock(file, fcntl.LOCK_EX)
         if not path.stat().st_size:
-            torch.save(train(*COURSES[course]).state_dict(), file)
+            torch.save(make(), file)
         file.seek(0)
         return torch.load(file)
+
+
+def weights(course: str) -> Any:
+    return kept_state(course, lambda: train(*COURSES[course]).state_dict())

@@ -1,6 +1,5 @@
 """YOLOs from their own packages, with weights that are calibrated or briefly trained to give detections."""
 
-import fcntl
 import math
 import os
 from functools import partial
@@ -10,8 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from .common import ZOO, Maker, calibrate_heads, calibrate_norms, export, pictures, save_inputs
+from .common import Maker, calibrate_heads, calibrate_norms, export, pictures, save_inputs
 from .scenes import scene
+from .training import kept_state
 
 SIZE = 256
 TRAINED_SIZE, TRAINING_STEPS = 128, 600
@@ -75,25 +75,13 @@ def train_detector(config: str) -> Any:
     return model.state_dict()
 
 
-def detector_weights(config: str) -> Any:
-    """The trained state, which is kept in the zoo and shared by the family's tasks."""
-    path = ZOO / "weights" / f"{config}.pt"
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a+b") as file, torch.random.fork_rng():
-        fcntl.flock(file, fcntl.LOCK_EX)
-        if not path.stat().st_size:
-            torch.save(train_detector(config), file)
-        file.seek(0)
-        return torch.load(file)
-
-
 def trained_ultralytics(config: str, task: str, path: Path) -> None:
     """For int8, which random weights do not survive. Only the layers for masks and keypoints stay random."""
     from ultralytics import YOLO
 
     yolo = YOLO(f"{config}{task}.yaml")
     model, images = yolo.model, pictures((TRAINED_SIZE, TRAINED_SIZE), [8, 5, 2, 3]) / 255
-    head, state, run = model.model[-1], detector_weights(config), partial(yolo.model, images)
+    head, state, run = model.model[-1], kept_state(config, partial(train_detector, config)), partial(yolo.model, images)
     calibrate_norms(model, run)
     model.load_state_dict(state, strict=False)
     untrained = [layer for name, layer in model.named_modules() if f"{name}.weight" not in state]
@@ -147,7 +135,8 @@ MAKERS: dict[str, Maker] = {
     "other/yolov8n_nms": partial(ultralytics, "yolov8n", nms=True),
     "other/yolov8n_nms_batch2": partial(ultralytics, "yolov8n", batch=2, nms=True),
     "general/yolov8n": partial(ultralytics, "yolov8n"),
-} | {
+}
+MAKERS |= {
     f"trained/{config}{task}": partial(trained_ultralytics, config, task)
     for config in ("yolo11n", "yolo26n")
     for task in ("", "-seg", "-pose")
