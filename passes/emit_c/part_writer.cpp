@@ -81,7 +81,7 @@ std::string PartWriter::read(const Value* value, const Position& at) {
 
 std::string PartWriter::evaluate(const Value* value, const Position& at) {
   const OperatorGenerator& generator = *generator_of(*value->producer());
-  if (probed_places_ && generator.form == Form::Row) probed_places_->push_back(Index::variable("row", 2, 0));
+  if (probe_ && generator.form == Form::Row) probe_->computes_rows = true;
   return generator.element(*this, *value, at);
 }
 
@@ -99,12 +99,20 @@ Index PartWriter::read_index(const Value* value, const Position& at, int64_t siz
 
 std::string PartWriter::read_constant(const Value* value, const Tensor& tensor, const Position& at) {
   const Index place = flatten(at, tensor.shape());
-  const Texts elements = literals(tensor);
-  if (std::ranges::adjacent_find(elements, std::not_equal_to{}) == elements.end()) return elements.at(0);
+  auto& [elements, table] = constants_[value];
+  if (elements.empty()) {
+    elements = literals(tensor);
+    if (std::ranges::adjacent_find(elements, std::not_equal_to{}) == elements.end()) elements = {elements.at(0)};
+  }
+  if (elements.size() == 1) return elements[0];
   if (place.constant()) return elements.at(*place.constant());
   if (tensor.dtype() == DType::Int64 && tensor.ints() == iota(tensor.size()))
     return substitute("(int64_t)$0", {cat(place)});
+  if (table.empty()) table = add_table(value, elements);
+  return cat(table, '[', place, ']');
+}
 
+std::string PartWriter::add_table(const Value* value, const Texts& elements) {
   constexpr size_t line_width = 116;
   std::string contents = cat('[', elements.size(), "] = {"), line;
   for (const std::string& element : elements) {
@@ -112,18 +120,18 @@ std::string PartWriter::read_constant(const Value* value, const Tensor& tensor, 
     line += cat(' ', element, ',');
   }
   contents += cat("\n ", line, "\n};");
-  const std::string type = c_type(tensor.dtype());
+  const std::string type = c_type(value->dtype());
   const auto [table, is_new] = file_.table_names.emplace(type + contents, cat(stem_of(value), '_', file_.counter + 1));
   if (is_new) {
     ++file_.counter;
     file_.tables.define(table->second, cat("static const ", type, ' ', table->second, contents));
   }
-  return cat(table->second, '[', place, ']');
+  return table->second;
 }
 
 std::string PartWriter::read_buffer(const Value* value, const Position& at) {
   const Index place = flatten(at, sizes_of(value));
-  if (probed_places_) probed_places_->push_back(place);
+  if (probe_) probe_->places.push_back(place);
   const std::string element = cat(buffers_.at(value), '[', place, ']');
   return holds_half_bits_.contains(value) ? cat("from_half(", element, ')') : element;
 }
@@ -135,10 +143,10 @@ bool PartWriter::is_contiguous(const Value* value, int64_t axis) {
     at[axis] = index;
     Body discarded(file_.counter);
     const Entered entered(body_, discarded);
-    auto outer = std::exchange(probed_places_, std::vector<Index>{});
+    auto outer = std::exchange(probe_, Probe{});
     read(value, at);
-    const std::vector<Index> places = std::exchange(probed_places_, std::move(outer)).value();
-    return places.empty() ? std::nullopt : places.front().constant();
+    const auto [places, computes_rows] = std::exchange(probe_, std::move(outer)).value();
+    return places.empty() || computes_rows ? std::nullopt : places.front().constant();
   };
   const std::optional<int64_t> first = first_place(0), second = first_place(1);
   return first && second && *second - *first == 1;

@@ -30,6 +30,7 @@ class PartWriter {
   /// The element of an integer tensor, as an index into an axis of `size`.
   Index read_index(const Value* value, const Position& at, int64_t size);
   /// Whether neighbours along the axis are neighbours in memory, in the first buffer that the tensor is read from.
+  /// False where reading it computes rows, since those decide the order of the loops.
   bool is_contiguous(const Value* value, int64_t axis);
   /// Where the first element of a stored tensor lies.
   const std::string& buffer(const Value* value) const { return buffers_.at(value); }
@@ -48,9 +49,20 @@ class PartWriter {
     size_t bytes;
   };
 
+  struct Constant {
+    Texts elements;  ///< One, where all are the same.
+    std::string table;
+  };
+  /// What reading one element has touched.
+  struct Probe {
+    std::vector<Index> places;
+    bool computes_rows = false;
+  };
+
   void place_outputs();
   std::string evaluate(const Value* value, const Position& at);
   std::string read_constant(const Value* value, const Tensor& tensor, const Position& at);
+  std::string add_table(const Value* value, const Texts& elements);
   std::string read_buffer(const Value* value, const Position& at);
   std::string call(const Value* value, const Position& at);
   void add_function(const Value* value);
@@ -64,11 +76,12 @@ class PartWriter {
   Schedule schedule_;
   Body* body_ = nullptr;
   std::unordered_map<const Value*, std::string> buffers_, functions_;
+  std::unordered_map<const Value*, Constant> constants_;
   std::set<const Value*> holds_half_bits_;
   std::vector<Field> fields_;
   Statements code_;
   Texts steps_, cache_flags_;
-  std::optional<std::vector<Index>> probed_places_;
+  std::optional<Probe> probe_;
 };
 
 }  // namespace onnxcut::emit

@@ -34,7 +34,7 @@ void take_inputs_as_they_come(Model& model, const Partition& partition, const Ch
       return inputs.back();
     };
     Type type = input->facts.type;
-    const bool is_raw = comes_from_chip(partition, input->name);
+    const bool is_raw = type.dtype == DType::Float32 && comes_from_chip(partition, input->name);
     const bool is_channels_last = is_raw && chip.channels_last && input->rank() == 4;
     if (is_channels_last) std::rotate(type.shape->begin() + 1, type.shape->begin() + 2, type.shape->end());
     if (is_raw) type.dtype = chip.dtype;
@@ -66,6 +66,18 @@ void skip_padding(Model& model, const std::vector<Port>& model_outputs) {
     Value* is_real = build.op(Op::Less, {rows, build.cast(build.reshape(named.at(count->name), {1}), DType::Int64)});
     graph.set_output(i, build.op(Op::Where, {is_real, output, build.scalar(output->dtype(), 0)}));
   }
+}
+
+/// A product with a vector, such as NanoDet's DFL, as one with a matrix of one row or one column.
+Value* multiply_matrices(const Node& product, Builder& build) {
+  Value *a = product.input(0), *b = product.input(1);
+  const bool is_row = a->rank() == 1, is_column = b->rank() == 1;
+  Value* result = build.op(Op::MatMul, {is_row ? build.unsqueeze(a, {0}) : a, is_column ? build.unsqueeze(b, {1}) : b});
+  const int64_t rank = result->rank().value();
+  Ints added;
+  if (is_row) added.push_back(rank - 2);
+  if (is_column) added.push_back(rank - 1);
+  return build.squeeze(result, added);
 }
 
 /// Finds the tail operators of a model that was saved static, and lowers what has no form in C.
@@ -106,9 +118,13 @@ Model prepare(const Partition& partition, size_t part, const ChipOutputs& chip, 
   take_inputs_as_they_come(model, partition, chip, inputs);
   rewrite(model, lowering_rules());
   refuse_obstacles(model, part);
+  Builder build(model);
+  for (const Node* node : graph.nodes()) {
+    if (node->op() == Op::MatMul && (node->input(0)->rank() == 1 || node->input(1)->rank() == 1))
+      node->output()->replace_uses_with(multiply_matrices(*node, build));
+  }
   filter_first(model);
 
-  Builder build(model);
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     Value* output = graph.outputs()[i];
     if (!output->producer() || output->constant() || std::ranges::count(graph.outputs(), output) > 1)

@@ -15,12 +15,15 @@ namespace {
 constexpr double dense = 0.5;
 // These bound the code's length, and the time that is lost where the shares were too hopeful.
 constexpr double most_copies = 16, most_repeats = 32;
+// Writing an element recurses through all that is not stored, and each operator may nest a block in the C.
+constexpr int most_depth = 100;
 
 /// What the consumers of a tensor are expected to read.
 struct Demand {
   double share = 0;    ///< Of its elements. Consumers tend to read the same rows, so this is their maximum.
   double repeats = 0;  ///< How often each of those elements is read.
   double places = 0;   ///< In how many places of the code.
+  int depth = 0;       ///< Through how many operators at most, from a stored tensor.
 };
 
 class Scheduler {
@@ -59,6 +62,7 @@ class Scheduler {
       // The parts of a Split read different elements.
       evaluated.repeats = std::max(evaluated.repeats, repeats);
       evaluated.places += evaluation == Evaluation::Inline ? demand.places : 1;
+      evaluated.depth = std::max(evaluated.depth, is_stored ? 0 : demand.depth);
     }
     if (evaluated.places == 0) return;
     for (size_t index = 0; index < node.inputs().size(); ++index) {
@@ -73,11 +77,12 @@ class Scheduler {
       demand.share = std::max(demand.share, share);
       demand.repeats += evaluated.repeats * std::max(reads.elements, 1.0);
       demand.places += evaluated.places * reads.places;
+      demand.depth = std::max(demand.depth, evaluated.depth + 1);
     }
   }
 
   Evaluation decide(const Node& node, Form form, const Demand& demand) const {
-    if (form == Form::Whole) return Evaluation::Stored;
+    if (form == Form::Whole || demand.depth > most_depth) return Evaluation::Stored;
     if (form == Form::Row)
       return is_read_by_rows(node.output(), row_axis(node)) ? Evaluation::Inline : Evaluation::Stored;
     if (form == Form::View) return demand.places <= most_copies ? Evaluation::Inline : shared(demand, false);
@@ -106,6 +111,12 @@ class Scheduler {
     const bool keeps_rows = is_reshaping(consumer.op()) && is_last && result->rank() > 0 &&
                             result->shape()->back() == value->shape()->back();
     if (!keeps_rows && !(is_elementwise(consumer.op()) && result->sizes() == value->sizes())) return false;
+    // Under a condition that changes along the row, the row would be computed again for each of its elements.
+    if (const auto condition = condition_of(consumer); condition && consumer.input(*condition) != value) {
+      const Ints sizes = sizes_of(consumer.input(*condition));
+      const int64_t own_axis = axis + std::ssize(sizes) - *value->rank();
+      if (own_axis >= 0 && sizes[own_axis] > 1) return false;
+    }
     const Evaluation evaluation = schedule_.at(result);
     if (evaluation == Evaluation::Stored) return is_last;
     return evaluation == Evaluation::Inline && is_read_by_rows(result, keeps_rows ? *result->rank() - 1 : axis);

@@ -48,10 +48,24 @@ void trace(const Node& node, Channels& channels) {
   if ((*traced)->sizes() == sizes) channels[node.output()] = channels.at(*traced);
 }
 
-/// Follows each channel until it meets a grid of anchors or an Exp.
-std::vector<bool> decoded_channels(const Regions& regions, Value* head) {
+/// The tensors whose elements get decoded, though they may first be selected, or go through DFL.
+ValueSet sources_of_boxes(const Regions& regions, const Graph& graph) {
+  Values decoded;
+  for (const Node* node : graph.nodes()) {
+    if (regions.decodes(*node)) decoded.push_back(node->output());
+  }
+  const Values sources = regions.back_to_layers(decoded, [](const Node& node) {
+    if (is_elementwise(node.op()) || node.is({Op::Concat, Op::MatMul})) return operands_of(node);
+    return moves_data(node) || node.is({Op::Conv, Op::ReduceSum, Op::Softmax}) ? Values{node.input(0)} : Values{};
+  });
+  return {sources.begin(), sources.end()};
+}
+
+/// Follows each channel until it meets a grid of anchors or an Exp. Where none can be followed that far, the boxes are
+/// those that were lost on the way there.
+std::vector<bool> decoded_channels(const Regions& regions, const ValueSet& box_sources, Value* head) {
   const Ints sizes = head->sizes().value();
-  std::vector<bool> is_decoded(sizes[1]);
+  std::vector<bool> is_decoded(sizes[1]), is_lost_on_the_way(sizes[1]);
   const auto stops = [&](const Node& node) {
     const auto is_fixed = [](const Value* value) { return !value || value->sizes(); };
     return !passes_channels_on(node) || regions.decodes(node) || regions.role_of(node) != NodeRole::Host ||
@@ -69,19 +83,20 @@ std::vector<bool> decoded_channels(const Regions& regions, Value* head) {
     std::erase_if(traced, [&](const Value* input) { return !channels.contains(input); });
     if (traced.empty()) continue;
     if (!stops(*node)) trace(*node, channels);
-    for (const Value* input : regions.decodes(*node) ? traced : Values{}) {
+    if (channels.contains(node->output()) || !box_sources.contains(node->output())) continue;
+    std::vector<bool>& marks = regions.decodes(*node) ? is_decoded : is_lost_on_the_way;
+    for (const Value* input : traced) {
       for (const int32_t channel : channels.at(input).values<int32_t>()) {
-        if (channel >= 0) is_decoded[channel] = true;
+        if (channel >= 0) marks[channel] = true;
       }
     }
   }
-  return is_decoded;
+  return std::ranges::count(is_decoded, true) > 0 ? is_decoded : is_lost_on_the_way;
 }
 
 void separate(Builder& build, Node& conv, const std::vector<bool>& is_box) {
   std::array<Ints, 2> members;
-  for (size_t channel = 0; channel < is_box.size(); ++channel)
-    members.at(is_box[channel] ? 1 : 0).push_back(std::ssize(members[0]) + std::ssize(members[1]));
+  for (const int64_t channel : iota(std::ssize(is_box))) members.at(is_box[channel] ? 1 : 0).push_back(channel);
   std::array<Value*, 2> heads{};
   for (size_t kind = 0; kind < 2; ++kind) {
     Values inputs = conv.inputs();
@@ -110,6 +125,7 @@ void separate(Builder& build, Node& conv, const std::vector<bool>& is_box) {
 
 void separate_boxes_from_scores(Model& model) {
   const Regions regions(model);
+  const ValueSet box_sources = sources_of_boxes(regions, model.graph());
   std::vector<std::pair<Node*, std::vector<bool>>> mixed;
   for (const Regions::Stage& stage : regions.stages()) {
     for (Value* head : stage.is_network ? stage.outputs : Values{}) {
@@ -120,7 +136,7 @@ void separate_boxes_from_scores(Model& model) {
       if (!conv || conv->get_int("group") != 1 || !head->sizes() || !conv->input(1)->constant() ||
           (conv->input(2) && !conv->input(2)->constant()) || !std::ranges::all_of(head->uses(), is_host))
         continue;
-      std::vector<bool> is_box = decoded_channels(regions, head);
+      std::vector<bool> is_box = decoded_channels(regions, box_sources, head);
       if (std::ranges::adjacent_find(is_box, std::not_equal_to{}) != is_box.end())
         mixed.emplace_back(conv, std::move(is_box));
     }

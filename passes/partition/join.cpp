@@ -1,6 +1,6 @@
 #include <algorithm>
+#include <map>
 
-#include "analysis/walks.h"
 #include "edit/graft/graft.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
@@ -27,9 +27,11 @@ class Tensors {
     Value* value = found->second;
     const Type& given = value->facts.type;
     if (given == type) return value;
-    const bool adds_axes = value->is_input() && given.dtype == type.dtype && given.is_static() && type.is_static() &&
-                           given.shape->size() < type.shape->size() && product(*given.shape) == product(*type.shape);
-    if (adds_axes) return build_.reshape(value, constants(*type.shape).value());
+    if (value->is_input() && given.shape && type.shape) {
+      Type batched = given;
+      while (batched.shape->size() < type.shape->size()) batched.shape->insert(batched.shape->begin(), 1);
+      if (batched == type) return build_.unsqueeze(value, iota(std::ssize(*type.shape) - std::ssize(*given.shape)));
+    }
     throw InputError(taker, " takes ", quote(name), " as ", printable(to_string(type)), ", but it is ",
                      printable(to_string(given)), "; a quantizer must leave the parts' inputs and outputs as they are");
   }
@@ -42,19 +44,18 @@ class Tensors {
 }  // namespace
 
 Model join(const Partition& partition) {
+  if (partition.parts.empty()) throw InputError("the model computes nothing, so it has no parts");
   Model model;
   Graph& graph = model.graph();
   // A quantizer or a target may have raised the opset of some parts.
   int64_t opset = 0;
   for (const Part& part : partition.parts) opset = std::max(opset, part.model.opset());
   model.set_opset("", opset);
-  if (!partition.parts.empty()) {
-    const Model& last = partition.parts.back().model;
-    model.ir_version = last.ir_version;
-    model.extra = last.extra;
-    graph.name = last.graph().name;
-    graph.extra = last.graph().extra;
-  }
+  const Model& last = partition.parts.back().model;
+  model.ir_version = last.ir_version;
+  model.extra = last.extra;
+  graph.name = last.graph().name;
+  graph.extra = last.graph().extra;
 
   Tensors tensors(model);
   for (const Port& input : partition.inputs) tensors.provide(input, graph.add_input(input.name, input.declared));

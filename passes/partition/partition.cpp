@@ -23,6 +23,8 @@ using Place = size_t;
 
 bool is_network(Place place) { return place % 2 == 1; }
 
+bool is_narrow_float(const Value* value) { return is_float(value->dtype()) && value->dtype() != DType::Float64; }
+
 bool fits_float32(const Value* value) {
   if (!is_plain(value->dtype())) return false;
   if (value->dtype() == DType::Float32 || bit_width(value->dtype()) <= 16) return true;
@@ -43,7 +45,9 @@ bool is_image_without_batch(const Graph& graph, Value* value) {
 
 Value* convert(Builder& build, Value* value, const Type& type) {
   if (value->facts.type == type) return value;
-  return build.cast(build.reshape(value, constants(type.shape.value()).value()), type.dtype);
+  Ints sizes = constants(type.shape.value()).value();
+  if (value->sizes() != sizes) std::ranges::replace(sizes, 0, -1);  // to Reshape, 0 means "as it was"
+  return build.cast(build.reshape(value, sizes), type.dtype);
 }
 
 /// YOLO's DFL takes the mean of a distribution with a 1x1 Conv. It is no layer, and must not look like one to a
@@ -66,23 +70,16 @@ void write_out_weighted_sums(Builder& build) {
 class Partitioner {
  public:
   explicit Partitioner(const Model& model) : model_(model.clone()), graph_(model_.graph()) {
+    note_ends();
     separate_boxes_from_scores(model_);
     place_nodes();
-    for (const Port& port : graph_.ports()) names_.insert(port.name);
-    for (const Value* input : graph_.inputs()) names_.insert(input->name);
     convert_inputs_on_host();
     place_outputs();
   }
 
   Partition divide() {
-    Partition partition{.outputs = graph_.ports()};
-    for (const Value* input : required_inputs(model_)) partition.inputs.push_back({input->name, input->declared});
-    for (size_t i = 0; i < partition.outputs.size(); ++i)
-      partition.outputs[i].declared = fixed_type(graph_.outputs()[i]);
-
-    std::map<Place, Ends> parts = find_ends();
-    for (const auto& [place, ends] : parts) partition.parts.push_back({is_network(place), extract(place, ends)});
-    return partition;
+    for (const auto& [place, ends] : find_ends()) partition_.parts.push_back({is_network(place), extract(place, ends)});
+    return std::move(partition_);
   }
 
  private:
@@ -92,10 +89,29 @@ class Partitioner {
 
   Place place_of(const Value* value) const { return places_.at(value->producer()); }
 
-  /// Whether the node casts or lays out an integer input, such as a uint8 image, which chips do not take.
+  /// An output that is an input, or is listed a second time, is at hand under its name, so no part gives it.
+  void note_ends() {
+    for (const Value* input : required_inputs(model_)) {
+      if (!input->declared.is_static())
+        throw RequestError("the input ", quote(input->name), " is no tensor of a fixed shape");
+      partition_.inputs.push_back({input->name, input->declared});
+      names_.insert(input->name);
+    }
+    const Values outputs(graph_.outputs().begin(), graph_.outputs().end());
+    partition_.outputs = graph_.ports();
+    graph_.clear_outputs();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Port& port = partition_.outputs[i];
+      port.declared = fixed_type(outputs[i]);
+      if (names_.insert(port.name).second) graph_.add_output(outputs[i], port);
+    }
+    for (const Value* input : graph_.inputs()) names_.insert(input->name);
+  }
+
+  /// Whether the node casts or lays out an input of a type that chips do not take, such as a uint8 image.
   bool converts_input(const Node& node) const {
     constexpr Through conversions = Through::Layouts | Through::Casts;
-    if (!hands_on(node, conversions) || is_float(node.input(0)->dtype()) || !fits_float32(node.output())) return false;
+    if (!hands_on(node, conversions) || is_narrow_float(node.input(0)) || !fits_float32(node.output())) return false;
     return look_through(node.input(0), conversions)->is_input();
   }
 
@@ -110,9 +126,9 @@ class Partitioner {
       if (std::ranges::none_of(operands, varies) && is_deterministic(*node)) continue;
       Place place = first + regions.stage_of(*node);
       // A classifier's ArgMax, say, which ends a network that has no other post-processing.
-      const bool leaves_floats = !results.empty() && !is_float(results[0]->dtype()) && !results[0]->uses().empty() &&
+      const bool leaves_floats = !results.empty() && !is_narrow_float(results[0]) && !results[0]->uses().empty() &&
                                  std::ranges::all_of(operands, [&](const Value* operand) {
-                                   return !varies(operand) || is_float(operand->dtype());
+                                   return !varies(operand) || is_narrow_float(operand);
                                  });
       if (regions.role_of(*node) == NodeRole::Epilogue && leaves_floats &&
           !computes(*node, {Op::QuantizeLinear, Op::DynamicQuantizeLinear}))
@@ -163,7 +179,6 @@ class Partitioner {
         graph_.set_output(i, output);
       }
       ports_[output] = graph_.ports()[i];
-      ports_[output].declared = fixed_type(output);
     }
   }
 
@@ -283,6 +298,7 @@ class Partitioner {
 
   Model model_;
   Graph& graph_;
+  Partition partition_;
   ValueSet varying_;
   std::unordered_map<const Node*, Place> places_;
   Place last_place_ = 0;

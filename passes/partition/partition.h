@@ -18,7 +18,7 @@ struct Partition {
 };
 
 /// Divides an inferred model along its `Regions`. What enters or leaves a network part is float32 and has a batch axis;
-/// only an integer input of the model that float32 could not hold, such as a token id, stays as it is. Throws
+/// only an input or an output of the model that float32 could not hold, such as a token id, stays as it is. Throws
 /// RequestError where a tensor between two parts has no fixed shape.
 Partition partition(const Model& model);
 

@@ -102,6 +102,7 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
   const auto start = std::chrono::steady_clock::now();
   Job static_job = job;
   static_job.make_static = true;
+  static_job.freeze_inputs = true;  // neither a chip nor the C has inputs that may be left out
   Plan plan = make_plan(static_job, catalog);
   const PartPlans plans = take_part_plans(plan, job, catalog);
 

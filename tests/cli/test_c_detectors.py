@@ -118,7 +118,20 @@ def test_the_code_needs_only_libm_and_has_no_state(onnxcut):
 
 
 def test_names_stay_text(onnxcut):
-    names = ["*/ abort(); /*", "??/", "int", "a.b", "a b", "9\n#error", "größe", "size_t", "linux", "in", "s"]
+    names = [
+        "*/ abort(); /*",
+        "??/",
+        "int",
+        "a.b",
+        "a b",
+        "9\n#error",
+        "größe",
+        "size_t",
+        "linux",
+        "in",
+        "s",
+        "pool_box",
+    ]
     model = parse("g (float[4] x) => (float[2] y) <int64[1] k = {2}> { y, i = TopK(x, k) }")
     for number, name in enumerate(names):
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([number, 1]), f"{name} c"))

@@ -27,7 +27,7 @@ CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int6
     float low = {-1}, float high = {2}, float step = {0.25}, int8 point = {3}, float[6] steps = {1,2,3,4,5,0.5},
     int64[6] pads = {0,2,3,1,1,4}, int64[6] crop = {0,-2,3,1,1,-4}, int64[3] repeats = {2,1,3}, int64[3] wide = {3,6,4},
     int64[4] images = {0,1,1,0}, int64[3] pairs = {2,-1,2}, int64[2,2] cells = {1,5,0,-2}, float[4] scales = {1,1,1.7,0.6},
-    int64[4] sizes = {2,20,4,13}, float[1] third = {0.3}"""
+    int64[4] sizes = {2,20,4,13}, float[1] third = {0.3}, uint8 none = {0}"""
 
 UNARY = "Abs Acos Asin Atan Ceil Cos Elu Exp Floor HardSigmoid LeakyRelu Log Neg Reciprocal Relu Round Sigmoid Sin"
 BINARY = "Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Sub Sum Mod<fmod=1>"
@@ -35,13 +35,15 @@ MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 # The last node of each line gives an output. Of the lines under "finite", ONNX defines no result for NaN.
 FAMILIES = {
-    "arithmetic": [f"{op}(x)" for op in f"{UNARY} Sqrt Tanh IsNaN IsInf IsInf<detect_negative=0>".split()]
+    "arithmetic": [f"{op}(x)" for op in f"{UNARY} Acosh Asinh Atanh Cosh Sinh Sqrt Tanh IsNaN IsInf IsInf<detect_negative=0>".split()]
     + [f"{op}(x, y)" for op in BINARY.split()]
     + ["Clip(x, low, high)", "Clip(x, , high)", "Max(x, y, low)", "Pow(x, high)", "Cast<to=9>(x)", "Cast<to=10>(x)"]
     + ["Cast<to=1>(half)", "a = Cast<to=11>(x) b = Sqrt(a) c = Max(b, a); Cast<to=1>(c)"]
     + [f"a = Less(x, y) b = Greater(y, low) c = {op}(a, b) d = Not(c); Where(d, x, y)" for op in ("And", "Or", "Xor")],
     "integers": [f"{op}(i, {c})" for op in ("Div", "Mod", "Mod<fmod=1>", "Min", "Max") for c in ("seven", "minus_seven")]
     + ["Abs(i)", "Neg(j)", "Sign(j)", "Mul(j, j)", "Sub(i, seven)", "Clip(i, minus_seven, axis)", "Cast<to=3>(j)"]
+    + [f"a = Cast<to=2>(j); {last}" for last in ("Abs(a)", "Sign(a)", "Max(a, none)", "GreaterOrEqual(a, none)", "Less(a, a)")]
+    + ["Equal(i, i)", "LessOrEqual(i, seven)", "Greater(i, seven)"]
     + ["ReduceSum(j, one)", "ReduceMax<axes=[1]>(i)", "ReduceMin<axes=[0]>(j)", "CumSum(i, axis)", "ArgMax<axis=1>(j)"]
     + [f"a, b = TopK<axis=1, largest={largest}>({x}, five); Identity({part})" for largest in (0, 1) for part in "ab" for x in "ij"],
     "movement": [f'Pad<mode="{mode}">(x, pads)' for mode in ("constant", "edge", "reflect")]
@@ -68,7 +70,8 @@ FAMILIES = {
         for scores in "acd"
         for last in ("Greater(e, third)", "Less(third, e)", "ReduceMax<axes=[0]>(e)", "ArgMax<axis=0>(e)")
     ],
-    "products": ["MatMul(x, m)", "a = Relu(x) b = MatMul(a, m) c = Greater(y, low); Where(c, b, high)"],
+    "products": ["MatMul(x, m)", "a = Relu(x) b = MatMul(a, m) c = Greater(y, low); Where(c, b, high)"]
+    + ["a = Cast<to=1>(rows); MatMul(rois, a)", "a = Cast<to=1>(rows); MatMul(a, grid)"],
     "finite sampling": ["MaxPool<kernel_shape=[3,2], pads=[1,0,1,1], strides=[2,1]>(image)"]
     + [f'GridSample<mode="{mode}", padding_mode="{padding}", align_corners={corners}>(image, grid)'
        for mode in ("bilinear", "nearest") for padding in ("zeros", "border") for corners in (0, 1)]
@@ -145,6 +148,29 @@ def test_random_chains(onnxcut, seed):
     shapes = [f"--input-shape={name}:{','.join(map(str, x.shape))}" for name, x in runs[0].items() if x.ndim]
     parts = split(onnxcut, on_host(model), *shapes, "--emit", "c", "--no-verify", "--exact")
     parts.assert_c_equals_onnx(0, [feeds], 0)
+
+
+def test_a_row_is_computed_once(onnxcut):
+    """Counts calls of expf, of which Softmax needs one for each element."""
+    lines = ["a = Softmax(x) b = Greater(x, low); Where(b, a, high)"]
+    lines += ["a = Softmax<axis=1>(image) b = Mul(image, a); ReduceSum(b, one)"]
+    parts = split(onnxcut, model_of(lines), "--emit", "c", "--no-verify")
+    counting = "#include <stdlib.h>\nstatic int calls;\n#define expf(x) (++calls > %d ? abort() : (void)0, expf(x))"
+    elements = sum(np.prod(INPUTS[name][1]) for name in ("x", "image"))
+    source = parts.source.replace("#include <string.h>", "#include <string.h>\n" + counting % elements)
+    (parts.folder / parts.manifest["c_sources"][0]).write_text(source)
+    parts.assert_c_equals_onnx(0, [random_tensors(0, is_finite=True)], 2e-5)
+
+
+def test_the_code_grows_as_the_model_does(onnxcut):
+    """Each piece of a Concat gets a loop of its own, with a copy of all that follows the Concat."""
+
+    def length_of_code(links):
+        body = " ".join(f"s{n} = Sin(v{n}) v{n + 1} = Concat<axis=0>(s{n}, v0)" for n in range(links))
+        model = on_host(parse(f"g (float[1,4] v0) => (float[{links + 1},4] v{links}) {{ {body} }}"))
+        return len(split(onnxcut, model, "--emit", "c", "--no-verify").source)
+
+    assert length_of_code(200) < 2.5 * length_of_code(100)
 
 
 def test_other_operators_are_refused_by_name(onnxcut):

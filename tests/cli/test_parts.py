@@ -105,6 +105,69 @@ def test_what_is_not_float_stays_on_the_host(onnxcut):
     assert_same_results(model, joined(onnxcut), feeds)
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "bins = Reshape(raw, by_bin) p = Softmax(bins) edges = MatMul(p, steps) boxes = Add(edges, anchors)",
+        "best = ReduceMax<axes=[1], keepdims=0>(scores) top, i = TopK(best, k) few = Gather(raw, i) boxes = Exp(few)",
+    ],
+    ids=["NanoDet", "selected first"],
+)
+def test_boxes_are_found_behind_dfl_and_selection(onnxcut, tail):
+    rng = np.random.default_rng(0)
+    model = parse(
+        f"""g (float[1,3,3,3] x) => (float[9,3] scores, float[?,?] boxes)
+        <int64[2] rows = {{11,9}}, int64[2] pieces = {{3,8}}, int64[3] by_bin = {{9,4,2}}, int64[1] k = {{4}},
+         float[2] steps = {{0,1}}> {{
+          head = Conv(x, w) r = Reshape(head, rows) t = Transpose(r) logits, raw = Split<axis=1>(t, pieces)
+          scores = Sigmoid(logits) {tail} }}""",
+        w=stand_in_heads.weights(rng, 11, 3, 1, 1),
+        anchors=stand_in_heads.weights(rng, 9, 4),
+    )
+    parts, feeds = split(onnxcut, model, "--emit", "c"), random_feeds(model, 0)
+    assert {port["name"]: port["shape"][1] for port in parts.parts[0]["outputs"]} == {"head_boxes": 8, "head_scores": 3}
+    assert_parts_equal(parts, model, feeds)
+    parts.assert_c_equals_onnx(1, [parts.run(feeds)])
+
+
+def test_unusual_ends(onnxcut):
+    """Doubles, an empty input, a default, an output that is an input, and one that is listed twice."""
+    model = parse(
+        """g (double[1,3,4,4] x, uint8[0] none, float[5] bias)
+        => (double[1,5,3,3] y, double[1,3,4,4] x, double[1,5,3,3] y, float[45] z) <int64[1] flat = {-1}> {
+          f = Cast<to=1>(x)  c = Conv(f, w, bias)  y = Cast<to=11>(c)
+          r = Reshape(c, flat)  e = Cast<to=1>(none)  z = Concat<axis=0>(r, e) }""",
+        w=WEIGHTS,
+        bias=np.float32([1, 2, 3, 4, 5]),
+    )
+    parts = split(onnxcut, model, "--emit", "c", "--no-simplify", "--no-verify")
+    assert_contract(parts)
+    feeds = {"x": np.random.default_rng(0).random((1, 3, 4, 4)), "none": np.uint8([])}
+    assert_parts_equal(parts, model, feeds)
+    again = joined(onnxcut)
+    assert [output.name for output in again.graph.output] == ["y", "x", "y", "z"]
+    assert_same_results(model, again, feeds)
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ("g (float[2] x, seq(float[2]) unused) => (float[2] y) { y = Neg(x) }", 1, "'unused' is no tensor"),
+        ("g (float[2] x) => (float[2] x) {}", 2, "computes nothing"),
+    ],
+)
+def test_what_has_no_parts(onnxcut, text, status, words):
+    assert words in onnxcut("split", onnxcut.save(text), status=status).stderr
+
+
+def test_join_does_not_take_another_layout_for_a_batch_axis(onnxcut):
+    text = "g (float[3,4,4] x) => (float[1,5,3,3] y) <int64[1] zero = {0}> { b = Unsqueeze(x, zero) y = Conv(b, w) }"
+    parts = split(onnxcut, parse(text, w=WEIGHTS))
+    text = "g (float[1,4,4,3] x) => (float[1,5,3,3] y) { b = Transpose<perm=[0,3,1,2]>(x) y = Conv(b, w) }"
+    onnx.save(parse(text, w=WEIGHTS), parts.folder / parts.parts[0]["file"])
+    assert "part 0 takes 'x' as float32[1,4,4,3]" in onnxcut("join", "parts", status=2).stderr
+
+
 def test_a_classifier_is_one_part(onnxcut):
     onnxcut.save(
         parse("g (float[1,3,4,4] x) => (float[1,5,3,3] y) { c = Conv(x, w) y = Softmax<axis=1>(c) }", w=WEIGHTS)

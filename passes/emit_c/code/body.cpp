@@ -10,11 +10,11 @@ struct Body::Restructure : std::exception {
   enum class Kind : uint8_t { Split, Tile, Unswitch };
   Kind kind;
   size_t depth;
-  int64_t count;  ///< The iterations of the first part, or of one tile.
-  std::string condition;
+  int64_t count;                                 ///< The iterations of the first part, or of one tile.
+  std::shared_ptr<const std::string> condition;  // copying an exception must not throw
 
   Restructure(Kind how, size_t loop, int64_t iterations, std::string test = {})
-      : kind(how), depth(loop), count(iterations), condition(std::move(test)) {}
+      : kind(how), depth(loop), count(iterations), condition(std::make_shared<std::string>(std::move(test))) {}
 };
 
 namespace {
@@ -92,11 +92,11 @@ void Body::loop(int64_t count, const std::function<void(const Index&)>& write) {
       loop(count / part, [&](const Index& tile) { loop(part, [&](const Index& i) { write(tile * part + i); }); });
     } else {
       const auto assuming = [&](const char* outcome) {
-        return nested({.known = {{assumption(change.condition), outcome}}, .is_conditional = true},
+        return nested({.known = {{assumption(*change.condition), outcome}}, .is_conditional = true},
                       [&] { return loop(count, write), std::string(); });
       };
       const std::string then = assuming("1"), otherwise = assuming("0");
-      line(if_else(change.condition, then, otherwise));
+      line(if_else(*change.condition, then, otherwise));
     }
   }
 }
@@ -122,8 +122,8 @@ void Body::request(const Restructure& change) {
 }
 
 const std::string* Body::recall(const std::string& key) const {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->known.find(key); found != scope->known.end()) return &found->second;
+  for (const Scope& scope : scopes_ | std::views::reverse) {
+    if (const auto found = scope.known.find(key); found != scope.known.end()) return &found->second;
   }
   return nullptr;
 }

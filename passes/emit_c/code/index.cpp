@@ -25,7 +25,8 @@ Index operator+(Index a, const Index& b) {
   a.constant_ += b.constant_;
   for (const auto& [text, term] : b.terms_) {
     const auto [place, is_new] = a.terms_.emplace(text, term);
-    if (!is_new && (place->second.scale += term.scale) == 0) a.terms_.erase(place);
+    if (!is_new) place->second.scale += term.scale;
+    if (place->second.scale == 0) a.terms_.erase(place);
   }
   a.merge_quotient_with_remainder();
   return a;

@@ -40,6 +40,9 @@ static inline int64_t modulo(int64_t a, int64_t b) {
   const int64_t r = rest(a, b);
   return r != 0 && (r < 0) != (b < 0) ? r + b : r;
 })"},
+    {"is_less", R"(/* Compilers warn about an operator whose outcome follows from its operands' types. */
+static inline int is_less(int64_t a, int64_t b) { return a < b; })"},
+    {"is_equal", "static inline int is_equal(int64_t a, int64_t b) { return a == b; }"},
     {"clamp_index", R"(/* A negative index counts from the end. No index leads outside the tensor. */
 static inline int clamp_index(int64_t index, int size) {
   if (index < 0) index += size;

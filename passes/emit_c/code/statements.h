@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <ranges>
 
 #include "emit_c/code/syntax.h"
 
@@ -16,13 +17,13 @@ class Statements {
   /// `used` has the identifiers of the code that follows, and gains those of the result.
   std::string text(std::set<std::string, std::less<>>& used, std::string_view separator = "\n") const {
     std::vector<const std::string*> kept;
-    for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
-      if (!item->defines.empty() && !used.contains(item->defines)) continue;
-      collect_identifiers(item->text, used);
-      kept.push_back(&item->text);
+    for (const Item& item : items_ | std::views::reverse) {
+      if (!item.defines.empty() && !used.contains(item.defines)) continue;
+      collect_identifiers(item.text, used);
+      kept.push_back(&item.text);
     }
     std::string text;
-    for (auto item = kept.rbegin(); item != kept.rend(); ++item) text += cat(**item, separator);
+    for (const std::string* item : kept | std::views::reverse) text += cat(*item, separator);
     return text;
   }
 

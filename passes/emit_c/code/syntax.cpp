@@ -96,6 +96,8 @@ void collect_identifiers(std::string_view code, std::set<std::string, std::less<
   while (!code.empty()) {
     size_t length = std::ranges::find_if_not(code, is_in_word) - code.begin();
     if (length > 0 && code.front() > '9') identifiers.emplace(code.substr(0, length));
+    // The members of the structs of inputs and outputs have the user's names, which may be anything's.
+    if (code.front() == '.') length = std::ranges::find_if_not(code.substr(1), is_in_word) - code.begin();
     if (code.starts_with("/*")) length = code.find("*/", 2) + 2;
     code.remove_prefix(std::max<size_t>(length, 1));
   }
@@ -141,8 +143,8 @@ std::string accumulated(std::string_view how, DType dtype, const std::string& to
   static const std::map<std::string_view, std::pair<std::string_view, std::string_view>> patterns{
       {"add", {"$0 + $1", "($2)add($0, $1)"}},
       {"mul", {"$0 * $1", "($2)multiply($0, $1)"}},
-      {"max", {"at_least#($0, $1)", "($2)($1 > $0 ? $1 : $0)"}},
-      {"min", {"at_most#($0, $1)", "($2)($1 < $0 ? $1 : $0)"}}};
+      {"max", {"at_least#($0, $1)", "($2)(is_less($0, $1) ? $1 : $0)"}},
+      {"min", {"at_most#($0, $1)", "($2)(is_less($1, $0) ? $1 : $0)"}}};
   const auto& [for_floats, for_integers] = patterns.at(how);
   return substitute(is_float(dtype) ? for_type(for_floats, dtype) : for_integers, {total, term, c_type(dtype)});
 }

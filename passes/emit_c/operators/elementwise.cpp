@@ -19,29 +19,33 @@ struct Formula {
 
 const std::map<Op, Formula>& formulas() {
   static const std::map<Op, Formula> all{
-      {Abs, {"fabs#($0)", "$0 < 0 ? subtract(0, $0) : $0"}},
+      {Abs, {"fabs#($0)", "is_less($0, 0) ? subtract(0, $0) : $0"}},
       {Acos, {"acos#($0)"}},
+      {Acosh, {"acosh#($0)"}},
       {Add, {"$0 + $1", "add($0, $1)"}},
       {Asin, {"asin#($0)"}},
+      {Asinh, {"asinh#($0)"}},
       {Atan, {"atan#($0)"}},
+      {Atanh, {"atanh#($0)"}},
       {Ceil, {"ceil#($0)"}},
       {Cos, {"cos#($0)"}},
+      {Cosh, {"cosh#($0)"}},
       {Div, {"$0 / $1", "divide($0, $1)"}},
       {Elu, {"$0 < 0 ? $1 * expm1#($0) : $0", "", {"alpha"}}},
-      {Equal, {"$0 == $1", "$0 == $1"}},
+      {Equal, {"$0 == $1", "is_equal($0, $1)"}},
       {Erf, {"erf#($0)"}},
       {Exp, {"exp#($0)"}},
       {Floor, {"floor#($0)"}},
-      {Greater, {"$0 > $1", "$0 > $1"}},
-      {GreaterOrEqual, {"$0 >= $1", "$0 >= $1"}},
+      {Greater, {"$0 > $1", "is_less($1, $0)"}},
+      {GreaterOrEqual, {"$0 >= $1", "!is_less($0, $1)"}},
       {HardSigmoid, {"at_most#(at_least#($1 * $0 + $2, 0), 1)", "", {"alpha", "beta"}}},
       {IsNaN, {"$0 != $0"}},
       {LeakyRelu, {"$0 < 0 ? $1 * $0 : $0", "", {"alpha"}}},
-      {Less, {"$0 < $1", "$0 < $1"}},
-      {LessOrEqual, {"$0 <= $1", "$0 <= $1"}},
+      {Less, {"$0 < $1", "is_less($0, $1)"}},
+      {LessOrEqual, {"$0 <= $1", "!is_less($1, $0)"}},
       {Log, {"log#($0)"}},
-      {Max, {"maximum#($0, $1)", "$0 > $1 ? $0 : $1"}},
-      {Min, {"minimum#($0, $1)", "$0 < $1 ? $0 : $1"}},
+      {Max, {"maximum#($0, $1)", "is_less($1, $0) ? $0 : $1"}},
+      {Min, {"minimum#($0, $1)", "is_less($0, $1) ? $0 : $1"}},
       {Mod, {"fmod#($0, $1)", "modulo($0, $1)"}},
       {Mul, {"$0 * $1", "multiply($0, $1)"}},
       {Neg, {"-$0", "subtract(0, $0)"}},
@@ -51,8 +55,9 @@ const std::map<Op, Formula>& formulas() {
       {Relu, {"at_least#($0, 0)", "$0 > 0 ? $0 : 0"}},
       {Round, {"rint#($0)"}},
       {Sigmoid, {"sigmoid#($0)"}},
-      {Sign, {"$0 > 0 ? 1 : $0 < 0 ? -1 : $0", "($0 > 0) - ($0 < 0)"}},
+      {Sign, {"$0 > 0 ? 1 : $0 < 0 ? -1 : $0", "is_less(0, $0) - is_less($0, 0)"}},
       {Sin, {"sin#($0)"}},
+      {Sinh, {"sinh#($0)"}},
       {Softplus, {"at_least#($0, 0) + log1p#(exp#(-fabs#($0)))"}},
       {Sqrt, {"sqrt#($0)"}},
       {Sub, {"$0 - $1", "subtract($0, $1)"}},
@@ -152,8 +157,7 @@ std::string is_infinite(PartWriter& writer, const Value& result, const Position&
 std::string select(PartWriter& writer, const Value& result, const Position& at) {
   const Node& node = *result.producer();
   Body& body = writer.body();
-  // The smaller operand of And is likely the mask of real rows.
-  const size_t first = node.op() != Where && count_of(node.input(1)) < count_of(node.input(0)) ? 1 : 0;
+  const size_t first = condition_of(node).value();
   const std::string condition = operand(writer, node, first, at);
   const auto side = [&](size_t index) { return [&, index] { return operand(writer, node, index, at); }; };
   if (node.op() == And) return body.choose("uint8_t", condition, side(1 - first), [] { return "0"; });
@@ -187,6 +191,12 @@ std::string quantization(PartWriter& writer, const Value& result, const Position
 }
 
 }  // namespace
+
+std::optional<size_t> condition_of(const Node& node) {
+  if (!node.is({Where, And, Or})) return std::nullopt;
+  // The smaller operand of And is likely the mask of real rows.
+  return node.op() != Where && count_of(node.input(1)) < count_of(node.input(0)) ? 1 : 0;
+}
 
 OperatorGenerators elementwise_generators() {
   std::vector<Op> with_formula;

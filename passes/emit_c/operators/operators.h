@@ -52,6 +52,8 @@ const OperatorGenerator* generator_of(const Node& node);
 std::string obstacle_in(const Node& node);
 /// The axis of the result along which an operator of `Form::Row` computes.
 int64_t row_axis(const Node& node);
+/// The operand of Where, And or Or that decides which of the others are evaluated.
+std::optional<size_t> condition_of(const Node& node);
 
 /// (x - zero point) * scale, for an integer x and two scalars, of which the scale is positive.
 Op dequantize_chip_output();

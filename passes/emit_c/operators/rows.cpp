@@ -152,8 +152,7 @@ std::string mat_mul(PartWriter& writer, const Value& result, const Position& at)
 }
 
 std::string mat_mul_obstacle(const Node& node) {
-  if (!is_float(node.input(0)->dtype())) return "it multiplies integers";
-  return node.input(0)->rank() < 2 || node.input(1)->rank() < 2 ? "an operand has one axis" : "";
+  return is_float(node.input(0)->dtype()) ? "" : "it multiplies integers";
 }
 
 }  // namespace
