@@ -22,6 +22,9 @@ constexpr int64_t most_classes = 2048;
 /// Up to here a block for each class is small enough, and needs no common limit on the candidates.
 constexpr int64_t most_separate_classes = 4;
 
+/// NonMaxSuppression takes a score for each class of each box. Past this many, only the best boxes take part.
+constexpr int64_t most_scores = 1 << 18;
+
 /// boxes + labels * step, as torchvision's batched_nms has it.
 struct ShiftedBoxes {
   Value *boxes, *labels, *step;
@@ -90,7 +93,7 @@ bool shifts_boxes_by_class(const Node& nms) {
          shifted_boxes_of(pad ? pad->input(0) : nms.input(0));
 }
 
-Replacement unshift_classes(Node& node, Builder& build) {
+Replacement unshift_classes(Node& node, Builder& build, const LoweringOptions& options) {
   const BoundedNms nms = BoundedNms::of(node);
   if (!shifts_boxes_by_class(node) || nms.admits_minus_infinity()) return no_match;
   const ShiftedBoxes shifted = shifted_boxes_of(nms.boxes).value();
@@ -99,11 +102,26 @@ Replacement unshift_classes(Node& node, Builder& build) {
   Value* is_candidate = build.op(Op::Greater, {build.reshape(masked.scores, {-1, 1}), threshold});
   flag_overflow(build, classes_may_overlap(build, build.reshape(shifted.boxes, {-1, 4}), is_candidate, shifted.step,
                                            iou_threshold_of(build, nms)));
-  const tail::Selection selection =
-      add(build, CombinedNms{build.reshape(shifted.boxes, {1, -1, 1, 4}), build.reshape(masked.scores, {1, -1, 1}),
-                             build.reshape(build.cast(shifted.labels, DType::Int64), {1, -1}),
+  Value *boxes = build.reshape(shifted.boxes, {-1, 4}), *scores = build.reshape(masked.scores, {-1});
+  Value* labels = build.reshape(build.cast(shifted.labels, DType::Int64), {-1});
+  const int64_t count = size_of(scores, 0), most = options.max_candidates;
+  const Node* best = count > most && count * shifted.classes > most_scores && most >= nms.capacity
+                         ? &add(build, tail::StableTopK{scores, most + 1})
+                         : nullptr;
+  Value* order = best ? columns(build, best->output(1), 0, most) : nullptr;
+  const auto entrants = [&](Value* x, const Ints& sizes) {
+    return build.reshape(order ? build.gather(x, order) : x, sizes);
+  };
+  auto [indices, valid] =
+      add(build, CombinedNms{entrants(boxes, {1, -1, 1, 4}), entrants(scores, {1, -1, 1}), entrants(labels, {1, -1}),
                              iou_threshold_of(build, nms), threshold, nms.capacity, shifted.classes});
-  return Values{build.reshape(selection.indices, {1, 1, -1}), build.reshape(selection.valid, {1, 1, -1})};
+  if (best) {
+    Value* has_room = build.op(Op::Not, {build.reshape(columns(build, valid, nms.capacity - 1, nms.capacity), {1})});
+    Value* has_dropped = build.op(Op::Greater, {columns(build, best->output(0), most, most + 1), threshold});
+    flag_overflow(build, build.op(Op::And, {has_dropped, has_room}));
+    indices = build.gather(order, indices);
+  }
+  return Values{build.reshape(indices, {1, 1, -1}), build.reshape(valid, {1, 1, -1})};
 }
 
 // One NMS runs over the best pairs of a box and a class, and then each class takes its own survivors.

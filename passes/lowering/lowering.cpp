@@ -26,7 +26,7 @@ Table tail_lowerings() {
       {"bound_scores", "Takes scores below -8192 as -8192, which leaves room in float16 to mark padding",
        {bounded_nms}, {}, {Greater, Where, And}, ChangesRounding, by(bound_scores)},
       {"unshift_classes", "NMS on boxes with labels, where the export shifts each class's boxes away from the others",
-       {bounded_nms}, {}, {Greater, Where, combined_nms, And, Clip, ReduceMax}, WithinCapacity, by(unshift_classes)},
+       {bounded_nms}, {}, {Greater, Where, combined_nms, stable_top_k, Not, And, Clip, ReduceMax}, WithinCapacity, unshift_classes},
       {"pool_classes", "One NMS on the best pairs of a box and a class, in place of one for each of five or more classes",
        {bounded_nms}, {C::Operator, C::SingleClass}, {stable_top_k, combined_nms, compact, Where, And, ReduceMax, Range},
        WithinCapacity, pool_classes},

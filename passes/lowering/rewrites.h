@@ -15,7 +15,7 @@ Replacement nms_by_matrix(Node& node, Builder& build, const LoweringOptions& opt
 
 // classes.cpp
 bool shifts_boxes_by_class(const Node& nms);
-Replacement unshift_classes(Node& node, Builder& build);
+Replacement unshift_classes(Node& node, Builder& build, const LoweringOptions& options);
 Replacement pool_classes(Node& node, Builder& build, const LoweringOptions& options);
 
 // float16_tail.cpp
