@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
-.PHONY: accept-operators python wheel package sanitize fuzz bench-parts bench-scale test-arm
+.PHONY: accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -120,6 +120,21 @@ accept-chips: build .env-chips/.installed .env-targets/.installed .models/traine
 	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/rockchip.py $(ONNXCUT) .models/trained/yolo11n.onnx
 	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/accept.py --onnxcut $(ONNXCUT) $(ARGS) \
 	  $(SHARED)/detectors/*.onnx .models/trained/*.onnx
+
+ONE_STAGE = $(wildcard $(SHARED)/detectors/*_retinanet.onnx $(SHARED)/detectors/tv_fcos.onnx $(SHARED)/detectors/tv_ssd*.onnx)
+ON_QNN = .env-vendors/bin/python -B $(SHARED)/judge/chips.py --runtime qnn '$(ONNXCUT) {in} -o {out} --target $(1)'
+
+# Whole detectors, and networks that pass rank 4, in the vendors' compilers.
+accept-whole: build .env-vendors/.installed .env-chips/.installed .models/backbones/swin.onnx
+	$(call ON_QNN,qnn) $(SHARED)/detectors/*.onnx
+	$(call ON_QNN,npu) $(ONE_STAGE) $(SHARED)/detectors/d2_faster_rcnn.onnx
+	for target in tensorrt-rtx npu; do $(WITH_JUDGES) .env-vendors/bin/python -B tests/chips/whole.py $(ONNXCUT) rtx $$target \
+	  $(SHARED)/detectors/*.onnx || exit; done
+	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/whole.py $(ONNXCUT) rknn npu $(ONE_STAGE)
+	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/backbones.py $(ONNXCUT) .models/backbones/*.onnx
+
+.models/backbones/swin.onnx:
+	$(MAKE) zoo MODELS="'backbones/*'"
 
 .models/trained/yolo26n-pose.onnx:
 	$(MAKE) zoo MODELS="'trained/*'"

@@ -117,19 +117,27 @@ Replacement lower_gather_nd(Node& node, Builder& build) {
                        node.output()->sizes().value());
 }
 
-bool gathers_from_indices(const Node& gather) {
-  const std::function<bool(const Value*)> serves_as_indices = [&](const Value* x) {
+bool gathers_from_shared_tensor(const Node& gather) {
+  const bool has_computed_indices = !gather.input(1)->constant();
+  const std::function<bool(const Value*)> has_other_gather = [&](const Value* x) {
     return std::ranges::any_of(x->uses(), [&](const Use& use) {
-      if (use.index == 0) return is_reshaping(use.node->op()) && serves_as_indices(use.node->output());
-      return use.node->op() == Op::Gather;
+      if (use.node->op() != Op::Gather)
+        return use.index == 0 && is_reshaping(use.node->op()) && has_other_gather(use.node->output());
+      return use.index == 1 || (use.node != &gather && has_computed_indices && !use.node->input(1)->constant());
     });
   };
-  return !gather.input(0)->constant() && serves_as_indices(look_through(gather.input(0), Through::Reshapes));
+  const Value* data = gather.input(0);
+  return !data->constant() && (is_float(data->dtype()) || is_signed(data->dtype())) &&
+         has_other_gather(look_through(data, Through::Reshapes));
 }
 
-Replacement copy_gathered_indices(Node& gather, Builder& build) {
-  // No index is that low, but the compiler cannot tell, and so keeps the node.
-  return build.copy(gather, {build.maximum(gather.input(0), build.scalar(gather.input(0)->dtype(), INT32_MIN)), gather.input(1)}).output();
+// Max(x, x - k) is x, which no compiler sees. Each copy has another k, or they would be merged again.
+Replacement gather_from_copy(Node& gather, Builder& build) {
+  Value* x = gather.input(0);
+  Value* source = look_through(x, Through::Reshapes);
+  const auto copies = std::ranges::count(source->uses(), Op::Sub, [](const Use& use) { return use.node->op(); });
+  Value* copy = build.maximum(source, build.with(Op::Sub, source, static_cast<double>(copies + 1)));
+  return build.copy(gather, {build.reshape(copy, x->sizes().value()), gather.input(1)}).output();
 }
 
 Replacement lower_scatter_elements(Node& node, Builder& build) {

@@ -31,7 +31,7 @@ def worst_error(onnxcut: str, model: Path, toolchain: str, folder: Path) -> str:
         tensors |= expected
         if part["kind"] == "network":
             actual = compile_network(folder / part["file"], [feeds], Path(tempfile.mkdtemp(dir=folder))).run(feeds)
-            errors += [np.linalg.norm(actual[name] - y) / np.linalg.norm(y) for name, y in expected.items()]
+            errors += [np.linalg.norm(actual[name] - y) / (np.linalg.norm(y) + 1e-9) for name, y in expected.items()]
     if not max(errors) <= TOLERANCES[toolchain]:
         raise Failure(f"error {max(errors):.2g}")
     return f"error {max(errors):.2g}"

@@ -60,7 +60,7 @@ def logging_to(path: Path) -> Iterator[None]:
 
 
 def rknn(path: Path, calibration: list[Tensors], folder: Path) -> Compiled:
-    """In int8, for the RK3588. The simulator passes models that a board would refuse, so the log counts too."""
+    """For the RK3588, in int8 or else, with no calibration, float16. The simulator passes models that a board would refuse, so the log counts too."""
     graph, log = onnx.load(path).graph, folder / "log.txt"
     inputs, outputs = shapes_of(graph.input), shapes_of(graph.output)
     rows = [[f"{row}_{column}.npy" for column in range(len(inputs))] for row in range(len(calibration))]
@@ -68,7 +68,7 @@ def rknn(path: Path, calibration: list[Tensors], folder: Path) -> Compiled:
         for file, name in zip(row, inputs, strict=True):
             np.save(folder / file, feeds[name])
     (folder / "dataset.txt").write_text("\n".join(map(" ".join, rows)))
-    is_float = all(node.op_type != "QuantizeLinear" for node in graph.node)
+    is_float = bool(calibration) and all(node.op_type != "QuantizeLinear" for node in graph.node)
     with chdir(folder), logging_to(log):
         from rknn.api import RKNN
 
@@ -81,8 +81,9 @@ def rknn(path: Path, calibration: list[Tensors], folder: Path) -> Compiled:
             or toolkit.init_runtime()
         )
     text = log.read_text(errors="replace")
-    # A harmless "Unkown op target" comes with many layers on the CPU, such as a last Reshape.
-    errors = re.findall(r"^E RKNN: \S+ (?!Unkown op target)(.*)", text, re.M)
+    # A harmless "Unkown op target" comes with many layers on the CPU, such as a last Reshape, and the other
+    # message with a Cast to int32.
+    errors = re.findall(r"^E RKNN: \S+ (?!Unkown op target|dataconvert type -1)(.*)", text, re.M)
     layers = re.findall(r"^D RKNN: \S+ \d+ +(\S+) +\S+ +(NPU|CPU|GPU) ", text, re.M)
     if failed or errors or not layers:
         raise Failure(f"does not compile: {brief(errors[0] if errors else text)}")
@@ -97,7 +98,7 @@ def rknn(path: Path, calibration: list[Tensors], folder: Path) -> Compiled:
 
 
 def ncnn(path: Path, _calibration: list[Tensors], folder: Path) -> Compiled:
-    """Through pnnx, in float32. It drops the batch axis of images, whose rows then take turns, but not a matrix's."""
+    """Through pnnx, in float32."""
     import ncnn as library
 
     graph = onnx.load(path).graph
@@ -113,16 +114,19 @@ def ncnn(path: Path, _calibration: list[Tensors], folder: Path) -> Compiled:
     if failed:
         raise Failure(f"does not load: {brief((folder / 'log.txt').read_text()[len(printed) :])}")
 
-    def run_row(row: Iterable[np.ndarray]) -> list[np.ndarray]:
-        extractor, arrays = net.create_extractor(), [np.ascontiguousarray(x) for x in row]
-        for index, x in enumerate(arrays):
-            extractor.input(f"in{index}", library.Mat(x).clone())
-        return [np.array(extractor.extract(f"out{index}")[1]) for index in range(len(outputs))]
+    # The script that pnnx writes says which tensors it has taken to have a batch axis.
+    script = (folder / "model_ncnn.py").read_text()
+    batch_axes = {name: int(axis) for name, axis in re.findall(r"(\w+)\.numpy\((?:\), )?batch_index=(\d+)", script)}
 
     def run(feeds: Tensors) -> Tensors:
-        batches = [feeds[name][None] if len(shape) == 2 else feeds[name] for name, shape in inputs.items()]
-        results = zip(*map(run_row, zip(*batches, strict=True)), strict=True)
-        return {name: np.reshape(y, shape) for (name, shape), y in zip(outputs.items(), results, strict=True)}
+        extractor, arrays = net.create_extractor(), [np.ascontiguousarray(feeds[name]) for name in inputs]
+        for index, x in enumerate(arrays):
+            extractor.input(f"in{index}", library.Mat(x, batch_index=batch_axes[f"in{index}"]).clone())
+        results = {}
+        for index, (name, shape) in enumerate(outputs.items()):
+            result = extractor.extract(f"out{index}")[1]
+            results[name] = np.array(result.numpy(batch_index=batch_axes[f"out{index}"])).reshape(shape)
+        return results
 
     return Compiled(run)
 
