@@ -106,6 +106,7 @@ accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
 accept-operators: build .env-targets/.installed .env-vendors/.installed
 	for target in tflite openvino; do $(call OPERATORS,targets) $$target $(ARGS) || exit; done
 	for target in qnn mnn tensorrt tensorrt-rtx; do $(call OPERATORS,vendors) $$target $(ARGS) || exit; done
+	ONNXCUT=$(ONNXCUT) .env-vendors/bin/python -m pytest --quiet tests/targets/test_mnn.py
 
 .models/heads/yolov8n.onnx:
 	$(MAKE) zoo MODELS="'heads/yolo*'"
@@ -203,8 +204,8 @@ endef
 .env-targets/.installed: tests/targets/environment.yml | .env-installer/.installed
 	$(install_environment)
 
-.env-vendors/.installed: $(wildcard tests/targets/vendors/*) | .env-installer/.installed
-	.env-installer/bin/python scripts/install_env.py tests/targets/vendors/environment.yml $(@D)
+.env-vendors/.installed: tests/targets/vendors/environment.yml tests/targets/vendors/without-dependencies.txt | .env-installer/.installed
+	.env-installer/bin/python scripts/install_env.py $< $(@D)
 	$(@D)/bin/python -m pip install --quiet --no-deps -r tests/targets/vendors/without-dependencies.txt
 	touch $@
 

@@ -5,9 +5,11 @@ function(onnxcut_embed_json target folder header type function)
   list(FILTER files EXCLUDE REGEX "\\.schema\\.json$")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   set(entries "")
+  list(TRANSFORM files REPLACE "\\.json$" "")
+  list(SORT files)  # by name, so that "a" comes before "a-b"
   foreach(file IN LISTS files)
-    cmake_path(GET file STEM name)
-    file(READ ${file} json)
+    cmake_path(GET file FILENAME name)
+    file(READ ${file}.json json)
     string(APPEND entries "{\"${name}\", R\"json(${json})json\"},\n")
   endforeach()
   file(CONFIGURE OUTPUT ${function}.cpp @ONLY CONTENT [[

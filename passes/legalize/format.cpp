@@ -16,7 +16,17 @@ Parameter flag(std::string name, std::string description) {
   return {.name = std::move(name), .kind = Kind::Flag, .description = std::move(description)};
 }
 
+Parameter max_opset() {
+  return {.name = "max_opset", .kind = Kind::Integer, .description = "The newest opset that it reads.", .minimum = oldest_opset};
+}
+
+Parameter ops() {
+  return {.name = "ops", .kind = Kind::Any, .description = "The allowed operators, each with its limits; false takes one away.", .by_name = true};
+}
+
 }  // namespace
+
+std::vector<Parameter> release_parameters() { return {max_opset(), ops()}; }
 
 std::vector<Parameter> target_parameters() {
   std::vector<std::string> workaround_names;
@@ -28,15 +38,13 @@ std::vector<Parameter> target_parameters() {
           {.name = "extends", .description = "A built-in target, or a file relative to this one, to start from."},
           flag("static_shapes", "Every shape must be fixed; true unless given."),
           flag("post_processing", "False if it takes networks only, so that a detector must be split."),
-          {.name = "max_opset",
-           .kind = Kind::Integer,
-           .description = "The newest opset that it reads.",
-           .minimum = oldest_opset},
           count("max_rank", "The highest rank of any tensor."),
           {.name = "types", .kind = Kind::Texts, .description = "The element types that computed tensors may have."},
-          {.name = "ops",
+          max_opset(),
+          ops(),
+          {.name = "releases",
            .kind = Kind::Any,
-           .description = "The allowed operators, each with its limits; false takes one away.",
+           .description = "The changes that hold from a release of the toolchain on, such as \"10.3\".",
            .by_name = true},
           {.name = "workarounds",
            .kind = Kind::Texts,
@@ -48,7 +56,8 @@ std::vector<Parameter> limit_parameters(std::string_view type) {
   std::vector<Parameter> parameters{
       flag("network_only", "It is allowed in the network, but not in a detector's post-processing."),
       count("max_rank", "In place of the target's."),
-      {.name = "types", .kind = Kind::Texts, .description = "In place of the target's."}};
+      {.name = "types", .kind = Kind::Texts, .description = "In place of the target's."},
+      {.name = "forms", .kind = Kind::Any, .description = "A node must fit one of these."}};
   if (type == "TopK") {
     parameters.insert(parameters.end(),
                       {count("max_k", "The largest K."),
@@ -59,6 +68,19 @@ std::vector<Parameter> limit_parameters(std::string_view type) {
                                          flag("single_class", "It takes one image and one class at a time.")});
   }
   return parameters;
+}
+
+std::vector<Parameter> form_parameters() {
+  return {{.name = "attributes", .kind = Kind::Any, .description = "The values that each may have.", .by_name = true},
+          {.name = "inputs", .kind = Kind::Any, .description = "The limits of each, or false if it must be omitted."},
+          count("max_outputs", "The later ones must be omitted.")};
+}
+
+std::vector<Parameter> input_parameters() {
+  return {flag("constant", "It must be a constant."),
+          {.name = "value", .kind = Kind::Number, .description = "It must be a constant that holds only this."},
+          {.name = "types", .kind = Kind::Texts, .description = "The element types that it may have."},
+          {.name = "ranks", .kind = Kind::Integers, .description = "The ranks that it may have.", .minimum = 0}};
 }
 
 std::vector<std::string> standard_operator_names() {
@@ -78,8 +100,14 @@ Datum target_schema() {
     }
     return Map{{"type", type}, {"additionalProperties", false}, {"properties", properties}};
   };
+  const auto list_of = [](const Datum& item) { return Map{{"type", "array"}, {"items", item}}; };
+  const auto map_of = [](const Datum& entry) { return Map{{"type", "object"}, {"additionalProperties", entry}}; };
+  const Datum object_or_flag = Datum::List{"object", "boolean"};
+  const Datum form = object_of(form_parameters(), "object",
+                               {{"attributes", map_of(list_of(Map{{"type", Datum::List{"number", "string"}}}))},
+                                {"inputs", list_of(object_of(input_parameters(), object_or_flag))}});
   const auto limits_of = [&](std::string_view type) {
-    return object_of(limit_parameters(type), Datum::List{"object", "boolean"});
+    return object_of(limit_parameters(type), object_or_flag, {{"forms", list_of(form)}});
   };
   const Datum names =
       Map{{"anyOf", Datum::List{Map{{"enum", Datum::list_of(standard_operator_names())}}, Map{{"pattern", "\\."}}}}};
@@ -88,7 +116,8 @@ Datum target_schema() {
           {"propertyNames", names},
           {"properties", Map{{"TopK", limits_of("TopK")}, {"NonMaxSuppression", limits_of("NonMaxSuppression")}}},
           {"additionalProperties", limits_of({})}};
-  Map schema = object_of(target_parameters(), "object", {{"ops", ops}});
+  const Datum release = object_of(release_parameters(), "object", {{"ops", Map{{"$ref", "#/properties/ops"}}}});
+  Map schema = object_of(target_parameters(), "object", {{"ops", ops}, {"releases", map_of(release)}});
   schema.insert(schema.begin(), {{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "onnxcut target"}});
   return schema;
 }

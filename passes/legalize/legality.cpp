@@ -138,7 +138,7 @@ Reason Legality::missing_operator(const Node& node) const {
     }
   }
   const OperatorLimits* limits = limits_of(node);
-  if (!is_missing(limits)) return std::nullopt;
+  if (!is_missing(limits)) return violation(node, Constraint::Form);
   const OperatorId id = node.operator_id();
   return cat("the target has no ", printable(id.domain.empty() ? id.type : cat(id.domain, '.', id.type)),
              limits ? " outside the network" : "");
@@ -157,6 +157,10 @@ Reason Legality::violation(const Node& node, Constraint constraint) const {
     case Constraint::StaticShape:
       return reason_if(target_->static_shapes && starts_dynamic_shape(node), Obstacle::dynamic_shape);
     case Constraint::Operator: return missing_operator(node);
+    case Constraint::Form: {
+      const Reason unfit = is_internal ? std::nullopt : misfit(node, limits.forms);
+      return unfit ? Reason(cat("the target has no ", printable(node.op_type()), " with ", *unfit)) : std::nullopt;
+    }
     case Constraint::SingleClass:
       return reason_if(limits.single_class && has_several_lists(node),
                        "the target's NMS takes one image and one class");

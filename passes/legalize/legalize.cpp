@@ -55,7 +55,9 @@ bool goes_with_static(const Node& node, const Model& model) {
 
 bool has_lowering(const Node& node, Constraint constraint, const Model& model, const Legality& legality) {
   return std::ranges::any_of(lowerings(), [&](const Lowering& lowering) {
-    if (!contains(lowering.removes, constraint) || !is_of_use(lowering, legality)) return false;
+    const bool respells = constraint == Constraint::Operator && contains(lowering.removes, Constraint::Form) &&
+                          legality.violation(node, Constraint::Form);
+    if (!(respells || contains(lowering.removes, constraint)) || !is_of_use(lowering, legality)) return false;
     if (!lowering.from.empty()) return std::ranges::count(lowering.from, node.op(), tail::counterpart_of) > 0;
     return constraint != Constraint::Operator || has_definition(node, model.opset());
   });
@@ -136,6 +138,17 @@ Rules lowering_rules(Legality& legality, const LegalizeOptions& given) {
   return rules;
 }
 
+/// For the nodes that fit none of their operator's forms, which an older opset often cannot spell either.
+Rules misfit_rules(Legality& legality, const LegalizeOptions& options) {
+  Rules rules = lowering_rules(legality, options);
+  for (Rule& rule : rules) {
+    rule.apply = [apply = rule.apply, &legality](Node& node, Rewriter& build) {
+      return legality.violation(node, Constraint::Form) ? apply(node, build) : no_match;
+    };
+  }
+  return rules;
+}
+
 /// A legal node stays as it is, so a model that has been legalized does not change again.
 Rules recognition_rules(Legality& legality) {
   const auto apply = [&legality](Node& node, Rewriter& build) {
@@ -152,6 +165,15 @@ Rules recognition_rules(Legality& legality) {
   return rules;
 }
 
+/// Some converters refuse a graph that has been folded away entirely.
+void keep_a_node(Graph& graph) {
+  if (!graph.nodes().empty() || graph.outputs().empty() || !graph.outputs()[0]->constant()) return;
+  Value* constant = graph.outputs()[0];
+  Value* copy = graph.add_node(Op::Identity, {constant}).output();
+  copy->facts.type = constant->facts.type;
+  graph.set_output(0, copy);
+}
+
 }  // namespace
 
 std::vector<Obstacle> find_obstacles(const Model& model, const Target& target) {
@@ -166,8 +188,12 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
     convert_opset(model, oldest_opset);
   }
   // Lowerings and target files describe the operators as they were before their newest modes.
-  const int64_t newest = std::min(opset_before_newest_forms, target.max_opset.value_or(unbounded));
-  if (model.opset() > newest) convert_opset(model, newest);
+  if (model.opset() > opset_before_newest_forms) convert_opset(model, opset_before_newest_forms);
+  if (model.opset() > target.max_opset.value_or(unbounded)) {
+    Legality legality(model, target);
+    run(misfit_rules(legality, options));
+    convert_opset(model, *target.max_opset);
+  }
   Legality legality(model, target);
   run(recognition_rules(legality));
   const Rules rules = lowering_rules(legality, options);
@@ -178,6 +204,7 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
     tail::lower_to_standard_operators(model);
   }
   if (fold_obstacles(model, obstacles_in(model, legality))) run(rules);
+  keep_a_node(model.graph());
   return obstacles_in(model, legality);
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "legalize/form.h"
 #include "onnxcut/datum/datum.h"
 #include "onnxcut/rewrite/rewriter.h"
 
@@ -13,6 +14,7 @@ struct OperatorLimits {
   bool network_only = false;  ///< Not in a detector's pre- or post-processing.
   std::optional<int64_t> max_rank;
   std::vector<DType> types;          ///< None means the target's.
+  std::vector<OperatorForm> forms;   ///< None means every form.
   std::optional<int64_t> max_k;      ///< TopK
   bool stable = true;                ///< TopK: of equal values, the lower index comes first.
   std::optional<int64_t> max_boxes;  ///< NonMaxSuppression
@@ -29,11 +31,12 @@ struct Target {
   /// By type, or by "domain.Type" outside the standard, where either part may be "*".
   std::map<std::string, OperatorLimits, std::less<>> ops;
   std::vector<std::string> workarounds;
+  bool has_releases = false;  ///< Whether what it allows depends on its toolchain's release.
 
-  // Both throw InputError.
-  static Target read(const std::string& path);
+  // Both throw InputError. `release` is the toolchain's, such as "10.3"; without one, the result holds for all.
+  static Target read(const std::string& path, const std::string& release = {});
   /// A built-in target by its name in any letter case, or else a file.
-  static Target find(const std::string& name_or_path);
+  static Target find(const std::string& name_or_path, const std::string& release = {});
 };
 
 struct BuiltinTarget {

@@ -1,9 +1,12 @@
 #include "legalize/workarounds.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/look_through.h"
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
+#include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "tail/annotations.h"
@@ -99,6 +102,90 @@ bool has_no_planes(const Node& norm) { return norm.input(0)->rank() != 4; }
 
 bool has_unwritten_attributes(const Node& node) { return !lowering::unwritten_attributes(node).empty(); }
 
+/// Indices of a dynamic shape are what an NMS has selected, and those are distinct.
+bool may_repeat_an_index(const Node& scatter) {
+  return scatter.get_string("reduction") == "none" && lowering::has_elements(scatter.input(1)) &&
+         !has_annotation(scatter, Annotation::DistinctIndices);
+}
+
+bool has_more_indices_than_places(const Node& scatter) {
+  const std::optional<Ints> data = scatter.input(0)->sizes(), indices = scatter.input(1)->sizes();
+  return data && indices && !std::ranges::equal(*indices, *data, std::less_equal());
+}
+
+bool names_no_reduction(const Node& scatter) {
+  return scatter.attribute("reduction") && scatter.get_string("reduction") == "none";
+}
+
+bool just_misses(double bound, double whole) { return bound != whole && std::abs(bound - whole) < 2e-5; }
+
+/// Those of Relu, of Relu6, or of a clip to [0, 1] or [-1, 1].
+bool nearly_has_activation_bounds(const Node& node) {
+  if (node.op() != Clip) {
+    return std::ranges::any_of(node.inputs(), [&](const Value* x) {
+      return just_misses(scalar_value(x).value_or(infinity), node.op() == Max ? 0 : 1);
+    });
+  }
+  const auto [low, high] = clip_bounds_of(node).value_or(ClipBounds{});
+  return just_misses(low, 0) || just_misses(low, -1) || just_misses(high, 1) || just_misses(high, 6);
+}
+
+bool has_crossed_bounds(const Node& clip) {
+  const auto [low, high] = clip_bounds_of(clip).value_or(ClipBounds{});
+  return low > high;
+}
+
+bool is_quantized_next(const Node& slice) {
+  const auto quantizes = [](const Use& use) { return use.node->op() == QuantizeLinear; };
+  return slice.input(0)->rank() == 4 && std::ranges::any_of(slice.output()->uses(), quantizes);
+}
+
+bool gives_weights_to_float_conv(const Node& dequantize) {
+  return std::ranges::any_of(dequantize.output()->uses(), [](const Use& use) {
+    return use.node->op() == Conv && use.index == 1 && !use.node->input(0)->producer_if(DequantizeLinear);
+  });
+}
+
+bool is_narrower_than_float64(const Node& node) { return node.input(0)->dtype() != DType::Float64; }
+
+bool casts_floats_to_bool(const Node& cast) { return compares_floats(cast) && cast.output()->dtype() == DType::Bool; }
+
+bool crops(const Node& pad) {
+  const std::optional<Padding> padding = padding_of(pad);
+  const auto is_negative = [](const Dim& amount) { return amount.constant().value_or(0) < 0; };
+  return padding &&
+         (std::ranges::any_of(padding->before, is_negative) || std::ranges::any_of(padding->after, is_negative));
+}
+
+bool has_slopes_along_other_axis(const Node& prelu) {
+  const std::optional<Ints> slopes = prelu.input(1)->sizes();
+  const int64_t rank = prelu.input(0)->rank().value_or(0);
+  if (!slopes || rank < 2) return true;
+  return lowering::at_rank(*slopes, std::max<size_t>(rank, slopes->size()))[1] != element_count(*slopes);
+}
+
+/// Whether the sizes of a Resize's images do not tell where it samples.
+bool needs_more_than_sizes(const Node& resize) {
+  const std::optional<Ints> in = resize.input(0)->sizes(), out = resize.output()->sizes();
+  if (!in || !out || in->size() < 3) return in && out;
+  const Value* given = resize_operands_of(resize).scales;
+  const std::vector<double> scales = given && given->constant() ? given->constant()->doubles() : std::vector<double>{};
+  const bool is_pytorchs = resize.get_string("coordinate_transformation_mode") == "pytorch_half_pixel";
+  for (size_t axis = 0; axis < in->size(); ++axis) {
+    const int64_t from = (*in)[axis], to = (*out)[axis];
+    if (from != to && (axis < 2 || (is_pytorchs && to == 1))) return true;
+    if (scales.size() == in->size() && scales[axis] != static_cast<float>(to) / static_cast<float>(from)) return true;
+  }
+  return false;
+}
+
+bool steps_backwards(const Node& slice) {
+  const std::optional<SliceOperands> operands = slice_operands_of(slice);
+  return operands && std::ranges::any_of(operands->steps, [](int64_t step) { return step < 0; });
+}
+
+bool may_have_negative_indices(const Node& node) { return range_of(node.input(node.op() == OneHot ? 0 : 1)).low < 0; }
+
 // clang-format off
 std::vector<Workaround> table() {
   const std::vector nms{NonMaxSuppression, tail::operators().bounded_nms, tail::operators().combined_nms};
@@ -141,7 +228,35 @@ std::vector<Workaround> table() {
       {"drop_unused_indices", "MaxPool gives no indices",
        {MaxPool}, gives_indices, {"drop_unused_indices"}},
       {"narrow_cum_sum", "the results of an int64 CumSum are read as int32",
-       {CumSum}, sums_int64, {"narrow_cum_sum"}},
+       {CumSum}, sums_int64, {"narrow_cum_sum", "cum_sum_by_doubling"}},
+      {"drop_repeated_indices", "a scatter adds up the updates of a repeated index",
+       {Scatter, ScatterElements, ScatterND}, may_repeat_an_index, {"drop_repeated_indices"}},
+      {"shorten_scatter_indices", "ScatterElements takes no more indices along its axis than there are places",
+       {Scatter, ScatterElements}, has_more_indices_than_places, {"drop_repeated_indices"}},
+      {"omit_reduction", "a ScatterND that has the attribute 'reduction' at all is refused",
+       {ScatterND}, names_no_reduction, {"omit_reduction"}},
+      {"keep_tiny_bounds", "a bound such as 1e-12 is rounded to that of an activation",
+       {Clip, Max, Min}, nearly_has_activation_bounds, {"lower_unary", "negate_extreme"}},
+      {"uncross_bounds", "Clip's lower bound may not be above its upper one",
+       {Clip}, has_crossed_bounds, {"lower_unary"}},
+      {"gather_quantized_slice", "a Slice before a QuantizeLinear takes the wrong axis",
+       {Slice}, is_quantized_next, {"slice_by_gathers"}},
+      {"dequantize_weights", "a Conv of floats takes no quantized weights",
+       {DequantizeLinear}, gives_weights_to_float_conv, {"lower_dequantize"}},
+      {"test_in_float64", "IsNaN is true for an infinity",
+       {IsNaN}, is_narrower_than_float64, {"test_in_float64"}},
+      {"compare_with_zero", "a Cast to bool makes a fraction false",
+       {Cast}, casts_floats_to_bool, {"compare_with_zero"}},
+      {"gather_cropping_pad", "Pad takes no negative amounts",
+       {Pad}, crops, {"lower_pad"}},
+      {"expand_prelu", "PRelu takes its slopes for those of the channels",
+       {PRelu}, has_slopes_along_other_axis, {"expand_function"}},
+      {"gather_odd_resize", "Resize takes only the height and the width, and samples by their ratios",
+       {Resize}, needs_more_than_sizes, {"lower_resize"}},
+      {"gather_backward_slice", "Slice takes no negative steps",
+       {Slice}, steps_backwards, {"slice_by_gathers"}},
+      {"wrap_negative_indices", "a negative index does not count from the end",
+       {GatherElements, GatherND, OneHot}, may_have_negative_indices, {"lower_gather_elements", "lower_gather_nd", "lower_one_hot"}},
       {"reshape_for_squeeze", "Squeeze and Unsqueeze lose a channels-last layout",
        {Squeeze, Unsqueeze}, may_be_channels_last, {"lower_to_reshape"}},
       {"slice_for_scalar_gather", "a Gather of one constant index crashes the compiler",

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "lowering/rewrites.h"
@@ -151,6 +153,43 @@ Replacement lower_reduction(Node& node, Builder& build) {
     x = sums ? summed(build, x, axis) : build.top_k(x, 1, axis, node.op() == Op::ReduceMax).output(0);
   }
   return build.cast(build.reshape(x, *result), node.output()->dtype());
+}
+
+Replacement select_first_index(Node& node, Builder& build) {
+  Value* x = node.input(0);
+  if (node.get_int("select_last_index") == 0 || !has_elements(x)) return no_match;
+  const int64_t axis = axis_of(node).value();
+  Ints backwards = iota(size_of(x, axis));
+  std::ranges::reverse(backwards);
+  Value* from_end = build.op(node.op(), {build.gather(x, build.ints(backwards), axis)},
+                             {{"axis", axis}, {"keepdims", node.get_int("keepdims")}});
+  return build.op(Op::Sub, {build.scalar_int(backwards[0]), from_end});
+}
+
+Replacement lower_hardmax(Node& hardmax, Builder& build) {
+  Value* x = hardmax.input(0);
+  if (!has_elements(x)) return no_match;
+  const Ints sizes = *x->sizes();
+  // Before opset 13 it takes all the axes from its own on as one.
+  const auto first = sizes.begin() + axis_of(hardmax).value(), end = build.opset() < 13 ? sizes.end() : first + 1;
+  const int64_t length = element_count({first, end});
+  Value* best = build.op(Op::ArgMax, {build.reshape(x, {-1, length, element_count({end, sizes.end()})})}, {{"axis", int64_t{1}}});
+  Value* is_best = build.op(Op::Equal, {build.cast(best, DType::Int32), build.reshape(arange(build, length, DType::Int32), {length, 1})});
+  return build.reshape(build.cast(is_best, x->dtype()), sizes);
+}
+
+Replacement lower_float_test(Node& node, Builder& build) {
+  Value* x = node.input(0);
+  if (x->dtype() != DType::Float32) return no_match;
+  if (node.op() == Op::IsNaN) {
+    // Compilers take x == x for true.
+    Value* is_small = build.op(Op::Greater, {build.scalar(DType::Float32, 1), x});
+    return build.op(Op::Not, {build.op(Op::Or, {build.with(Op::Greater, x, 0), is_small})});
+  }
+  const bool above = node.get_int("detect_positive") != 0, below = node.get_int("detect_negative") != 0;
+  if (!above && !below) return build.filled(DType::Bool, *x->sizes(), 0);
+  Value* size = above && below ? build.op(Op::Abs, {x}) : above ? x : build.with(Op::Mul, x, -1);
+  return build.with(Op::Greater, size, std::numeric_limits<float>::max());
 }
 
 Replacement lower_cum_sum(Node& node, Builder& build) {

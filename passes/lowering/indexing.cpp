@@ -7,13 +7,11 @@
 #include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
+#include "tail/annotations.h"
 #include "tensor/movement.h"
 
 namespace onnxcut::lowering {
 namespace {
-
-/// A lowered scatter compares every index with every position, so larger ones are left alone.
-constexpr int64_t most_comparisons = int64_t{1} << 26;
 
 int64_t count_of(const Ints& sizes, int64_t from, int64_t to) {
   return element_count({sizes.begin() + from, sizes.begin() + to});
@@ -58,6 +56,15 @@ Value* row_numbers(Builder& build, const Ints& data, Value* indices, int64_t bat
   return plus_places(build, build.reshape(rows, {batch, -1}), {batch, 1}, {count_of(data, batch_axes, end), 0});
 }
 
+/// The places in the flattened data that a GatherElements or a ScatterElements names.
+Value* element_numbers(Builder& build, const Node& node) {
+  const int64_t axis = axis_of(node).value();
+  const Ints data = *node.input(0)->sizes();
+  Ints strides = strides_of(data);
+  Value* offsets = offsets_of(build, node.input(1), data[axis], std::exchange(strides[axis], 0));
+  return plus_places(build, offsets, *node.input(1)->sizes(), strides);
+}
+
 /// Asked before anything is built, since a new consumer of the indices would have the scatter tried again.
 bool can_invert(const Value* indices, int64_t depth, int64_t updates, int64_t places) {
   return element_count(*indices->sizes()) / depth * places <= most_comparisons && places + updates <= (1 << 24);
@@ -76,6 +83,36 @@ Value* sources_of(Builder& build, Value* targets, int64_t places) {
 
 bool overwrites(const Node& scatter) {
   return scatter.get_string("reduction") == "none" && std::ranges::all_of(scatter.inputs(), is_indexable);
+}
+
+/// Any scatter, as one of whole rows: table[rows[j]] takes updates[j].
+struct RowScatter {
+  Value *table, *rows, *updates;
+};
+
+/// The elements in a row of that form.
+int64_t row_length(const Node& scatter) {
+  const Ints data = *scatter.input(0)->sizes();
+  return scatter.op() == Op::ScatterND ? count_of(data, size_of(scatter.input(1), -1), std::ssize(data)) : 1;
+}
+
+int64_t row_count(const Node& scatter, size_t input) {
+  return element_count(*scatter.input(input)->sizes()) / row_length(scatter);
+}
+
+RowScatter as_rows(Builder& build, const Node& scatter) {
+  const Ints data = *scatter.input(0)->sizes(), shape{-1, row_length(scatter)};
+  Value* rows =
+      scatter.op() == Op::ScatterND ? row_numbers(build, data, scatter.input(1), 0) : element_numbers(build, scatter);
+  return {build.reshape(scatter.input(0), shape), build.reshape(rows, {-1}), build.reshape(scatter.input(2), shape)};
+}
+
+/// The place in an axis that a Pad copies to place i, which may lie outside it. `size` stands for the constant.
+int64_t padded_from(const std::string& mode, int64_t i, int64_t size) {
+  const auto wrapped = [i](int64_t period) { return (i % period + period) % period; };
+  if (mode == "wrap") return wrapped(size);
+  if (mode == "reflect" && size > 1) return size - 1 - std::abs(wrapped(2 * size - 2) - (size - 1));
+  return mode == "constant" && (i < 0 || i >= size) ? size : std::clamp<int64_t>(i, 0, size - 1);
 }
 
 /// result[i] = x[source(i)] along the axis, for each i below `count`.
@@ -100,11 +137,7 @@ Value* repeated(Builder& build, Value* x, const Ints& sizes) {
 
 Replacement lower_gather_elements(Node& node, Builder& build) {
   if (!std::ranges::all_of(node.inputs(), is_indexable)) return no_match;
-  const int64_t axis = axis_of(node).value();
-  const Ints data = *node.input(0)->sizes();
-  Ints strides = strides_of(data);
-  Value* offsets = offsets_of(build, node.input(1), data[axis], std::exchange(strides[axis], 0));
-  Value* places = plus_places(build, offsets, *node.input(1)->sizes(), strides);
+  Value* places = element_numbers(build, node);
   return build.gather(build.reshape(node.input(0), {-1}), places);
 }
 
@@ -165,6 +198,53 @@ Replacement lower_scatter_nd(Node& node, Builder& build) {
   return build.reshape(build.gather(table, build.reshape(sources, {rows})), data);
 }
 
+// Sorting by row, and within a row by place, puts the last update of each row first. The others go to a spare row.
+Replacement drop_repeated_indices(Node& scatter, Builder& build) {
+  if (!overwrites(scatter)) return no_match;
+  const int64_t spare = row_count(scatter, 0), count = row_count(scatter, 2);
+  const auto [table, rows, updates] = as_rows(build, scatter);
+  Value* order = nullptr;
+  if (std::in_range<int32_t>(spare * count)) {
+    Value* keys =
+        build.op(Op::Add, {build.with(Op::Mul, rows, static_cast<double>(count)), arange(build, count, DType::Int32)});
+    order = top_k_in_any_tie_order(build, {keys, count, 0}).output(1);
+  } else {
+    Value* backwards = build.op(Op::Sub, {build.scalar_int(count - 1), build.range(count)});
+    order = build.gather(backwards, add(build, tail::StableTopK{build.gather(rows, backwards), count, 0}).output(1));
+  }
+  Value* sorted = build.gather(rows, order);
+  Value* before = build.narrow(build.concat({build.filled(DType::Int32, {1}, -1), sorted}, 0), 0, 0, count);
+  Value* repeats = build.cast(build.op(Op::Equal, {sorted, before}), DType::Int32);
+  Value* targets = build.maximum(sorted, build.with(Op::Mul, repeats, static_cast<double>(spare)));
+  Node& distinct = build.node(
+      Op::ScatterND, {build.concat({table, build.narrow(table, 0, 0, 1)}, 0),
+                      build.cast(build.reshape(targets, {count, 1}), DType::Int64), build.gather(updates, order)});
+  annotate(distinct, tail::Annotation::DistinctIndices);
+  return build.reshape(build.narrow(distinct.output(), 0, 0, spare), *scatter.input(0)->sizes());
+}
+
+// Each row gathers every update, or a neutral row where the update is for another, and reduces them.
+Replacement lower_reducing_scatter(Node& scatter, Builder& build) {
+  const std::string reduction = scatter.get_string("reduction");
+  const bool is_extreme = reduction == "max" || reduction == "min";
+  if (reduction == "none" || !std::ranges::all_of(scatter.inputs(), is_indexable)) return no_match;
+  const int64_t places = row_count(scatter, 0), count = row_count(scatter, 2);
+  if (count * element_count(*scatter.input(0)->sizes()) > most_comparisons) return no_match;
+  const auto [table, rows, updates] = as_rows(build, scatter);
+  Value* own = build.reshape(arange(build, places, DType::Int32), {places, 1});
+  Value* lands = build.cast(build.op(Op::Equal, {rows, own}), DType::Int32);
+  // A row is neutral to its own extreme.
+  Value* neutral = is_extreme ? table : build.filled(table->dtype(), *table->sizes(), reduction == "mul" ? 1 : 0);
+  Value* numbers = build.with(Op::Add, arange(build, count, DType::Int32), static_cast<double>(places));
+  Value* terms =
+      build.gather(build.concat({neutral, updates}, 0), build.maximum(build.op(Op::Mul, {lands, numbers}), own));
+  const auto [reduce, combine] = reduction == "add"   ? std::pair(Op::ReduceSum, Op::Add)
+                                 : reduction == "mul" ? std::pair(Op::ReduceProd, Op::Mul)
+                                 : reduction == "max" ? std::pair(Op::ReduceMax, Op::Max)
+                                                      : std::pair(Op::ReduceMin, Op::Min);
+  return build.reshape(build.op(combine, {table, build.reduce(reduce, terms, {1}, false)}), *scatter.input(0)->sizes());
+}
+
 // Multiplying by the mask would let NaN and infinity through from the side that is not chosen. So both sides are
 // concatenated into one table and gathered; a row of it is what one element of the condition selects.
 Replacement lower_where(Node& node, Builder& build) {
@@ -194,6 +274,23 @@ Replacement lower_where(Node& node, Builder& build) {
   return build.reshape(build.gather(build.concat(tables, 0), build.reshape(rows, {element_count(leading)})), result);
 }
 
+Replacement lower_one_hot(Node& node, Builder& build) {
+  Value* indices = node.input(0);
+  if (!has_elements(indices) || !is_indexable(node.output())) return no_match;
+  const int64_t rank = *node.output()->rank(), axis = normalize_axis(node.get_int("axis"), rank).value();
+  const int64_t depth = size_of(node.output(), axis);
+  Ints sizes = *node.output()->sizes();
+  sizes[axis] = 1;
+  // An index out of range matches nothing, and must not come into range by wrapping around in int32.
+  const auto beyond = static_cast<double>(depth + 1);
+  indices = build.cast(build.reshape(indices, sizes), DType::Int64);
+  indices =
+      build.minimum(build.maximum(indices, build.scalar(DType::Int64, -beyond)), build.scalar(DType::Int64, beyond));
+  Value* places = reshape_for_broadcast(build, arange(build, depth, DType::Int32), axis, rank);
+  Value* is_hot = build.op(Op::Equal, {offsets_of(build, indices, depth, 1), places});
+  return build.gather(node.input(2), build.cast(is_hot, DType::Int32));
+}
+
 Replacement lower_expand(Node& node, Builder& build) {
   return is_indexable(node.output()) ? repeated(build, node.input(0), *node.output()->sizes()) : nullptr;
 }
@@ -202,7 +299,7 @@ Replacement lower_pad(Node& node, Builder& build) {
   const std::optional<Padding> padding = padding_of(node);
   if (!padding || !is_indexable(node.input(0)) || !is_indexable(node.output())) return no_match;
   const bool fills = padding->mode == "constant";
-  if (fills ? !padding->fill : padding->mode != "edge") return no_match;
+  if (fills && !padding->fill) return no_match;
   Value* x = node.input(0);
   for (int64_t axis = 0; axis < x->rank(); ++axis) {
     const int64_t before = padding->before[axis].constant().value(), after = padding->after[axis].constant().value();
@@ -212,9 +309,11 @@ Replacement lower_pad(Node& node, Builder& build) {
       slab[axis] = 1;
       x = build.concat({x, build.filled(x->dtype(), slab, *padding->fill)}, axis);
     }
+    // A negative amount crops first.
+    const int64_t first = std::max<int64_t>(-before, 0), kept = size - first + std::min<int64_t>(after, 0);
     x = remapped(build, x, axis, before + size + after, [&](int64_t i) {
-      const int64_t nearest = std::clamp<int64_t>(i - before, 0, size - 1);
-      return fills && nearest != i - before ? size : nearest;
+      if (fills || kept <= 0) return padded_from(padding->mode, i - before, size);
+      return first + padded_from(padding->mode, i - before - first, kept);
     });
   }
   return x;

@@ -14,6 +14,7 @@ enum class Constraint : uint8_t {
   MaxK,
   StableTopK,
   Operator,
+  Form,  ///< A case of `Operator`: the target has it, but with other attributes, types or ranks.
   Rank,
   Type,
   TailOperator,  ///< The node is legal but for being one of our internal operators.

@@ -9,6 +9,9 @@
 namespace onnxcut::lowering {
 namespace {
 
+/// The taps, of three nodes each, grow with the factor by which an axis shrinks.
+constexpr int64_t most_antialiasing = 16;
+
 /// Where each pixel of the result lies in the source, computed in float32 as runtimes do. None for an unknown mode.
 std::vector<float> source_places(const std::string& mode, int64_t from, int64_t to, float scale) {
   const auto source = static_cast<float>(from), result = static_cast<float>(to);
@@ -38,25 +41,29 @@ double cubic_weight(double distance, double a) {
   return distance < 2 ? ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a : 0;
 }
 
-Value* resize_axis(Builder& build, const Node& node, Value* x, int64_t axis, const std::vector<float>& places) {
+/// Antialiasing widens the kernel by `stretch`.
+Value* resize_axis(Builder& build, const Node& node, Value* x, int64_t axis, const std::vector<float>& places,
+                   double stretch) {
   const std::string mode = node.get_string("mode");
-  const int64_t size = size_of(x, axis), taps = mode == "cubic" ? 4 : mode == "linear" ? 2 : 1;
+  const bool is_cubic = mode == "cubic";
+  const auto reach = static_cast<int64_t>(std::ceil((is_cubic ? 2 : 1) * stretch));
+  const int64_t size = size_of(x, axis), taps = mode == "nearest" ? 1 : 2 * reach;
   std::vector<Ints> pixels(taps);
   std::vector<std::vector<double>> weights(taps);
   for (float place : places) {
     if (taps == 2) place = std::clamp(place, 0.0F, static_cast<float>(size - 1));
     const auto first =
         static_cast<int64_t>(taps == 1 ? nearest(node.get_string("nearest_mode"), place) : std::floor(place)) -
-        taps / 4;
+        (taps - 1) / 2;
     double total = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {
       const int64_t pixel = first + tap;
-      const double distance = std::abs(static_cast<double>(pixel) - place);
+      const double distance = std::abs(static_cast<double>(pixel) - place) / stretch;
       const bool is_excluded = (pixel < 0 || pixel >= size) && node.get_int("exclude_outside") != 0;
       pixels[tap].push_back(std::clamp<int64_t>(pixel, 0, size - 1));
       weights[tap].push_back(is_excluded ? 0
-                             : taps == 4 ? cubic_weight(distance, node.get_float("cubic_coeff_a"))
-                                         : 1 - distance);
+                             : is_cubic ? cubic_weight(distance, node.get_float("cubic_coeff_a"))
+                                         : std::max(1 - distance, 0.0));
       total += weights[tap].back();
     }
     for (std::vector<double>& column : weights) column.back() /= total;
@@ -80,7 +87,7 @@ Replacement lower_resize(Node& node, Builder& build) {
   const Value* given_scales = resize_operands_of(node).scales;
   const std::optional<Ints> sizes = node.output()->sizes();
   const std::string policy = node.get_string("keep_aspect_ratio_policy");
-  if (build.opset() < 11 || !sizes || (given_scales && !given_scales->constant()) || node.get_int("antialias") != 0 ||
+  if (build.opset() < 11 || !sizes || (given_scales && !given_scales->constant()) ||
       (!given_scales && !policy.empty() && policy != "stretch") ||
       (node.get_string("mode") != "nearest" && !is_float(x->dtype())))
     return no_match;
@@ -89,6 +96,9 @@ Replacement lower_resize(Node& node, Builder& build) {
   if (from == *sizes) return x;
   if (element_count(from) == 0) return no_match;
   const std::vector<double> scales = given_scales ? given_scales->constant()->doubles() : std::vector<double>{};
+  const bool antialiases = node.get_int("antialias") != 0;
+  const auto needs_few_taps = [](int64_t before, int64_t after) { return before <= most_antialiasing * after; };
+  if (antialiases && !std::ranges::equal(from, *sizes, needs_few_taps)) return no_match;
   for (size_t i = axes.size(); i-- > 0;) {
     const int64_t axis = normalize_axis(axes[i], x->rank()).value();
     const float scale = given_scales ? static_cast<float>(scales.at(i))
@@ -97,7 +107,7 @@ Replacement lower_resize(Node& node, Builder& build) {
     const std::vector<float> places =
         source_places(node.get_string("coordinate_transformation_mode"), from[axis], (*sizes)[axis], scale);
     if (places.empty()) return no_match;
-    x = resize_axis(build, node, x, axis, places);
+    x = resize_axis(build, node, x, axis, places, antialiases ? std::max(1 / scale, 1.0F) : 1);
   }
   return x;
 }

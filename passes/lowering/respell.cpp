@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
@@ -17,6 +18,45 @@ Replacement swap_comparison(Node& node, Builder& build) {
 Replacement divide_exactly(Node& div, Builder& build) {
   Value* remainder = build.op(Op::Mod, div.inputs(), {{"fmod", int64_t{1}}});
   return build.op(Op::Div, {build.op(Op::Sub, {div.input(0), remainder}), div.input(1)});
+}
+
+Replacement negate_extreme(Node& node, Builder& build) {
+  Values negated;
+  for (Value* x : node.inputs()) negated.push_back(build.with(Op::Mul, x, -1));
+  return build.with(Op::Mul, build.op(node.op() == Op::Max ? Op::Min : Op::Max, negated), -1);
+}
+
+Replacement compare_with_zero(Node& cast, Builder& build) {
+  return build.op(Op::Not, {build.with(Op::Equal, cast.input(0), 0)});
+}
+
+Replacement vectors_as_matrices(Node& mat_mul, Builder& build) {
+  Value* a = mat_mul.input(0);
+  Value* b = mat_mul.input(1);
+  if ((a->rank() != 1 && b->rank() != 1) || !inputs_have_elements(mat_mul)) return no_match;
+  if (a->rank() == 1) a = build.reshape(a, {1, -1});
+  if (b->rank() == 1) b = build.reshape(b, {-1, 1});
+  return build.reshape(build.op(Op::MatMul, {a, b}), mat_mul.output()->sizes().value());
+}
+
+Replacement cast_exponent(Node& pow, Builder& build) {
+  const DType dtype = pow.input(0)->dtype();
+  // Beyond this, a cast could make an odd exponent even.
+  const ValueRange range = range_of(pow.input(1));
+  if (dtype != DType::Float32 || !is_integer(pow.input(1)->dtype()) || std::max(-range.low, range.high) > whole_floats)
+    return no_match;
+  return build.op(Op::Pow, {pow.input(0), build.cast(pow.input(1), dtype)});
+}
+
+Replacement test_in_float64(Node& is_nan, Builder& build) {
+  if (is_nan.input(0)->dtype() == DType::Float64) return no_match;
+  return build.op(Op::IsNaN, {build.cast(is_nan.input(0), DType::Float64)});
+}
+
+Replacement flatten_indices(Node& gather, Builder& build) {
+  if (gather.input(1)->rank() <= 1 || !inputs_have_elements(gather)) return no_match;
+  Value* picked = build.copy(gather, {gather.input(0), build.reshape(gather.input(1), {-1})}).output();
+  return build.reshape(picked, gather.output()->sizes().value());
 }
 
 Replacement widen_indices(Node& gather, Builder& build) {
@@ -36,7 +76,7 @@ Replacement narrow_cum_sum(Node& cum_sum, Builder& build) {
 }
 
 Attributes unwritten_attributes(const Node& node) {
-  if (!is_standard(node.op())) return {};
+  if (!is_standard(node.op()) || node.op() == Op::ScatterND) return {};
   Attributes attributes = defaults_of(node.op(), node.opset());
   if (node.is({Op::Conv, Op::ConvTranspose, Op::MaxPool, Op::AveragePool})) {
     if (const std::optional<Window> window = window_of(node)) {
@@ -50,6 +90,12 @@ Attributes unwritten_attributes(const Node& node) {
   }
   std::erase_if(attributes, [&](const Attribute& attribute) { return node.attribute(attribute.name); });
   return attributes;
+}
+
+Replacement omit_reduction(Node& scatter, Rewriter& build) {
+  scatter.erase_attribute("reduction");
+  build.touch(scatter);
+  return edited;
 }
 
 Replacement write_attributes(Node& node, Rewriter& build) {

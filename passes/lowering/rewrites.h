@@ -49,7 +49,10 @@ Replacement lower_scatter_elements(Node& node, Builder& build);
 Replacement lower_scatter_nd(Node& node, Builder& build);
 bool gathers_from_shared_tensor(const Node& gather);
 Replacement gather_from_copy(Node& gather, Builder& build);
+Replacement drop_repeated_indices(Node& scatter, Builder& build);
+Replacement lower_reducing_scatter(Node& scatter, Builder& build);
 Replacement lower_where(Node& node, Builder& build);
+Replacement lower_one_hot(Node& node, Builder& build);
 Replacement lower_expand(Node& node, Builder& build);
 Replacement lower_pad(Node& node, Builder& build);
 Replacement lower_resize(Node& node, Builder& build);
@@ -63,6 +66,9 @@ Replacement lower_min(Node& node, Builder& build);
 Replacement lower_mod(Node& node, Builder& build);
 Replacement lower_unary(Node& node, Builder& build);
 Replacement lower_reduction(Node& node, Builder& build);
+Replacement select_first_index(Node& node, Builder& build);
+Replacement lower_hardmax(Node& hardmax, Builder& build);
+Replacement lower_float_test(Node& node, Builder& build);
 Replacement lower_cum_sum(Node& node, Builder& build);
 Replacement lower_generator(Node& node, Builder& build);
 Replacement lower_to_reshape(Node& node, Builder& build);
@@ -81,14 +87,38 @@ Replacement resize_by_convolutions(Node& resize, Builder& build);
 Replacement scale_attention_scores(Node& softmax, Builder& build);
 Replacement normalize_planes(Node& norm, Builder& build);
 
+// formulas.cpp
+Replacement lower_gemm(Node& gemm, Builder& build);
+Replacement lower_lp_norm(Node& node, Builder& build);
+Replacement lower_dequantize(Node& node, Builder& build);
+Replacement lower_round(Node& node, Builder& build);
+
+// pools.cpp
+Replacement lower_pool(Node& pool, Builder& build);
+Replacement lower_col2im(Node& node, Builder& build);
+Replacement write_pads(Node& node, Rewriter& build);
+
+// integers.cpp
+Replacement narrow_operand(Node& node, Builder& build);
+Replacement top_k_by_ranks(Node& top_k, Builder& build);
+Replacement cum_sum_by_doubling(Node& cum_sum, Builder& build);
+
 // respell.cpp
 Replacement swap_comparison(Node& node, Builder& build);
 Replacement divide_exactly(Node& div, Builder& build);
+Replacement negate_extreme(Node& node, Builder& build);
+Replacement compare_with_zero(Node& cast, Builder& build);
+Replacement vectors_as_matrices(Node& mat_mul, Builder& build);
+Replacement cast_exponent(Node& pow, Builder& build);
+Replacement test_in_float64(Node& is_nan, Builder& build);
+Replacement flatten_indices(Node& gather, Builder& build);
 Replacement widen_indices(Node& gather, Builder& build);
 Replacement drop_unused_indices(Node& max_pool, Builder& build);
 Replacement narrow_cum_sum(Node& cum_sum, Builder& build);
 /// The attributes that the node leaves to their defaults, those that follow from its inputs' shapes too.
+/// A ScatterND has none, since its `reduction` is better omitted.
 Attributes unwritten_attributes(const Node& node);
+Replacement omit_reduction(Node& scatter, Rewriter& build);
 Replacement write_attributes(Node& node, Rewriter& build);
 
 // focus.cpp

@@ -6,6 +6,9 @@
 
 namespace onnxcut::lowering {
 
+/// A lowering that compares each element with each of another list leaves larger nodes alone.
+inline constexpr int64_t most_comparisons = int64_t{1} << 26;
+
 /// Whether its shape is static and has no size of 0, which Reshape would read as "copy".
 inline bool has_elements(const Value* x) { return x->sizes() && element_count(*x->sizes()) > 0; }
 

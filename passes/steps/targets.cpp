@@ -13,7 +13,16 @@ namespace {
 
 Target target_of(const Arguments& arguments) {
   if (arguments.has("name") == arguments.has("file")) throw InputError("give either 'name' or 'file'");
-  return arguments.has("name") ? Target::find(arguments.text("name")) : Target::read(arguments.text("file"));
+  std::string release;
+  if (arguments.has("version")) {
+    const Datum& version = arguments.datum("version");
+    release = version.as<std::string>() ? *version.as<std::string>() : to_json(version);
+  }
+  Target target = arguments.has("name") ? Target::find(arguments.text("name"), release)
+                                        : Target::read(arguments.text("file"), release);
+  if (!release.empty() && !target.has_releases)
+    throw InputError("the target ", quote(target.name), " is the same for every 'version'");
+  return target;
 }
 
 std::string describe(const Obstacle& obstacle) {
@@ -84,6 +93,9 @@ Steps target_steps() {
            .details = "A job simplifies before this step and not after it. See [targets.md](targets.md).",
            .parameters = {{.name = "name", .description = "A built-in target.", .choices = names},
                           {.name = "file", .kind = Kind::Path, .description = "In place of that, a target file."},
+                          {.name = "version",
+                           .kind = Kind::Any,
+                           .description = "The toolchain's release, such as 10.3, if a later one may be relied on."},
                           {.name = "max_candidates",
                            .kind = Kind::Integer,
                            .description = cat("For NMS by matrices: how many boxes go in; ", defaults.max_candidates,

@@ -13,6 +13,7 @@ enum class Annotation : uint8_t {
   RaisedThreshold,  ///< NMS: the IoU threshold is one float step up, for a runtime that suppresses at equality.
   CombinedNms,      ///< NMS: it is the heart of a CombinedNms's standard form.
   Widened,          ///< Cast: it narrows the int64 result of a node that computed in int32.
+  DistinctIndices,  ///< ScatterND: no index repeats, but that of a row which nothing reads.
 };
 
 void annotate(Node& node, Annotation annotation);

@@ -79,11 +79,12 @@ Recipe target_recipe(const std::string& target) {
   const bool is_builtin = std::ranges::count(builtin_targets(), lowercase(target), &BuiltinTarget::name) > 0;
   const Map step{{"step", "target"},
                  {is_builtin ? "name" : "file", literal(target)},
+                 {"version", "${version}"},
                  {"max_candidates", "${max_candidates}"},
                  {"rounds", "${rounds}"}};
   return {{},
           {},
-          Map{{"params", Map{{"max_candidates", Datum()}, {"rounds", Datum()}}}, {"steps", Datum::List{Datum(step)}}}};
+          Map{{"params", Map{{"version", Datum()}, {"max_candidates", Datum()}, {"rounds", Datum()}}}, {"steps", Datum::List{Datum(step)}}}};
 }
 
 std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {

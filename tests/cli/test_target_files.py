@@ -66,6 +66,64 @@ def test_types_and_ranks_are_limits(onnxcut, limits, reason):
     assert reason in onnxcut.refuses(SINE.replace("[4]", "[2,2]"), "--target", chip, status=1)
 
 
+LRN = "g (float[1,3,2,2] x) => (y) { y = LRN<size=3, alpha=0.1>(x) }"
+POWER = "g (float[3] x, float[3] n) => (y) <float[3] c = {3, 3, 3}> { y = Pow(x, %s) }"
+POOL = "g (float[1,1,4,4] x) => (y, i) { y, i = MaxPool<kernel_shape=[2,3]>(x) }"
+
+
+@pytest.mark.parametrize(
+    ("graph", "forms", "reason"),
+    [
+        (LRN, [{"attributes": {"size": [3, 5], "alpha": [0.1], "bias": [1]}}], None),
+        (LRN, [{"attributes": {"beta": [0.5]}}], "LRN with beta 0.75"),
+        (LRN, [{"attributes": {"size": [5]}}, {"inputs": [{"ranks": [4]}]}], None),
+        (LRN, [{"attributes": {"size": [5], "bias": [2]}}, {"inputs": [{"ranks": [3]}]}], "LRN with rank 4 in input 0"),
+        (LRN, [{"inputs": [{"types": ["float16"]}]}], "LRN with float32 as input 0"),
+        (POWER % "n", [{"inputs": [True, {"constant": True}]}], "Pow with a computed input 1"),
+        (POWER % "c", [{"inputs": [True, {"constant": True, "value": 3}, False]}], None),
+        (POWER % "c", [{"inputs": [{}, {"value": 2}]}], "Pow with anything but 2 as input 1"),
+        (POWER % "c", [{"inputs": [True, False]}], "Pow with an input 1"),
+        (POOL, [{"attributes": {"kernel_shape": [2, 3], "dilations": [1]}, "max_outputs": 2}], None),
+        (POOL, [{"attributes": {"kernel_shape": [2]}, "max_outputs": 1}], "MaxPool with kernel_shape 3 or an output 1"),
+    ],
+)
+def test_a_node_must_fit_one_form(onnxcut, graph, forms, reason):
+    model = onnx.shape_inference.infer_shapes(parse(graph))
+    chip = write(onnxcut, {"ops": {model.graph.node[0].op_type: {"forms": forms}}})
+    if reason:
+        assert f"the target has no {reason}\n" in onnxcut.refuses(model, "--target", chip, status=1)
+    else:
+        assert op_types(onnxcut.apply(model, "--target", chip)) == op_types(model)
+
+
+@pytest.mark.parametrize(
+    ("version", "left", "opset"),
+    [(None, [], 17), ("8.6.1", [], 17), (10, ["Mish"], 20), (10.3, ["Mish"], 20), (10.15, ["Mish", "CumSum"], 20)],
+)
+def test_a_later_release_allows_more(onnxcut, version, left, opset):
+    model = parse("g (float[4] x) => (float[4] y) <int64 axis = {0}> { m = Mish(x) y = CumSum(m, axis) }", 20)
+    result = onnxcut.apply(model, "--target", "tensorrt", *(["--set", f"version={version}"] if version else []))
+    assert [op for op in op_types(result) if op in ("Mish", "CumSum")] == left
+    assert result.opset_import[0].version == opset
+    assert_same_results(model, result)
+
+
+@pytest.mark.parametrize(
+    ("target", "version", "message"), [("tensorrt", "ten", "written like 10.3"), ("tflite", 2, "same for every")]
+)
+def test_a_version_must_mean_something(onnxcut, target, version, message):
+    assert message in onnxcut.refuses(SINE, "--target", target, "--set", f"version={version}")
+
+
+def test_a_mode_is_lowered_before_the_opset_that_lacks_it(onnxcut):
+    graph = 'g (float[4] x) => (float[7] y) <int64[2] pads = {1, 2}> { y = Pad<mode="wrap">(x, pads) }'
+    assert_same_results(parse(graph, 19), onnxcut.apply(parse(graph, 19), "--target", "tensorrt"))
+
+
+def test_a_graph_that_folds_away_keeps_a_node(onnxcut):
+    assert op_types(onnxcut.apply("g (float[4] x) => (int64[1] y) { y = Shape(x) }", "--target", "mnn")) == ["Identity"]
+
+
 def test_one_operator_may_have_a_lower_rank(onnxcut):
     chip = write(onnxcut, {"extends": "onnxruntime", "ops": {"Sin": {"max_rank": 1}}})
     assert op_types(onnxcut.apply(SINE.replace("[4]", "[2,2]"), "--target", chip)) == [
@@ -109,6 +167,9 @@ BAD_TARGETS = [
     ({"ops": {"Conv2D": {}}}, "'ops': 'Conv2D': there is no such standard operator; did you mean 'Conv'"),
     ({"ops": {"Conv": {"max_k": 4}}}, "'ops': 'Conv': unknown key 'max_k'"),
     ({"ops": {"TopK": {"stable": "no"}}}, "'stable': takes true or false"),
+    ({"ops": {"Conv": {"forms": {}}}}, "'forms' takes a list"),
+    ({"ops": {"Conv": {"forms": [{"inputs": [{"rank": 4}]}]}}}, "unknown key 'rank'; did you mean 'ranks'"),
+    ({"extends": "npu", "releases": {"2": {"ops": {"Conv2D": {}}}}}, "'releases': '2': 'ops': 'Conv2D'"),
     ({"ops": {"Conv": 1}}, "takes {} or its limits"),
     ({"ops": ["Conv"]}, "'ops': takes an object"),
     ({"extends": "npu", "workarounds": ["widen_index"]}, "did you mean 'widen_indices'"),

@@ -51,7 +51,8 @@ def run_in_litert(source: Path, path: Path) -> Run:
     }
 
     def run(feeds: Tensors) -> Tensors:
-        # onnx2tf moves the channels of an input to the end, and may leave an output's there.
+        # onnx2tf gives a scalar input an axis, moves the channels of others to the end, and may leave an output's there.
+        feeds = {name: np.atleast_1d(x) for name, x in feeds.items()}
         results = runner(**{n: x if x.shape == inputs[n] else np.moveaxis(x, 1, -1).copy() for n, x in feeds.items()})
         return {n: np.moveaxis(y, -1, 1) if y.ndim > 2 and y.shape != outputs[n] else y for n, y in results.items()}
 

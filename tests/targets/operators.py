@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from importlib.metadata import version
@@ -74,7 +74,9 @@ def operator_test(folder: Path) -> Case | None:
 
     def read(side: str, values: list[onnx.ValueInfoProto]) -> Tensors:
         files = (folder / f"test_data_set_0/{side}_{index}.pb" for index in range(len(values)))
-        return {x.name: numpy_helper.to_array(onnx.load_tensor(file)) for x, file in zip(values, files, strict=True)}
+        return {
+            x.name: numpy_helper.to_array(onnx.load_tensor(file)).copy() for x, file in zip(values, files, strict=True)
+        }
 
     (name, first), *others = read("input", graph.input).items()
     case = Case(model, {name: first}, read("output", graph.output))
@@ -106,6 +108,14 @@ def probe(text: str, opset: str) -> Case:
         dtype = onnx.helper.np_dtype_to_tensor_dtype(result.dtype)
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, dtype, result.shape))
     return Case(model, feeds, expected)
+
+
+def fits_float16(case: Case, tolerance: float) -> bool:
+    """False where merely rounding the inputs changes the answer, as in a Softmax of 10000 and 10001."""
+    rounded = {
+        name: x.astype(np.float16).astype(x.dtype) if x.dtype.kind == "f" else x for name, x in case.feeds.items()
+    }
+    return not difference(Runner(case.model)(rounded), case.expected, tolerance)
 
 
 def cases() -> dict[str, Callable[[], Case | None]]:
@@ -150,22 +160,35 @@ def judge(args: argparse.Namespace, case: Case, folder: Path) -> Verdict:
     options += [] if args.verify else ["--no-verify"]
     done = subprocess.run([args.onnxcut, source, "-o", path, *options], capture_output=True, text=True)
     if done.returncode:
-        is_refusal = done.returncode == 1 and "cannot run these nodes" in done.stderr
+        is_refusal = done.returncode == 1 and not path.exists()
         return (
-            Verdict("refused", done.stderr.splitlines()[1].strip())
+            Verdict("refused", brief(re.split(r"\n *(To|Nothing) ", done.stderr)[0]))
             if is_refusal
             else Verdict("FAILED", brief(done.stderr))
         )
     parts = [version(toolchain.package).encode(), path.read_bytes(), *(x.tobytes() for x in case.feeds.values())]
     saved = args.cache / f"{toolchain.package}-{hashlib.sha256(b''.join(parts)).hexdigest()}.json"
-    if not saved.exists():
-        saved.write_text(json.dumps(asdict(in_toolchain(toolchain, case, path))))
-    return Verdict(**json.loads(saved.read_text()))
+    if saved.exists():
+        return Verdict(**json.loads(saved.read_text()))
+    verdict = in_toolchain(toolchain, case, path)
+    if verdict.kind == "right":
+        saved.write_text(json.dumps(asdict(verdict)))
+    return verdict
+
+
+def listed_operators(args: argparse.Namespace, target: str) -> set[str]:
+    file = json.loads(subprocess.check_output([args.onnxcut, "list", "targets", "--show", target]))
+    inherited = listed_operators(args, file["extends"]) if "extends" in file else set()
+    return {name for name in inherited.union(file["ops"]) if file["ops"].get(name) is not False}
+
+
+def confirmed(verdicts: Iterable[Verdict]) -> Counter[str]:
+    return Counter(op_type for verdict in verdicts if verdict.kind == "right" for op_type in verdict.operators)
 
 
 def print_operators(verdicts: list[Verdict]) -> None:
     tried = Counter(op_type for verdict in verdicts for op_type in verdict.operators)
-    right = Counter(op_type for verdict in verdicts if verdict.kind == "right" for op_type in verdict.operators)
+    right = confirmed(verdicts)
     for op_type in sorted(tried):
         print(f"{op_type}: right in {right[op_type]} of {tried[op_type]}")
 
@@ -178,19 +201,30 @@ def main() -> int:
     parser.add_argument("--verify", action="store_true", help="let onnxcut verify each result too")
     parser.add_argument("--only", default="", metavar="REGEX", help="the tests to run")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="run each Nth of them")
-    parser.add_argument("--cache", type=Path, default=Path("build/verdicts"), help="for the toolchain's verdicts")
+    parser.add_argument("--cache", type=Path, default=Path("build/verdicts"), help="for the files that were right")
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
     toolchain, verdicts = TOOLCHAINS[args.target], {}
     toolchain.load()
     for name, make in [item for item in cases().items() if re.search(args.only, item[0])][:: args.every]:
-        if case := make():
+        case = make()
+        if case and toolchain.in_float16 and ("_exact_" in name or not fits_float16(case, toolchain.tolerance)):
+            print(f"{name}: left out, since float16 cannot hold its numbers")
+        elif case and any(node.op_type in toolchain.lacks for node in case.model.graph.node):
+            print(f"{name}: left out, since {toolchain.package} lacks its operator")
+        elif case:
             with tempfile.TemporaryDirectory() as folder:
                 verdict = verdicts[name] = judge(args, case, Path(folder))
             if verdict.detail:
                 print(f"{name}: {verdict.kind}: {verdict.detail} [{' '.join(verdict.operators)}]", flush=True)
+    is_whole = not args.only and args.every == 1
     if args.without:
         print_operators(list(verdicts.values()))
+    elif is_whole:
+        print(
+            "Listed, and in no right result:",
+            *sorted(listed_operators(args, args.target) - set(confirmed(verdicts.values()))),
+        )
     counts = {
         what: Counter(verdict.kind for name, verdict in verdicts.items() if name.startswith(prefix))
         for prefix, what in (("test_", "operator tests"), ("probe_", "probes"))
@@ -199,7 +233,7 @@ def main() -> int:
     for what, count in counts.items():
         print(f"  {count.total()} {what}: {count['right']} right, {count['refused']} refused, {count['FAILED']} failed")
     tests = counts["operator tests"]
-    refuses_too_many = not args.only and args.every == 1 and tests["refused"] > tests.total() / 10
+    refuses_too_many = is_whole and tests["refused"] > tests.total() / 10
     return int(not verdicts or refuses_too_many or any(count["FAILED"] for count in counts.values()))
 
 

@@ -1,13 +1,15 @@
 """The toolchains behind the built-in targets, in a form that a process can import once and then fork for each model."""
 
-import contextlib
+import gc
 import importlib
 import io
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import converters
@@ -24,7 +26,7 @@ def litert(source: Path, folder: Path) -> Run:
     import onnxsim
 
     def simplify(words: list[str], **_: object) -> bytes:
-        with mock.patch.object(sys, "argv", words), contextlib.redirect_stdout(io.StringIO()):
+        with mock.patch.object(sys, "argv", words), redirect_stdout(io.StringIO()):
             try:
                 onnxsim.main()
             except SystemExit as error:
@@ -33,7 +35,7 @@ def litert(source: Path, folder: Path) -> Run:
 
     (folder / "model.onnx").write_bytes(source.read_bytes())
     with (
-        contextlib.chdir(folder),
+        chdir(folder),
         mock.patch.object(subprocess, "check_output", simplify),
         mock.patch.object(sys, "argv", ["onnx2tf", "-i", "model.onnx", "-o", "."]),
     ):
@@ -72,7 +74,9 @@ def mnn(source: Path, folder: Path) -> Run:
     _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(result)])
     if not result.exists():
         raise Failure("does not convert")
-    inputs, outputs = ([value.name for value in values] for values in (graph.input, graph.output))
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = [value.name for value in graph.input if value.name not in constants]
+    outputs = [value.name for value in graph.output]
     module = MNN.nn.load_module_from_file(str(result), inputs, outputs, thread_num=1)
 
     def variable(x: np.ndarray) -> object:
@@ -84,7 +88,7 @@ def mnn(source: Path, folder: Path) -> Run:
         if len(results) != len(outputs):
             raise Failure("does not run")
         plain = [MNN.expr.convert(y, MNN.expr.NCHW) for y in results]
-        return {name: np.array(y.read_as_tuple()) for name, y in zip(outputs, plain, strict=True)}
+        return {name: np.reshape(y.read_as_tuple(), y.shape) for name, y in zip(outputs, plain, strict=True)}
 
     return run
 
@@ -107,29 +111,32 @@ class Toolchain:
     convert: Callable[[Path, Path], Run]
     package: str  # whose version the target's file records
     modules: tuple[str, ...]
-    tolerance: float = 1e-3
+    in_float16: bool = False
+    lacks: tuple[str, ...] = ()  # The operators in which it differs from the toolchain that it stands in for.
+    warms_up: bool = False  # Its first model costs far more than the next, and leaves no thread behind.
 
     def load(self) -> None:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or importing reports to Intel
         for module in self.modules:
             importlib.import_module(module)
+        if self.warms_up:
+            text = '<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
+            with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+                onnx.save(onnx.parser.parse_model(text), Path(folder, "first.onnx"))
+                self.convert(Path(folder, "first.onnx"), Path(folder))
+        gc.freeze()  # or each fork's collector would touch, and so copy, every page
 
+    @property
+    def tolerance(self) -> float:
+        return 1e-2 if self.in_float16 else 1e-3
 
-LITERT_MODULES = (
-    "onnx2tf.onnx2tf",
-    "onnx2tf.tflite_builder",
-    "onnx2tf.tflite_builder.lower_from_onnx2tf",
-    "onnxsim",
-    "ai_edge_litert.interpreter",
-    "ai_edge_litert.schema_py_generated",
-)
 
 # By the name of the target.
 TOOLCHAINS = {
-    "tflite": Toolchain(litert, "onnx2tf", LITERT_MODULES),
+    "tflite": Toolchain(litert, "onnx2tf", (), warms_up=True),
     "openvino": Toolchain(converters.openvino, "openvino", ("openvino",)),
-    "qnn": Toolchain(qnn, "onnxruntime-qnn", ("onnxruntime_qnn",), tolerance=1e-2),
+    "qnn": Toolchain(qnn, "onnxruntime-qnn", ("onnxruntime_qnn",), in_float16=True),
     "mnn": Toolchain(mnn, "MNN", ("MNN", "_tools")),
-    "tensorrt": Toolchain(tensorrt_rtx, "tensorrt-rtx-cu13-libs", ("tensorrt_rtx_libs", "tensorrt_rtx_bindings")),
+    "tensorrt-rtx": Toolchain(tensorrt_rtx, "tensorrt-rtx-cu13-libs", ("tensorrt_rtx_libs", "tensorrt_rtx_bindings")),
 }
-TOOLCHAINS["tensorrt-rtx"] = TOOLCHAINS["tensorrt"]
+TOOLCHAINS["tensorrt"] = replace(TOOLCHAINS["tensorrt-rtx"], lacks=("RoiAlign",))  # a plugin of TensorRT's

@@ -11,3 +11,4 @@ dependencies:
       - onnxruntime==1.32.0
       - onnxruntime-qnn==2.9.0
       - pillow==11.3.0
+      - pytest==8.4.2

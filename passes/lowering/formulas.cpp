@@ -1,0 +1,59 @@
+// Operators that ONNX defines by no function, as their formulas.
+#include "lowering/rewrites.h"
+#include "onnxcut/ops/views.h"
+
+namespace onnxcut::lowering {
+
+Replacement lower_gemm(Node& gemm, Builder& build) {
+  const auto operand = [&](size_t index, const char* transposes) {
+    return gemm.get_int(transposes) != 0 ? build.transpose(gemm.input(index), {1, 0}) : gemm.input(index);
+  };
+  const auto scaled = [&](Value* x, const char* factor) {
+    return gemm.get_float(factor) == 1 ? x : build.with(Op::Mul, x, gemm.get_float(factor));
+  };
+  if (!is_float(gemm.input(0)->dtype())) return no_match;
+  Value* product = scaled(build.op(Op::MatMul, {operand(0, "transA"), operand(1, "transB")}), "alpha");
+  return gemm.input(2) && gemm.get_float("beta") != 0 ? build.op(Op::Add, {product, scaled(gemm.input(2), "beta")})
+                                                      : product;
+}
+
+// Where the norm is 0 so is the result, and dividing by 1 gives that.
+Replacement lower_lp_norm(Node& node, Builder& build) {
+  Value* x = node.input(0);
+  const int64_t power = node.get_int("p");
+  if (power != 1 && power != 2) return no_match;
+  Value* terms = power == 1 ? build.op(Op::Abs, {x}) : build.op(Op::Mul, {x, x});
+  Value* norm = build.reduce(Op::ReduceSum, terms, {axis_of(node).value()}, true);
+  if (power == 2) norm = build.op(Op::Sqrt, {norm});
+  return build.op(Op::Div, {x, build.op(Op::Add, {norm, build.cast(build.with(Op::Equal, norm, 0), x->dtype())})});
+}
+
+Replacement lower_dequantize(Node& node, Builder& build) {
+  Value* x = node.input(0);
+  const DType dtype = node.output()->dtype();
+  if ((x->dtype() != DType::Int8 && x->dtype() != DType::UInt8) || node.get_int("block_size") != 0 ||
+      dtype != DType::Float32)
+    return no_match;
+  const auto along_axis = [&](Value* list) {
+    list = build.cast(list, dtype);
+    return element_count(*list->sizes()) == 1 ? build.reshape(list, {})
+                                              : reshape_for_broadcast(build, list, axis_of(node).value(), *x->rank());
+  };
+  Value* steps = build.cast(x, dtype);
+  if (node.input(2)) steps = build.op(Op::Sub, {steps, along_axis(node.input(2))});
+  return build.op(Op::Mul, {steps, along_axis(node.input(1))});
+}
+
+// Only a value halfway between two whole numbers needs care: it goes up from an odd one.
+Replacement lower_round(Node& node, Builder& build) {
+  Value* x = node.input(0);
+  Value* below = build.op(Op::Floor, {x});
+  Value* rest = build.op(Op::Sub, {x, below});
+  Value* half = build.with(Op::Mul, below, 0.5);
+  Value* is_odd = build.op(Op::Greater, {half, build.op(Op::Floor, {half})});
+  Value* goes_up = build.op(
+      Op::Or, {build.with(Op::Greater, rest, 0.5), build.op(Op::And, {build.with(Op::Equal, rest, 0.5), is_odd})});
+  return build.op(Op::Add, {below, build.cast(goes_up, x->dtype())});
+}
+
+}  // namespace onnxcut::lowering

@@ -1,0 +1,132 @@
+// Pools and Col2Im as Gathers with constant indices, one axis at a time.
+#include <algorithm>
+
+#include "lowering/rewrites.h"
+#include "lowering/shapes.h"
+#include "onnxcut/ops/views.h"
+
+namespace onnxcut::lowering {
+namespace {
+
+/// Each costs two nodes.
+constexpr int64_t most_taps = 64;
+
+/// The node's window, with the padding that `auto_pad` stands for.
+std::optional<Window> explicit_window(const Node& node) {
+  std::optional<Window> window = window_of(node);
+  const std::optional<Ints> in = node.input(0)->sizes(), out = node.output()->sizes();
+  if (!window || !in || !out) return std::nullopt;
+  const size_t axes = window->kernel.size();
+  for (size_t i = 0; i < axes && window->auto_pad.starts_with("SAME"); ++i) {
+    // Runtimes disagree on these two.
+    const int64_t total = ((*out)[i + 2] - 1) * window->strides[i] + window->kernel[i] - (*in)[i + 2];
+    if (window->dilations[i] != 1 || total < 0) return std::nullopt;
+    window->pads[i] = window->auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    window->pads[axes + i] = total - window->pads[i];
+  }
+  return window;
+}
+
+/// The places along one axis that each window reads.
+struct Taps {
+  std::vector<Ints> inside;
+  std::vector<double> with_padding;  ///< How many they are together with those in the padding.
+};
+
+Taps taps_of(const Window& window, size_t axis, int64_t size, int64_t windows) {
+  Taps taps{std::vector<Ints>(windows), std::vector<double>(windows)};
+  for (int64_t i = 0; i < windows; ++i) {
+    for (int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
+      const int64_t place = i * window.strides[axis] + tap * window.dilations[axis] - window.pads[axis];
+      if (place >= 0 && place < size) taps.inside[i].push_back(place);
+      if (place < size + window.pads[window.kernel.size() + axis]) ++taps.with_padding[i];
+    }
+  }
+  return taps;
+}
+
+/// A window with fewer taps than the others repeats its first for a maximum, and reads a zero for a sum.
+Value* combined(Builder& build, Op op, Value* x, int64_t axis, const std::vector<Ints>& windows) {
+  const size_t most = std::max<size_t>(std::ranges::max(windows, {}, &Ints::size).size(), 1);
+  const int64_t zero = size_of(x, axis);
+  if (op == Op::Add && std::ranges::min(windows, {}, &Ints::size).size() < most) {
+    Ints slab = *x->sizes();
+    slab[axis] = 1;
+    x = build.concat({x, build.filled(x->dtype(), slab, 0)}, axis);
+  }
+  Value* result = nullptr;
+  for (size_t tap = 0; tap < most; ++tap) {
+    Ints places;
+    for (const Ints& window : windows)
+      places.push_back(tap < window.size() ? window[tap] : op == Op::Add ? zero : window[0]);
+    Value* term = build.gather(x, build.ints(places), axis);
+    result = result ? build.op(op, {result, term}) : term;
+  }
+  return result;
+}
+
+}  // namespace
+
+Replacement lower_pool(Node& pool, Builder& build) {
+  const std::optional<Window> window = explicit_window(pool);
+  Value* x = pool.input(0);
+  const int64_t power = pool.op() == Op::LpPool ? pool.get_int("p") : 0;
+  if (!window || pool.output(1) || !is_float(x->dtype()) || !has_elements(x) || !has_elements(pool.output()) ||
+      std::ranges::max(window->kernel) > most_taps)
+    return no_match;
+  std::vector<Taps> taps;
+  for (int64_t axis = 2; axis < x->rank(); ++axis) {
+    taps.push_back(taps_of(*window, axis - 2, size_of(x, axis), size_of(pool.output(), axis)));
+    if (std::ranges::any_of(taps.back().inside, &Ints::empty)) return no_match;
+  }
+  if (power > 0) x = build.with(Op::Pow, build.op(Op::Abs, {x}), static_cast<double>(power));
+  for (int64_t axis = 2; axis < x->rank(); ++axis) {
+    auto& [inside, counts] = taps[axis - 2];
+    x = combined(build, pool.op() == Op::MaxPool ? Op::Max : Op::Add, x, axis, inside);
+    if (pool.op() != Op::AveragePool) continue;
+    if (pool.get_int("count_include_pad") == 0) std::ranges::transform(inside, counts.begin(), &Ints::size);
+    Ints along(*x->rank() - axis, 1);
+    along[0] = std::ssize(counts);
+    x = build.op(Op::Div, {x, build.constant(Tensor::from_doubles(x->dtype(), along, counts))});
+  }
+  return power > 0 ? build.with(Op::Pow, x, 1 / static_cast<double>(power)) : x;
+}
+
+// One axis at a time, [kernel, blocks] becomes [size]: each place adds up the pairs that land on it.
+Replacement lower_col2im(Node& node, Builder& build) {
+  const std::optional<Ints> image = known_ints(node.input(1)), kernel = known_ints(node.input(2));
+  Value* x = node.input(0);
+  if (!image || !kernel || !has_elements(x) || !has_elements(node.output()) || std::ranges::max(*kernel) > most_taps)
+    return no_match;
+  const size_t axes = image->size();
+  const Ints strides = node.get_ints("strides", Ints(axes, 1)), dilations = node.get_ints("dilations", Ints(axes, 1));
+  const Ints pads = node.get_ints("pads", Ints(2 * axes, 0));
+  Ints blocks;
+  for (size_t i = 0; i < axes; ++i)
+    blocks.push_back(((*image)[i] + pads[i] + pads[axes + i] - dilations[i] * ((*kernel)[i] - 1) - 1) / strides[i] + 1);
+  // The layout is [channels, kernel axes to do, block axes to do, image axes done], and the last axis goes first.
+  int64_t done = 1;
+  for (size_t i = axes; i-- > 0;) {
+    const int64_t earlier = element_count({blocks.begin(), blocks.begin() + static_cast<int64_t>(i)});
+    x = build.transpose(build.reshape(x, {-1, (*kernel)[i], earlier, blocks[i] * done}), {0, 2, 1, 3});
+    std::vector<Ints> pairs((*image)[i]);
+    for (int64_t pair = 0; pair < (*kernel)[i] * blocks[i]; ++pair) {
+      const int64_t place = pair % blocks[i] * strides[i] + pair / blocks[i] * dilations[i] - pads[i];
+      if (place >= 0 && place < (*image)[i]) pairs[place].push_back(pair);
+    }
+    x = combined(build, Op::Add, build.reshape(x, {-1, (*kernel)[i] * blocks[i], done}), 1, pairs);
+    done *= (*image)[i];
+  }
+  return build.reshape(x, *node.output()->sizes());
+}
+
+Replacement write_pads(Node& node, Rewriter& build) {
+  const std::optional<Window> window = explicit_window(node);
+  if (!window || window->auto_pad == "NOTSET" || node.get_int("ceil_mode") != 0) return no_match;
+  node.erase_attribute("auto_pad");
+  node.set_attribute({"pads", window->pads});
+  build.touch(node);
+  return edited;
+}
+
+}  // namespace onnxcut::lowering
