@@ -51,7 +51,7 @@ Shape permuted(const Shape& shape, const Ints& permutation) {
 /// Pairs by name, then the rest in order if both sides have equally many left. An unpaired one gets null.
 std::vector<std::pair<const Endpoint*, const Endpoint*>> paired(const std::vector<Endpoint>& first,
                                                                 const std::vector<Endpoint>& second) {
-  std::map<std::string_view, const Endpoint*> free;
+  std::multimap<std::string_view, const Endpoint*> free;  // A model may list an output twice.
   for (const Endpoint& endpoint : second) free.emplace(endpoint.name, &endpoint);
   std::vector<std::pair<const Endpoint*, const Endpoint*>> pairs;
   std::vector<size_t> unpaired;

@@ -140,7 +140,7 @@ def test_unusual_ends(onnxcut):
         w=WEIGHTS,
         bias=np.float32([1, 2, 3, 4, 5]),
     )
-    parts = split(onnxcut, model, "--emit", "c", "--no-simplify", "--no-verify")
+    parts = split(onnxcut, model, "--emit", "c", "--no-simplify")
     assert_contract(parts)
     feeds = {"x": np.random.default_rng(0).random((1, 3, 4, 4)), "none": np.uint8([])}
     assert_parts_equal(parts, model, feeds)
