@@ -146,8 +146,6 @@ bool gives_weights_to_float_conv(const Node& dequantize) {
   });
 }
 
-bool is_narrower_than_float64(const Node& node) { return node.input(0)->dtype() != DType::Float64; }
-
 bool casts_floats_to_bool(const Node& cast) { return compares_floats(cast) && cast.output()->dtype() == DType::Bool; }
 
 bool crops(const Node& pad) {
@@ -243,8 +241,8 @@ std::vector<Workaround> table() {
        {Slice}, is_quantized_next, {"slice_by_gathers"}},
       {"dequantize_weights", "a Conv of floats takes no quantized weights",
        {DequantizeLinear}, gives_weights_to_float_conv, {"lower_dequantize"}},
-      {"test_in_float64", "IsNaN is true for an infinity",
-       {IsNaN}, is_narrower_than_float64, {"test_in_float64"}},
+      {"exclude_infinity", "IsNaN is true for an infinity",
+       {IsNaN}, lowering::may_see_infinity, {"exclude_infinity"}},
       {"compare_with_zero", "a Cast to bool makes a fraction false",
        {Cast}, casts_floats_to_bool, {"compare_with_zero"}},
       {"gather_cropping_pad", "Pad takes no negative amounts",

@@ -159,7 +159,7 @@ Table workaround_lowerings() {
        by(flatten_indices)},
       {"cast_exponent", "A float32 exponent in place of an integer", {Pow}, {Constraint::Form}, {Cast}, ChangesRounding,
        by(cast_exponent)},
-      {"test_in_float64", "IsNaN in float64, which a runtime keeps on the CPU", {IsNaN}, {}, {Cast}, Exact, by(test_in_float64)},
+      {"exclude_infinity", "IsNaN and not IsInf", {IsNaN}, {}, {IsInf, And, Not}, Exact, by(exclude_infinity)},
       {"narrow_operand", "Compares in int32, where the values are proven to fit", {ArgMax, ArgMin, ReduceMax, ReduceMin, TopK},
        {Constraint::Form}, {Cast}, Exact, by(narrow_operand)},
       {"top_k_by_ranks", "An int64 TopK as an int32 one, on the ranks of the elements; up to 2^26 pairs of them", {TopK},

@@ -48,9 +48,19 @@ Replacement cast_exponent(Node& pow, Builder& build) {
   return build.op(Op::Pow, {pow.input(0), build.cast(pow.input(1), dtype)});
 }
 
-Replacement test_in_float64(Node& is_nan, Builder& build) {
-  if (is_nan.input(0)->dtype() == DType::Float64) return no_match;
-  return build.op(Op::IsNaN, {build.cast(is_nan.input(0), DType::Float64)});
+bool may_see_infinity(const Node& is_nan) {
+  const auto is_guarded = [&](const Use& use) {
+    const Node* negation = use.node->op() == Op::And ? use.node->input(1)->producer_if(Op::Not) : nullptr;
+    const Node* is_inf = negation ? negation->input(0)->producer_if(Op::IsInf) : nullptr;
+    return is_inf && is_inf->input(0) == is_nan.input(0);
+  };
+  return is_nan.output()->is_output() || !std::ranges::all_of(is_nan.output()->uses(), is_guarded);
+}
+
+Replacement exclude_infinity(Node& is_nan, Builder& build) {
+  if (is_nan.input(0)->dtype() != DType::Float32) return no_match;
+  Value* is_finite_or_nan = build.op(Op::Not, {build.op(Op::IsInf, is_nan.inputs())});
+  return build.op(Op::And, {build.op(Op::IsNaN, is_nan.inputs()), is_finite_or_nan});
 }
 
 Replacement flatten_indices(Node& gather, Builder& build) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "onnxcut/passes/static.h"
 
 #include "steps/steps.h"
@@ -30,7 +32,21 @@ void report_to(StepContext& context, const StaticReport& report) {
   if (!report.changed) context.set_effect(Effect::KeepsResults);
 }
 
+/// Whether it has free input sizes, and no operator that selects rows by the data.
+bool is_dynamic_by_inputs_only(const Model& model) {
+  const auto is_fixed = [](const Value* input) { return input->declared.is_static() || input->uses().empty(); };
+  const auto selects = [](const Node* node) {
+    return node->is({Op::Compress, Op::NonMaxSuppression, Op::NonZero, Op::Unique});
+  };
+  return !std::ranges::all_of(model.graph().inputs(), is_fixed) &&
+         std::ranges::none_of(model.graph().all_nodes(), selects);
+}
+
 void run(const Arguments& arguments, StepContext& context) {
+  if (arguments.flag("allow_free_inputs") && is_dynamic_by_inputs_only(context.model())) {
+    context.set_effect(Effect::KeepsResults);
+    return;
+  }
   const StaticOptions options{arguments.optional_integer("max_detections"), arguments.optional_integer("max_proposals"),
                               arguments.optional_integer("max_candidates")};
   const PassRunner passes{[&] { context.rewrite(context.rules()); },
@@ -49,7 +65,12 @@ Step static_step() {
               "`overflow`. See [static.md](static.md).",
           .parameters = {capacity("max_detections", "The most rows in the outputs."),
                          capacity("max_proposals", "The most rows out of an NMS that feeds another."),
-                         capacity("max_candidates", "The most rows into each NMS.")},
+                         capacity("max_candidates", "The most rows into each NMS."),
+                         {.name = "allow_free_inputs",
+                          .kind = Kind::Flag,
+                          .description =
+                              "Leaves a model with free input sizes as it is, unless it selects rows by the data.",
+                          .fallback = false}},
           .example = R"({"step": "static", "max_detections": 20})",
           .effect = Effect::ReplacesPostProcessing,
           .run = run,

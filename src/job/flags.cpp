@@ -74,6 +74,14 @@ Recipe unplaced(Recipe recipe) {
   return recipe;
 }
 
+/// The recipe `static`, with that argument for its one step.
+Recipe allowing_free_inputs(Recipe recipe) {
+  Map step = *recipe.document.find("steps")->items().front().as<Map>();
+  step.push_back({"allow_free_inputs", true});
+  recipe.document = Map{{"params", *recipe.document.find("params")}, {"steps", Datum::List{Datum(step)}}};
+  return recipe;
+}
+
 Recipe target_recipe(const std::string& target) {
   Target::find(target);  // says which names there are
   const bool is_builtin = std::ranges::count(builtin_targets(), lowercase(target), &BuiltinTarget::name) > 0;
@@ -84,7 +92,8 @@ Recipe target_recipe(const std::string& target) {
                  {"rounds", "${rounds}"}};
   return {{},
           {},
-          Map{{"params", Map{{"version", Datum()}, {"max_candidates", Datum()}, {"rounds", Datum()}}}, {"steps", Datum::List{Datum(step)}}}};
+          Map{{"params", Map{{"version", Datum()}, {"max_candidates", Datum()}, {"rounds", Datum()}}},
+              {"steps", Datum::List{Datum(step)}}}};
 }
 
 std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
@@ -97,7 +106,11 @@ std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
   std::vector<Recipe> recipes{recipe_of(first)};
   if (job.recipe) recipes.push_back(*job.recipe);
   recipes.insert(recipes.end(), job.more_recipes.begin(), job.more_recipes.end());
-  if (job.make_static || !job.target.empty()) recipes.push_back(unplaced(catalog.find_recipe("static")));
+  if (job.make_static || !job.target.empty()) {
+    const bool may_stay_dynamic = !job.make_static && !Target::find(job.target).static_shapes;
+    const Recipe recipe = unplaced(catalog.find_recipe("static"));
+    recipes.push_back(may_stay_dynamic ? allowing_free_inputs(recipe) : recipe);
+  }
   if (!job.lower.empty()) recipes.push_back(recipe_of({Datum(Map{{"step", "lower"}, {"ops", literals(job.lower)}})}));
   if (!job.target.empty()) recipes.push_back(target_recipe(job.target));
   // Planned even where it will not run, so that the names given to --skip are checked.

@@ -120,6 +120,16 @@ def test_a_mode_is_lowered_before_the_opset_that_lacks_it(onnxcut):
     assert_same_results(parse(graph, 19), onnxcut.apply(parse(graph, 19), "--target", "tensorrt"))
 
 
+def test_a_target_without_static_shapes_keeps_a_free_batch(onnxcut):
+    model = parse("g (float[n,4] x) => (float[n,4] y) { y = Mish(x) }", 18)
+    result = onnxcut.apply(model, "--target", "tensorrt")
+    assert result.graph.input == model.graph.input and "Mish" not in op_types(result)
+    assert_same_results(model, result)
+    assert "fixed inputs" in onnxcut.refuses(model, "--target", "tflite", status=1)
+    selection = "g (float[n] x) => (int64[1,k] y) { y = NonZero(x) }"
+    assert "fixed inputs" in onnxcut.refuses(selection, "--target", "tensorrt", status=1)
+
+
 def test_a_graph_that_folds_away_keeps_a_node(onnxcut):
     assert op_types(onnxcut.apply("g (float[4] x) => (int64[1] y) { y = Shape(x) }", "--target", "mnn")) == ["Identity"]
 
