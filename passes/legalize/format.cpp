@@ -17,11 +17,17 @@ Parameter flag(std::string name, std::string description) {
 }
 
 Parameter max_opset() {
-  return {.name = "max_opset", .kind = Kind::Integer, .description = "The newest opset that it reads.", .minimum = oldest_opset};
+  return {.name = "max_opset",
+          .kind = Kind::Integer,
+          .description = "The newest opset that it reads.",
+          .minimum = oldest_opset};
 }
 
 Parameter ops() {
-  return {.name = "ops", .kind = Kind::Any, .description = "The allowed operators, each with its limits; false takes one away.", .by_name = true};
+  return {.name = "ops",
+          .kind = Kind::Any,
+          .description = "The allowed operators, each with its limits; false takes one away.",
+          .by_name = true};
 }
 
 }  // namespace

@@ -173,8 +173,10 @@ Replacement lower_hardmax(Node& hardmax, Builder& build) {
   // Before opset 13 it takes all the axes from its own on as one.
   const auto first = sizes.begin() + axis_of(hardmax).value(), end = build.opset() < 13 ? sizes.end() : first + 1;
   const int64_t length = element_count({first, end});
-  Value* best = build.op(Op::ArgMax, {build.reshape(x, {-1, length, element_count({end, sizes.end()})})}, {{"axis", int64_t{1}}});
-  Value* is_best = build.op(Op::Equal, {build.cast(best, DType::Int32), build.reshape(arange(build, length, DType::Int32), {length, 1})});
+  Value* best =
+      build.op(Op::ArgMax, {build.reshape(x, {-1, length, element_count({end, sizes.end()})})}, {{"axis", int64_t{1}}});
+  Value* is_best = build.op(
+      Op::Equal, {build.cast(best, DType::Int32), build.reshape(arange(build, length, DType::Int32), {length, 1})});
   return build.reshape(build.cast(is_best, x->dtype()), sizes);
 }
 

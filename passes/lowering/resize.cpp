@@ -62,7 +62,7 @@ Value* resize_axis(Builder& build, const Node& node, Value* x, int64_t axis, con
       const bool is_excluded = (pixel < 0 || pixel >= size) && node.get_int("exclude_outside") != 0;
       pixels[tap].push_back(std::clamp<int64_t>(pixel, 0, size - 1));
       weights[tap].push_back(is_excluded ? 0
-                             : is_cubic ? cubic_weight(distance, node.get_float("cubic_coeff_a"))
+                             : is_cubic  ? cubic_weight(distance, node.get_float("cubic_coeff_a"))
                                          : std::max(1 - distance, 0.0));
       total += weights[tap].back();
     }
