@@ -7,6 +7,7 @@ PYTHON := .env/bin/python
 NEWEST := .env-newest/bin/python
 # The ONNX Runtime that the tests import reports to its makers otherwise.
 export ORT_DISABLE_TELEMETRY := 1
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
@@ -59,10 +60,15 @@ fuzz: build-sanitize/build.ninja
 
 CXX_FILES = $(shell git ls-files '*.cpp' '*.h' 'examples/*.c')
 
+# Clang takes its own precompiled form of this header in place of GCC's.
+PRECOMPILED = $(BUILD)/CMakeFiles/onnxcut_base.dir/cmake_pch.hxx
+
 lint: build
 	$(ACTIVATE) clang-format --dry-run --Werror $(CXX_FILES)
 	$(ACTIVATE) ruff format --check --quiet && $(ACTIVATE) ruff check --quiet
 	$(ACTIVATE) scripts/mypy.sh
+	$(ACTIVATE) clang++-22 -std=c++20 -O3 -DNDEBUG -fPIC -ffp-contract=off -fpch-instantiate-templates -w -x c++-header \
+	  $(PRECOMPILED) -o $(PRECOMPILED).pch
 	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) -extra-arg=-idirafter"$(CURDIR)/.env/include" \
 	  $$(git ls-files '*.cpp')
 

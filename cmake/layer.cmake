@@ -13,5 +13,14 @@ function(onnxcut_layer folder)
   target_compile_options(onnxcut_${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
   # GCC raises these falsely, inside its own library and at braced lists in conditional expressions.
   target_compile_options(onnxcut_${name} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-dangling-pointer;-Wno-maybe-uninitialized>")
+  # The standard library's headers would take a quarter of the time to compile each file.
+  get_property(layers GLOBAL PROPERTY ONNXCUT_LAYERS)
+  if(layers)
+    list(GET layers 0 first)
+    target_precompile_headers(onnxcut_${name} REUSE_FROM ${first})
+  else()
+    target_precompile_headers(onnxcut_${name} PRIVATE <algorithm> <array> <cmath> <deque> <functional> <limits> <map>
+      <memory> <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
+  endif()
   set_property(GLOBAL APPEND PROPERTY ONNXCUT_LAYERS onnxcut_${name})
 endfunction()
