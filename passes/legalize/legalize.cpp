@@ -85,7 +85,8 @@ std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality)
           (is_about_shapes && goes_with_static(*node, model)) || has_lowering(*node, constraint, model, legality));
     }
     for (const Workaround* workaround : legality.workarounds()) {
-      if (legality.needs(*node, *workaround)) add(node, cat("in the target, ", workaround->fault), true);
+      if (legality.needs(*node, *workaround))
+        add(node, cat("in the target, ", workaround->fault), !workaround->lowerings.empty());
     }
   }
   return obstacles;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "analysis/look_through.h"
 #include "lowering/rewrites.h"
@@ -184,6 +185,15 @@ bool steps_backwards(const Node& slice) {
 
 bool may_have_negative_indices(const Node& node) { return range_of(node.input(node.op() == OneHot ? 0 : 1)).low < 0; }
 
+/// The limits of a Slice and of NMS are clamped instead.
+bool reads_wide_constant(const Node& node) {
+  const auto is_wide = [](const Value* x) {
+    if (!x || !x->constant() || x->dtype() != DType::Int64) return false;
+    return std::ranges::any_of(x->constant()->ints(), [](int64_t each) { return !std::in_range<int32_t>(each); });
+  };
+  return node.is({Slice, NonMaxSuppression}) ? is_wide(node.input(0)) : std::ranges::any_of(node.inputs(), is_wide);
+}
+
 // clang-format off
 std::vector<Workaround> table() {
   const std::vector nms{NonMaxSuppression, tail::operators().bounded_nms, tail::operators().combined_nms};
@@ -227,6 +237,8 @@ std::vector<Workaround> table() {
        {MaxPool}, gives_indices, {"drop_unused_indices"}},
       {"narrow_cum_sum", "the results of an int64 CumSum are read as int32",
        {CumSum}, sums_int64, {"narrow_cum_sum", "cum_sum_by_doubling"}},
+      {"refuse_wide_constants", "an int64 constant loses the bits beyond 32",
+       {}, reads_wide_constant, {}},
       {"drop_repeated_indices", "a scatter adds up the updates of a repeated index",
        {Scatter, ScatterElements, ScatterND}, may_repeat_an_index, {"drop_repeated_indices"}},
       {"shorten_scatter_indices", "ScatterElements takes no more indices along its axis than there are places",

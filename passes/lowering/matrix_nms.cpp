@@ -68,7 +68,10 @@ Survivors suppress(Builder& build, const SortedBoxes& sorted, int64_t rounds) {
   const int64_t count = size_of(sorted.boxes, 0), capacity = sorted.capacity;
   Value* table = table_of(build, sorted.boxes, sorted.labels);
   Value* all_alive = build.reshape(build.cast(sorted.alive, DType::Float32), {1, count});
-  Kept kept{build.filled(DType::Int64, {capacity}, 0), build.filled(DType::Float32, {1, capacity}, 0)};
+  // Where every box has room, the survivors move to the front only once, after the last chunk.
+  const bool all_fit = capacity >= count;
+  const int64_t padding = all_fit ? capacity - count + 1 : capacity;
+  Kept kept{build.filled(DType::Int64, {padding}, 0), build.filled(DType::Float32, {1, padding}, 0)};
   Value* unsettled = nullptr;
 
   for (int64_t start = 0; start < count; start += chunk_size) {
@@ -78,7 +81,7 @@ Survivors suppress(Builder& build, const SortedBoxes& sorted, int64_t rounds) {
     if (start > 0) {
       Value* suppression = overlaps(build, build.gather(table, kept.places), chunk, sorted.iou_threshold);
       // Once `capacity` boxes are kept, later ones are switched off, so that they cannot set `overflow`.
-      alive = build.op(Op::Sub, {alive, columns(build, kept.flags, capacity - 1, capacity)});
+      if (!all_fit) alive = build.op(Op::Sub, {alive, columns(build, kept.flags, capacity - 1, capacity)});
       alive = build.op(Op::Relu, {build.op(Op::Sub, {alive, build.op(Op::MatMul, {kept.flags, suppression})})});
     }
     // With a Sub after each product, OpenVINO negates the whole matrix in every round.
@@ -96,7 +99,8 @@ Survivors suppress(Builder& build, const SortedBoxes& sorted, int64_t rounds) {
       unsettled = unsettled ? build.op(Op::Add, {unsettled, changes}) : changes;
     }
     Value* places = build.with(Op::Add, build.range(size), static_cast<double>(start));
-    kept = compacted(build, {build.concat({kept.places, places}, 0), build.concat({kept.flags, keep}, 1)}, capacity);
+    kept = {build.concat({kept.places, places}, 0), build.concat({kept.flags, keep}, 1)};
+    if (!all_fit || start + size == count) kept = compacted(build, kept, capacity);
   }
   const auto is_set = [&](Value* flags) { return build.with(Op::Greater, build.reshape(flags, {-1}), 0); };
   return {kept.places, is_set(kept.flags), unsettled ? is_set(unsettled) : nullptr};

@@ -120,9 +120,18 @@ def test_each_lowering_has_a_case_and_a_near_miss(onnxcut):
 
 def test_each_workaround_has_a_near_miss_and_a_case_for_each_target_that_lists_it(onnxcut):
     tried = {(c.settings["target"], c.settings["workaround"], c.fires) for c in CASES if "workaround" in c.settings}
-    assert {name for _, name, fires in tried if not fires} == set(listed(onnxcut.binary, "workarounds"))
+    lowered = {name for name, row in listed(onnxcut.binary, "workarounds").items() if row["lowerings"]}
+    assert {name for _, name, fires in tried if not fires} == lowered
     assert {(target, name) for target, name, fires in tried if fires} == {
         (path.stem, name)
         for path in (ROOT / "recipes/targets").glob("*.json")
         for name in json.loads(path.read_text()).get("workarounds", [])
+        if name in lowered
     }
+
+
+@pytest.mark.parametrize(("limit", "status"), [(2**31 - 1, 0), (-(2**31), 0), (2**31, 1), (-(2**40), 1)])
+def test_tflite_refuses_a_constant_that_int32_cannot_hold(onnxcut, limit, status):
+    model = parse(f"g (int64[4] x) => (bool[4] y) <int64 c = {{{limit}}}> {{ y = Less(x, c) }}", 17)
+    done = onnxcut(onnxcut.save(model), "-o", "out.onnx", "--target", "tflite", "--no-verify", status=status)
+    assert ("beyond 32" in done.stderr) == bool(status)
