@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lowering/rewrites.h"
+#include "nms/overflow.h"
 #include "tail/annotations.h"
 #include "tail/nms.h"
 
@@ -41,6 +42,10 @@ Replacement bound_scores(Node& node, Builder& build) {
   nms.valid = candidates_of(build, nms);
   nms.score_threshold = nullptr;
   Value* floor = build.scalar(DType::Float32, lowest_score);
+  Value* is_raised = build.op(Op::Greater, {floor, nms.scores});
+  if (nms.valid) is_raised = build.op(Op::And, {is_raised, nms.valid});
+  Value* raised = build.reduce(Op::ReduceSum, build.reshape(build.cast(is_raised, DType::Float32), {1, -1}), {1}, true);
+  flag_overflow(build, build.with(Op::Greater, raised, 0.5));
   nms.scores = build.where(build.op(Op::Greater, {nms.scores, floor}), nms.scores, floor);
   nms.score_floor = lowest_score;
   const tail::Selection selection = add(build, nms);

@@ -24,7 +24,7 @@ Table tail_lowerings() {
   const auto [bounded_nms, combined_nms, compact, stable_top_k, pyramid_roi_align] = tail::operators();
   return {
       {"bound_scores", "Takes scores below -8192 as -8192, which leaves room in float16 to mark padding",
-       {bounded_nms}, {}, {Greater, Where, And}, ChangesRounding, by(bound_scores)},
+       {bounded_nms}, {}, {Greater, Where, And, ReduceSum}, WithinCapacity, by(bound_scores)},
       {"unshift_classes", "NMS on boxes with labels, where the export shifts each class's boxes away from the others",
        {bounded_nms}, {}, {Greater, Where, combined_nms, stable_top_k, Not, And, Clip, ReduceMax}, WithinCapacity, unshift_classes},
       {"pool_classes", "One NMS on the best pairs of a box and a class, in place of one for each of five or more classes",

@@ -25,7 +25,8 @@ Value* gather_along(Builder& build, Value* x, Value* indices, int64_t axis) {
 using StrikeOut = std::function<Value*(Value* keys, const Node& round, int64_t axis, double lowest)>;
 
 /// Splits a TopK into rounds of at most `most` keys.
-Replacement in_rounds(const Node& node, Builder& build, int64_t most, bool needs_stable_rounds, const StrikeOut& strike_out) {
+Replacement in_rounds(const Node& node, Builder& build, int64_t most, bool needs_stable_rounds,
+                      const StrikeOut& strike_out) {
   const bool is_standard = node.op() == Op::TopK;
   const int64_t axis = is_standard ? axis_of(node).value() : StableTopK::of(node).axis;
   Value* x = node.input(0);
@@ -113,10 +114,11 @@ Replacement break_ties_by_index(Node& node, Builder& build) {
 }
 
 Replacement split_top_k_by_scatter(Node& node, Builder& build, const LoweringOptions& options) {
-  return in_rounds(node, build, options.max_k, false, [&build](Value* keys, const Node& round, int64_t axis, double lowest) {
-    Value* struck = build.filled(keys->dtype(), *round.output(1)->sizes(), lowest);
-    return build.op(Op::ScatterElements, {keys, round.output(1), struck}, {{"axis", axis}});
-  });
+  return in_rounds(node, build, options.max_k, false,
+                   [&build](Value* keys, const Node& round, int64_t axis, double lowest) {
+                     Value* struck = build.filled(keys->dtype(), *round.output(1)->sizes(), lowest);
+                     return build.op(Op::ScatterElements, {keys, round.output(1), struck}, {{"axis", axis}});
+                   });
 }
 
 // A stable round has taken the keys above its last key, and the equal ones up to that key's index.

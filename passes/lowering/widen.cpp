@@ -23,7 +23,8 @@ Value* before_narrowing(const Value* x) {
 }
 
 Value* widened(Builder& build, Value* x) {
-  if (const Tensor* known = x->constant()) return build.constant(Tensor::from_ints(DType::Int64, known->shape(), known->ints()));
+  if (const Tensor* known = x->constant())
+    return build.constant(Tensor::from_ints(DType::Int64, known->shape(), known->ints()));
   Value* source = before_narrowing(x);
   return build.cast(source ? source : x, DType::Int64);
 }

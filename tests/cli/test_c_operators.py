@@ -174,7 +174,7 @@ def test_the_code_grows_as_the_model_does(onnxcut):
 
 
 def test_other_operators_are_refused_by_name(onnxcut):
-    model = model_of(["a = Neg(x); LpNormalization(a)", 'RoiAlign<mode="max">(image, rois, images)'])
+    model = model_of(["Pow(i, i)", 'RoiAlign<mode="max">(image, rois, images)'])
     error = onnxcut("split", onnxcut.save(model), "--emit", "c", "-o", "parts", status=1).stderr
-    assert "LpNormalization" in error and "RoiAlign" in error and "maximum" in error
+    assert "Pow" in error and "RoiAlign" in error and "maximum" in error
     assert not (onnxcut.folder / "parts").exists()

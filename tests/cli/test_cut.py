@@ -189,7 +189,7 @@ def test_split_errors_write_nothing(onnxcut):
     assert "nothing comes after" in onnxcut("split", source, "--at", "y", "w", status=1).stderr
     assert "nothing comes before" in onnxcut("split", source, "--at", "x", status=1).stderr
     assert "did you mean 'first'" in onnxcut("split", source, "--at", "frist", status=2).stderr
-    assert "--at" in onnxcut("split", source, status=2).stderr
+    assert "--input-shape" in onnxcut("split", source, status=1).stderr
     onnxcut("split", source, "--at", "b", "--dry-run")
     (onnxcut.folder / "model.tail.onnx").mkdir()
     onnxcut("split", source, "--at", "b", status=2)

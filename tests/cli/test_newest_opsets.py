@@ -167,7 +167,7 @@ def test_element_types_follow_the_schemas(onnxcut):
 def test_the_ir_version_follows_opset_28(onnxcut):
     model = model_of("y = Relu(x)", {"x": floats(2)})
     older = onnxcut.apply(model, "--opset", 17)
-    assert older.ir_version == 13
+    assert older.ir_version == 8
     assert onnxcut.apply(older, "--opset", 28).ir_version == 14
 
 

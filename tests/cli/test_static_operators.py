@@ -253,9 +253,7 @@ def table_with(scores):
     return next(tables()) | feeds | {"p": APART[:, :3].copy()}
 
 
-@pytest.mark.parametrize(
-    "flags", [[], ["--set", "max_candidates=7"], *(["--target", name] for name in ("tflite", "tensorrt", "npu"))]
-)
+@pytest.mark.parametrize("flags", [[], ["--set", "max_candidates=7"], ["--target", "tflite"]])
 def test_nms_ranks_minus_infinity_below_the_lowest_float(onnxcut, flags):
     original = table_model(17, "float[?] first", ONE_LIST)
     result = onnxcut.apply(original, "--static", "--no-verify", *flags)
@@ -263,6 +261,17 @@ def test_nms_ranks_minus_infinity_below_the_lowest_float(onnxcut, flags):
     actual = run(result, feeds)
     rows = actual["first"][: actual["num_detections"][0]].tolist()
     assert rows == run(original, feeds)["first"].tolist() == [5, 3, 6, 1, 4, 7]
+
+
+@pytest.mark.parametrize("target", ["tensorrt", "qnn", "npu"])
+def test_a_score_that_float16_cannot_rank_sets_overflow(onnxcut, target):
+    original = table_model(17, "float[?] first", ONE_LIST)
+    result = onnxcut.apply(original, "--target", target, "--no-verify")
+    for low in (-8193, LOWEST, -np.inf):
+        assert run(result, table_with([9, low, 9, 1, 2, 0, 3, 4]))["overflow"].all()
+    actual = run(result, table_with([-np.inf, -8192, LOWEST, 1, -8191, 0, 3, 4]))
+    assert not actual["overflow"].any()
+    assert actual["first"][: actual["num_detections"][0]].tolist() == [7, 6, 3, 5, 4, 1]
 
 
 @pytest.mark.parametrize("activation", ["Identity", "Sigmoid"])
