@@ -24,7 +24,10 @@ def test_lowering_keeps_the_results(onnxcut, quirk, target):
     model, feeds = QUIRKS[quirk]()
     result = onnxcut.apply(model, "--target", target, "--no-verify")
     require_static(result)
-    assert_same(run(model, feeds), run(result, feeds))
+    actual = run(result, feeds)
+    if quirk.startswith("nms_without_threshold") and target in ("tensorrt", "npu"):
+        assert actual.pop("overflow").all(), "some scores are too low for float16 to rank"
+    assert_same(run(model, feeds), actual)
     if target in ("tflite", "npu"):
         assert "RoiAlign" not in op_types(result)
 
@@ -125,8 +128,9 @@ def test_npu_post_processing_is_portable(onnxcut, body):
     model = parse(f"""g (float[3,4,5] x, int64[3,4,5] i, float[60,4] boxes, float[1,60] scores) => (y, int64[1,3] kept)
         <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] three = {{3}}, int64 axis = {{1}},
          float half = {{0.5}}, int64[3] many = {{1, 70, 1}}, int64[4] wide = {{2, 3, 6, 5}},
-         int64[6] pads = {{0, 2, -1, 1, 0, 3}}, int64[2] row = {{1, 3}}> {{
-        b = Unsqueeze(boxes, zero) s = Unsqueeze(scores, zero) rows = NonMaxSuppression(b, s, one) kept = Reshape(rows, row)
+         int64[6] pads = {{0, 2, -1, 1, 0, 3}}, int64[2] row = {{1, 3}}, float low = {{-100}}> {{
+        b = Unsqueeze(boxes, zero) s = Unsqueeze(scores, zero)
+        rows = NonMaxSuppression(b, s, one, half, low) kept = Reshape(rows, row)
         positive = Greater(x, half)
         {body}
     }}""")
