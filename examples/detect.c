@@ -8,27 +8,29 @@
 
 #include "detector_host.h"
 
-enum { HEADS = sizeof(detector_part1_inputs) / sizeof(float *) };
+enum { HEADS = sizeof(detector_part1_inputs) / sizeof(float*) };
 
-static const OrtApi *ort;
+static const OrtApi* ort;
 
-static void fail(const char *message) {
+static void fail(const char* message) {
   fprintf(stderr, "detect: %s\n", message);
   exit(1);
 }
 
-static void check(OrtStatus *status) {
+static void check(OrtStatus* status) {
   if (status) fail(ort->GetErrorMessage(status));
 }
 
 /* Stretches a binary PPM file to [3, height, width], from 0 to 1. `scale` leads back to the file's own pixels. */
-static void read_image(const char *path, float *planes, long height, long width, float scale[2]) {
-  FILE *file = fopen(path, "rb");
+static void read_image(const char* path, float* planes, long height, long width, float scale[2]) {
+  FILE* file = fopen(path, "rb");
   long columns = 0, rows = 0, white = 0;
-  if (!file || fscanf(file, "P6 %5ld %5ld %3ld%*c", &columns, &rows, &white) != 3 || columns < 1 || rows < 1 || white != 255)
+  if (!file || fscanf(file, "P6 %5ld %5ld %3ld%*c", &columns, &rows, &white) != 3 || columns < 1 || rows < 1 ||
+      white != 255)
     fail("the image must be a binary PPM file of 8 bits, without comments");
-  unsigned char *pixels = malloc((size_t)(3 * columns * rows));
-  if (!pixels || fread(pixels, 3, (size_t)(columns * rows), file) != (size_t)(columns * rows)) fail("the image is cut short");
+  unsigned char* pixels = malloc((size_t)(3 * columns * rows));
+  if (!pixels || fread(pixels, 3, (size_t)(columns * rows), file) != (size_t)(columns * rows))
+    fail("the image is cut short");
   for (long channel = 0; channel < 3; ++channel) {
     for (long y = 0; y < height; ++y) {
       for (long x = 0; x < width; ++x)
@@ -42,21 +44,21 @@ static void read_image(const char *path, float *planes, long height, long width,
 }
 
 /* Leaves a pointer to each of the network's outputs in `heads`. */
-static void run_network(const char *network, const char *image, void *heads[HEADS], float scale[2]) {
-  OrtEnv *environment;
-  OrtSession *session;
-  OrtAllocator *allocator;
+static void run_network(const char* network, const char* image, void* heads[HEADS], float scale[2]) {
+  OrtEnv* environment;
+  OrtSession* session;
+  OrtAllocator* allocator;
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
   check(ort->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "detect", &environment));
   check(ort->DisableTelemetryEvents(environment));
   check(ort->CreateSession(environment, network, NULL, &session));
   check(ort->GetAllocatorWithDefaultOptions(&allocator));
 
-  OrtTypeInfo *type;
-  const OrtTensorTypeAndShapeInfo *tensor_type;
+  OrtTypeInfo* type;
+  const OrtTensorTypeAndShapeInfo* tensor_type;
   OrtValue *input, *outputs[HEADS] = {NULL};
   int64_t shape[4];
-  void *planes;
+  void* planes;
   check(ort->SessionGetInputTypeInfo(session, 0, &type));
   check(ort->CastTypeInfoToTensorInfo(type, &tensor_type));
   check(ort->GetDimensions(tensor_type, shape, 4));
@@ -67,19 +69,19 @@ static void run_network(const char *network, const char *image, void *heads[HEAD
   char *input_name, *output_names[HEADS];
   check(ort->SessionGetInputName(session, 0, allocator, &input_name));
   for (size_t i = 0; i < HEADS; ++i) check(ort->SessionGetOutputName(session, i, allocator, &output_names[i]));
-  check(ort->Run(session, NULL, (const char *const *)&input_name, (const OrtValue *const *)&input, 1,
-                 (const char *const *)output_names, HEADS, outputs));
+  check(ort->Run(session, NULL, (const char* const*)&input_name, (const OrtValue* const*)&input, 1,
+                 (const char* const*)output_names, HEADS, outputs));
   for (size_t i = 0; i < HEADS; ++i) check(ort->GetTensorMutableData(outputs[i], &heads[i]));
 }
 
-int main(int count, char **words) {
+int main(int count, char** words) {
   static uint64_t workspace[DETECTOR_PART1_WORKSPACE_BYTES / 8];
   static float boxes[DETECTOR_PART1_BOXES_ELEMENTS], scores[DETECTOR_PART1_SCORES_ELEMENTS];
   static int64_t labels[DETECTOR_PART1_LABELS_ELEMENTS];
   int32_t found = 0;
   if (count != 3) fail("usage: detect NETWORK.onnx IMAGE.ppm");
 
-  void *heads[HEADS];
+  void* heads[HEADS];
   float scale[2];
   run_network(words[1], words[2], heads, scale);
 
@@ -90,7 +92,7 @@ int main(int count, char **words) {
   detector_part1(&in, &out, workspace);
 
   for (int32_t row = 0; row < found; ++row) {
-    const float *box = boxes + 4 * row;
+    const float* box = boxes + 4 * row;
     printf("class %d  score %.3f  box %.1f %.1f %.1f %.1f\n", (int)labels[row], scores[row], box[0] * scale[0],
            box[1] * scale[1], box[2] * scale[0], box[3] * scale[1]);
   }
