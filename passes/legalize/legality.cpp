@@ -4,6 +4,8 @@
 
 #include "analysis/look_through.h"
 #include "analysis/regions.h"
+#include "lowering/plugins/plugins.h"
+#include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "tail/annotations.h"
@@ -74,7 +76,7 @@ Values head_layout(const Node& node, const Regions& regions) {
 
 }  // namespace
 
-Legality::Legality(const Model& model, const Target& target) : target_(&target) {
+Legality::Legality(const Model& model, const Target& target) : model_(&model), target_(&target) {
   for (const Workaround& workaround : legalization::workarounds()) {
     if (std::ranges::count(target.workarounds, workaround.name) > 0) workarounds_.push_back(&workaround);
   }
@@ -107,13 +109,17 @@ const Node* Legality::origin_of(const Node& node) const {
 }
 
 const OperatorLimits* Legality::limits_of(Op op) const {
+  if (!is_standard(tail::counterpart_of(op)))
+    return limits_of(OperatorId{operator_of(op).domain, operator_of(op).type, {}});
   const auto found = target_->ops.find(to_string(tail::counterpart_of(op)));
   return found == target_->ops.end() ? nullptr : &found->second;
 }
 
 const OperatorLimits* Legality::limits_of(const Node& node) const {
-  if (is_standard(tail::counterpart_of(node.op()))) return limits_of(node.op());
-  const OperatorId id = node.operator_id();
+  return node.op() == Op::Other ? limits_of(node.operator_id()) : limits_of(node.op());
+}
+
+const OperatorLimits* Legality::limits_of(const OperatorId& id) const {
   for (const std::string& key : {cat(id.domain, '.', id.type), cat("*.", id.type), cat(id.domain, ".*"), cat("*.*")}) {
     if (const auto found = target_->ops.find(key); found != target_->ops.end()) return &found->second;
   }
@@ -140,8 +146,9 @@ Reason Legality::missing_operator(const Node& node) const {
   const OperatorLimits* limits = limits_of(node);
   if (!is_missing(limits)) return violation(node, Constraint::Form);
   const OperatorId id = node.operator_id();
+  const Reason why_it_stays = lowering::why_plugin_stays(node, model_->opset());
   return cat("the target has no ", printable(id.domain.empty() ? id.type : cat(id.domain, '.', id.type)),
-             limits ? " outside the network" : "");
+             limits ? " outside the network" : "", why_it_stays ? ", and " + *why_it_stays : "");
 }
 
 Reason Legality::violation(const Node& node, Constraint constraint) const {

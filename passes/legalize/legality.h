@@ -37,9 +37,11 @@ class Legality {
   const Node* origin_of(const Node& node) const;
 
  private:
+  const OperatorLimits* limits_of(const OperatorId& id) const;
   const OperatorLimits* limits_of(const Node& node) const;
   std::optional<std::string> missing_operator(const Node& node) const;
 
+  const Model* model_;
   const Target* target_;
   std::vector<const Workaround*> workarounds_;
   bool is_detector_ = false;

@@ -9,6 +9,7 @@
 #include "legalize/constants.h"
 #include "legalize/format.h"
 #include "legalize/legality.h"
+#include "lowering/plugins/plugins.h"
 #include "lowering/shapes.h"
 #include "opset/expand.h"
 #include "opset/newest_forms.h"
@@ -54,6 +55,7 @@ bool goes_with_static(const Node& node, const Model& model) {
 }
 
 bool has_lowering(const Node& node, Constraint constraint, const Model& model, const Legality& legality) {
+  if (lowering::why_plugin_stays(node, model.opset())) return false;
   return std::ranges::any_of(lowerings(), [&](const Lowering& lowering) {
     const bool respells = constraint == Constraint::Operator && contains(lowering.removes, Constraint::Form) &&
                           legality.violation(node, Constraint::Form);
@@ -166,6 +168,12 @@ Rules recognition_rules(Legality& legality) {
   return rules;
 }
 
+bool lacks_a_plugin(const Model& model, const Target& target) {
+  const Legality legality(model, target);
+  return std::ranges::any_of(lowering::plugin_nodes(model),
+                             [&](const Node* node) { return !legality.limits_of(node->op()); });
+}
+
 /// Some converters refuse a graph that has been folded away entirely.
 void keep_a_node(Graph& graph) {
   if (!graph.nodes().empty() || graph.outputs().empty() || !graph.outputs()[0]->constant()) return;
@@ -187,6 +195,10 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
   };
   if (model.opset() < oldest_opset && std::ranges::any_of(find_obstacles(model, target), &Obstacle::is_lowered)) {
     convert_opset(model, oldest_opset);
+  }
+  if (const int64_t wanted = std::min(lowering::opset_for_plugins(model), target.max_opset.value_or(unbounded));
+      wanted > model.opset() && lacks_a_plugin(model, target)) {
+    convert_opset(model, wanted);
   }
   // Lowerings and target files describe the operators as they were before their newest modes.
   if (model.opset() > opset_before_newest_forms) convert_opset(model, opset_before_newest_forms);

@@ -7,9 +7,12 @@ namespace onnxcut {
 namespace {
 
 Datum names_of(const std::vector<Op>& operators) {
-  Datum::List names;
-  for (const Op op : operators) names.emplace_back(cat(op));
-  return names;
+  std::vector<std::string> names;
+  for (const Op op : operators) {
+    // A plugin has a row for each of its domains.
+    if (names.empty() || names.back() != cat(op)) names.push_back(cat(op));
+  }
+  return Datum::list_of(names);
 }
 
 const char* name_of(lowering::Accuracy accuracy) {

@@ -1,5 +1,7 @@
 #include "lowering/lowering.h"
 
+#include "ir/plugins.h"
+#include "lowering/plugins/plugins.h"
 #include "lowering/rewrites.h"
 #include "tail/standard.h"
 
@@ -33,6 +35,10 @@ Table tail_lowerings() {
       {"finite_sentinels", "float16's largest numbers in place of infinity and of float32's largest",
        {Concat, ConstantOfShape, Equal, Expand, Gather, Greater, GreaterOrEqual, Less, LessOrEqual, NonMaxSuppression, Pad, Where},
        {}, {}, ChangesRounding, by(finite_sentinels)},
+      {"nms_by_plugin", "TensorRT's EfficientNMS_TRT for each list of boxes, with the ranks of the best as scores",
+       {bounded_nms, combined_nms}, {},
+       {operators_of({Plugin::EfficientNms}).front(), stable_top_k, ArgMax, Where, And, Not, Or, Less, Mod, Range}, WithinCapacity,
+       nms_by_plugin},
       {"nms_on_ranks", "One NMS for each image and class, on the best boxes, with their ranks as scores",
        {bounded_nms}, {C::SingleClass, C::MaxBoxes}, {bounded_nms, stable_top_k, Where, And, Not, Or, Less, Mod, Range},
        WithinCapacity, nms_on_ranks},
@@ -144,6 +150,8 @@ Table workaround_lowerings() {
       {"divide_exactly", "Subtracts the remainder before it divides", {Div}, {}, {Mod}, Exact, by(divide_exactly)},
       {"gather_from_copy", "Gathers from a copy of the tensor, which a Max makes", {Gather}, {}, {Max, Where}, Exact,
        by(gather_from_copy)},
+      {"copy_shared_operand", "Computes on a copy of the operand, which a Max makes", {Add, Div, Mul, Sub}, {}, {Max, Where, Less}, Exact,
+       by(copy_shared_operand)},
       {"widen_integers", "int64 in place of int32; a sum that would wrap around does not", {}, {}, {Cast}, Exact, by(widen_integers)},
       {"widen_indices", "int64 indices", {Gather}, {}, {Cast}, Exact, by(widen_indices)},
       {"drop_unused_indices", "A MaxPool without the indices that nothing reads", {MaxPool}, {}, {}, Exact, by(drop_unused_indices)},
@@ -196,7 +204,8 @@ Table workaround_lowerings() {
 const Table& lowerings() {
   static const Table all = [] {
     Table table = tail_lowerings();
-    for (const Table& more : {decomposition_lowerings(), operator_lowerings(), workaround_lowerings()})
+    for (const Table& more :
+         {plugin_lowerings(), decomposition_lowerings(), operator_lowerings(), workaround_lowerings()})
       table.insert(table.end(), more.begin(), more.end());
     return table;
   }();

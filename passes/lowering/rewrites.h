@@ -13,6 +13,9 @@ Replacement replace_empty_boxes(Node& node, Builder& build);
 Replacement raise_iou_threshold(Node& node, Builder& build);
 Replacement nms_by_matrix(Node& node, Builder& build, const LoweringOptions& options);
 
+// plugins/to_plugin.cpp
+Replacement nms_by_plugin(Node& node, Rewriter& build, const LoweringOptions& options);
+
 // classes.cpp
 bool shifts_boxes_by_class(const Node& nms);
 Replacement unshift_classes(Node& node, Builder& build, const LoweringOptions& options);
@@ -23,6 +26,10 @@ bool has_unbounded_scores(const Node& nms);
 Replacement bound_scores(Node& node, Builder& build);
 bool reads_sentinel(const Node& node);
 Replacement finite_sentinels(Node& node, Builder& build);
+
+// in_place.cpp
+bool overwrites_shared_operand(const Node& arithmetic);
+Replacement copy_shared_operand(Node& arithmetic, Builder& build);
 
 // widen.cpp
 bool computes_in_int32(const Node& node);

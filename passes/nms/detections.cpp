@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "ir/plugins.h"
 #include "onnxcut/base/error.h"
-#include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
 #include "tail/operators.h"
 
@@ -165,6 +165,25 @@ Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
   return result;
 }
 
+Values add_efficient_nms(Builder& build, Value* boxes, Value* scores, const PluginSettings& settings) {
+  // The plugin lets a score in at equality, and suppresses at equality. A GPU may flush anything smaller to zero.
+  const auto just_above = [](float x) {
+    return x == 0 ? std::numeric_limits<float>::min() : std::nextafter(x, HUGE_VALF);
+  };
+  return build
+      .node(operators_of({Plugin::EfficientNms}).front(), {boxes, scores},
+            {{"plugin_version", std::string("1")},
+             {"background_class", int64_t{-1}},
+             {"box_coding", int64_t{0}},
+             {"class_agnostic", int64_t{settings.class_agnostic}},
+             {"iou_threshold", just_above(settings.iou_threshold)},
+             {"max_output_boxes", settings.rows},
+             {"score_activation", int64_t{0}},
+             {"score_threshold", just_above(settings.score_threshold)}},
+            4)
+      .outputs();
+}
+
 Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions& options) {
   const std::optional<double> score = scalar_value(options.score_threshold), iou = scalar_value(options.iou_threshold);
   if (!score || !iou) throw RequestError("EfficientNMS_TRT takes constant thresholds only");
@@ -182,20 +201,11 @@ Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions
     predictions.scores = build.where(is_best, predictions.scores, build.scalar(DType::Float32, *score - 1));
   }
 
-  // The plugin lets a score in at equality, and suppresses at equality.
-  const auto next_float = [](double x) { return std::nextafter(static_cast<float>(x), HUGE_VALF); };
-  const Node& plugin = build.node(find_operator("TRT", "EfficientNMS_TRT"), {predictions.boxes, predictions.scores},
-                                  {{"plugin_version", std::string("1")},
-                                   {"background_class", int64_t{-1}},
-                                   {"box_coding", int64_t{0}},
-                                   {"class_agnostic", int64_t{options.class_agnostic}},
-                                   {"iou_threshold", next_float(*iou)},
-                                   {"max_output_boxes", rows},
-                                   {"score_activation", int64_t{0}},
-                                   {"score_threshold", next_float(*score)}},
-                                  4);
-  Value* count = plugin.output(0);
-  Detections result{plugin.output(1), plugin.output(2), plugin.output(3), build.reshape(count, {batch})};
+  const Values plugin =
+      add_efficient_nms(build, predictions.boxes, predictions.scores,
+                        {static_cast<float>(*score), static_cast<float>(*iou), rows, options.class_agnostic});
+  Value* count = plugin[0];
+  Detections result{plugin[1], plugin[2], plugin[3], build.reshape(count, {batch})};
   if (predictions.labels != iota(classes)) {
     Value* valid = build.op(Op::Less, {build.range(rows), build.cast(count, DType::Int64)});
     result.labels = zero_padding(build, own_labels(build, result.labels, predictions.labels), valid);

@@ -30,6 +30,15 @@ struct NmsOptions {
 /// In standard operators.
 Detections detect(Builder& build, const Head& head, const NmsOptions& options);
 
+/// The thresholds are NonMaxSuppression's, which must be exceeded.
+struct PluginSettings {
+  float score_threshold, iou_threshold;
+  int64_t rows;
+  bool class_agnostic = false;
+};
+/// The counts, boxes, scores and classes that EfficientNMS_TRT finds among corners.
+Values add_efficient_nms(Builder& build, Value* boxes, Value* scores, const PluginSettings& settings);
+
 /// With TensorRT's EfficientNMS_TRT. Throws RequestError for what the plugin cannot do.
 Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions& options);
 

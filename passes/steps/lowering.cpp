@@ -6,7 +6,9 @@
 #include "base/messages.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
+#include "ir/plugins.h"
 #include "legalize/format.h"
+#include "lowering/plugins/plugins.h"
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
 #include "onnxcut/base/remedy.h"
@@ -35,6 +37,9 @@ class OperatorNames {
     std::vector<OperatorId> known = {{"", std::string(focus_name), ""}};
     for (auto op = static_cast<int>(Op::Return) + 1; op < static_cast<int>(Op::FirstRegistered); ++op)
       known.push_back({"", cat(static_cast<Op>(op)), ""});
+    // `split` has lowered them by the time it gets here.
+    for (const OperatorRow& row : plugin_operators())
+      known.push_back({row.description.domain, row.description.type, ""});
     const auto add_from = [&known](const Graph& graph) {
       for (const Node* node : graph.all_nodes()) {
         if (!is_standard(node->op()) && std::ranges::count(known, node->operator_id()) == 0)
@@ -198,10 +203,16 @@ class HandLowering {
     return build.decline(refusal.what());
   }
 
+  [[noreturn]] static void refuse_free_sizes(const std::string& subject) {
+    throw Remediable<RequestError>(subject + "its inputs must have fixed shapes", "To fix those of the model's inputs",
+                                   remedy::FixInputShapes{});
+  }
+
   [[noreturn]] void refuse(const std::vector<Node*>& left) const {
     const Node& node = *left.front();
     const std::string subject =
         cat("cannot lower ", describe(node), left.size() > 1 ? cat(" and ", left.size() - 1, " more") : "", ": ");
+    if (lowering::plugin_needs_fixed_shapes(node, model_.opset())) refuse_free_sizes(subject);
     const std::string mark = cat(" on ", describe(node), ": ");
     for (const std::string& line : declined_) {
       if (const size_t at = line.find(mark); at != std::string::npos && !line.starts_with("fold"))
@@ -210,10 +221,7 @@ class HandLowering {
     std::string tried;
     for (const Lowering* row : operator_lowerings()) {
       if (std::ranges::count(row->from, node.op()) == 0) continue;
-      if (!row->takes_symbolic_sizes && !has_static_inputs(node)) {
-        throw Remediable<RequestError>(subject + "its inputs must have fixed shapes",
-                                       "To fix those of the model's inputs", remedy::FixInputShapes{});
-      }
+      if (!row->takes_symbolic_sizes && !has_static_inputs(node)) refuse_free_sizes(subject);
       tried += cat("\n  ", row->name, ": ", row->description);
     }
     if (node.op() == Op::NonMaxSuppression)

@@ -3,7 +3,7 @@
 #include "base/messages.h"
 #include "io/barriers.h"
 #include "legalize/legalize.h"
-#include "lowering/lowering.h"
+#include "lowering/plugins/plugins.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "steps/steps.h"
@@ -22,6 +22,11 @@ Target target_of(const Arguments& arguments) {
                                         : Target::read(arguments.text("file"), release);
   if (!release.empty() && !target.has_releases)
     throw InputError("the target ", quote(target.name), " is the same for every 'version'");
+  if (arguments.flag("plugin")) {
+    if (!target.ops.contains("*.EfficientNMS_TRT") && !target.ops.contains("TRT.EfficientNMS_TRT"))
+      throw InputError("the target ", quote(target.name), " has no EfficientNMS_TRT, which 'plugin' asks for");
+    target.workarounds.emplace_back("nms_by_plugin");
+  }
   return target;
 }
 
@@ -30,7 +35,7 @@ std::string describe(const Obstacle& obstacle) {
   return cat(describe(*obstacle.nodes[0]), others > 0 ? cat(" and ", others, " more") : "", ": ", obstacle.reason);
 }
 
-[[noreturn]] void refuse(const Target& target, const std::vector<Obstacle>& obstacles) {
+[[noreturn]] void refuse(const Model& model, const Target& target, const std::vector<Obstacle>& obstacles) {
   std::string reason =
       cat("the target ", quote(target.name), " cannot run these nodes, and no lowering replaces them:");
   for (const Obstacle& obstacle : obstacles) reason += "\n  " + describe(obstacle);
@@ -38,6 +43,10 @@ std::string describe(const Obstacle& obstacle) {
   if (std::ranges::count(obstacles, Obstacle::dynamic_shape, &Obstacle::reason) > 0) {
     remedies = {{"To fix shapes that depend on the data", remedy::MakeStatic{}},
                 {"To fix those of inputs", remedy::FixInputShapes{}}};
+  } else if (std::ranges::any_of(obstacles, [&model](const Obstacle& obstacle) {
+               return lowering::plugin_needs_fixed_shapes(*obstacle.nodes[0], model.opset());
+             })) {
+    remedies = {{"To fix the shapes of inputs", remedy::FixInputShapes{}}};
   }
   remedies.push_back({"To write the model anyway", remedy::AllowUnsupported{}});
   throw Remediable<RequestError>(reason, remedies);
@@ -71,7 +80,7 @@ void run_target(const Arguments& arguments, StepContext& context) {
     obstacles = find_obstacles(*saved, target);
   }
 
-  if (!obstacles.empty() && !arguments.flag("allow_unsupported")) refuse(target, obstacles);
+  if (!obstacles.empty() && !arguments.flag("allow_unsupported")) refuse(model, target, obstacles);
   for (const Obstacle& obstacle : obstacles) context.note(cat("Unsupported: ", describe(obstacle), '.'));
   if (model.opset() != opset)
     context.note(cat("The opset is ", model.opset(), " now, as ",
@@ -88,36 +97,41 @@ Steps target_steps() {
   const lowering::LoweringOptions defaults;
   std::vector<std::string> names;
   for (const BuiltinTarget& target : builtin_targets()) names.push_back(target.name);
-  return {{.name = "target",
-           .summary = "Rewrite a static model into what a chip, a converter or a runtime gets right",
-           .details = "A job simplifies before this step and not after it. See [targets.md](targets.md).",
-           .parameters = {{.name = "name", .description = "A built-in target.", .choices = names},
-                          {.name = "file", .kind = Kind::Path, .description = "In place of that, a target file."},
-                          {.name = "version",
-                           .kind = Kind::Any,
-                           .description = "The toolchain's release, such as 10.3, if a later one may be relied on."},
-                          {.name = "max_candidates",
-                           .kind = Kind::Integer,
-                           .description = cat("For NMS by matrices: how many boxes go in; ", defaults.max_candidates,
-                                              " unless given."),
-                           .minimum = 1},
-                          {.name = "rounds",
-                           .kind = Kind::Integer,
-                           .description = cat("For NMS by matrices: the rounds that it has to settle; ",
-                                              defaults.rounds, " unless given."),
-                           .minimum = 1},
-                          {.name = "allow_unsupported",
-                           .kind = Kind::Flag,
-                           .description = "Goes on even if illegal nodes are left, and names them in the summary.",
-                           .fallback = false}},
-           .example = R"({"step": "target", "name": "tflite"})",
-           .effect = Effect::ReplacesPostProcessing,
-           .run = run_target,
-           .infers = true,
-           .takes_tail_operators = true,
-           .check = target_of,
-           .phase = Phase::Legalize,
-           .limits_capacity = true}};
+  return {
+      {.name = "target",
+       .summary = "Rewrite a static model into what a chip, a converter or a runtime gets right",
+       .details = "A job simplifies before this step and not after it. See [targets.md](targets.md).",
+       .parameters = {{.name = "name", .description = "A built-in target.", .choices = names},
+                      {.name = "file", .kind = Kind::Path, .description = "In place of that, a target file."},
+                      {.name = "version",
+                       .kind = Kind::Any,
+                       .description = "The toolchain's release, such as 10.3, if a later one may be relied on."},
+                      {.name = "max_candidates",
+                       .kind = Kind::Integer,
+                       .description = cat("For NMS by matrices or in the plugin: how many boxes go in; ",
+                                          defaults.max_candidates, " unless given."),
+                       .minimum = 1},
+                      {.name = "rounds",
+                       .kind = Kind::Integer,
+                       .description = cat("For NMS by matrices: the rounds that it has to settle; ", defaults.rounds,
+                                          " unless given."),
+                       .minimum = 1},
+                      {.name = "plugin",
+                       .kind = Kind::Flag,
+                       .description = "Runs every NMS in TensorRT's EfficientNMS_TRT; see [plugins.md](plugins.md).",
+                       .fallback = false},
+                      {.name = "allow_unsupported",
+                       .kind = Kind::Flag,
+                       .description = "Goes on even if illegal nodes are left, and names them in the summary.",
+                       .fallback = false}},
+       .example = R"({"step": "target", "name": "tflite"})",
+       .effect = Effect::ReplacesPostProcessing,
+       .run = run_target,
+       .infers = true,
+       .takes_tail_operators = true,
+       .check = target_of,
+       .phase = Phase::Legalize,
+       .limits_capacity = true}};
 }
 
 }  // namespace onnxcut

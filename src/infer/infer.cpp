@@ -51,6 +51,7 @@ InferenceFunction inference_of(Op op) {
     attach_newest_inference();
     attach_control_flow_inference();
     attach_extension_inference();
+    attach_plugin_inference();
   });
   const InferenceFunction infer = operator_of(op).infer;
   return infer ? infer : infer_by_default;

@@ -15,6 +15,7 @@ void attach_sizing_inference();
 void attach_layer_inference();
 void attach_control_flow_inference();
 void attach_extension_inference();
+void attach_plugin_inference();
 
 /// For a node whose row has no function: a call of a local function, or an operator that libonnx may know.
 void infer_by_default(Inference& in);

@@ -61,7 +61,6 @@ std::vector<OperatorRow> extension_operators() {
 
       {{.domain = "ai.onnx.ml", .type = "Normalizer", .opset = 5}},
       {{.domain = "ai.onnx.ml", .type = "Scaler", .opset = 5}},
-      {{.domain = "TRT", .type = "EfficientNMS_TRT", .arity = {2, 4, 4}}},
   };
 }
 

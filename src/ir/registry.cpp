@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "ir/builtin_operators.h"
+#include "ir/plugins.h"
 #include "onnxcut/base/error.h"
 
 namespace onnxcut {
@@ -18,6 +19,7 @@ class Registry {
   Registry() {
     for (OperatorRow& row : builtin_operators()) append(std::move(row));
     for (OperatorRow& row : extension_operators()) append(std::move(row));
+    for (OperatorRow& row : plugin_operators()) append(std::move(row));
   }
 
   OperatorRow& row(Op op) const { return *by_id_.at(static_cast<size_t>(op)); }

@@ -85,15 +85,14 @@ Recipe allowing_free_inputs(Recipe recipe) {
 Recipe target_recipe(const std::string& target) {
   Target::find(target);  // says which names there are
   const bool is_builtin = std::ranges::count(builtin_targets(), lowercase(target), &BuiltinTarget::name) > 0;
-  const Map step{{"step", "target"},
-                 {is_builtin ? "name" : "file", literal(target)},
-                 {"version", "${version}"},
-                 {"max_candidates", "${max_candidates}"},
-                 {"rounds", "${rounds}"}};
-  return {{},
-          {},
-          Map{{"params", Map{{"version", Datum()}, {"max_candidates", Datum()}, {"rounds", Datum()}}},
-              {"steps", Datum::List{Datum(step)}}}};
+  const Map step{{"step", "target"},        {is_builtin ? "name" : "file", literal(target)},
+                 {"version", "${version}"}, {"max_candidates", "${max_candidates}"},
+                 {"rounds", "${rounds}"},   {"plugin", "${plugin}"}};
+  return {
+      {},
+      {},
+      Map{{"params", Map{{"version", Datum()}, {"max_candidates", Datum()}, {"rounds", Datum()}, {"plugin", Datum()}}},
+          {"steps", Datum::List{Datum(step)}}}};
 }
 
 std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {

@@ -10,6 +10,7 @@
 #include "job/run.h"
 #include "job/summary.h"
 #include "job/verification.h"
+#include "lowering/plugins/plugins.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/io.h"
@@ -54,9 +55,16 @@ size_t end_of_group(const Plan& plan, size_t first) {
   return last;
 }
 
-/// A copy that ONNX Runtime can run.
-Model snapshot_of(const Model& model) {
+/// A copy that ONNX Runtime can run. `stand_ins` gets the types of the plugins whose standard forms take their place.
+Model snapshot_of(const Model& model, std::set<std::string>& stand_ins) {
   Model copy = model.clone();
+  if (!lowering::plugin_nodes(copy).empty()) {
+    lowering::lower_plugins(copy);
+    if (!lowering::plugin_nodes(copy).empty())
+      copy = model.clone();
+    else
+      for (const Node* plugin : lowering::plugin_nodes(model)) stand_ins.emplace(plugin->op_type());
+  }
   tail::lower_to_standard_operators(copy);
   infer_shapes(copy);
   return copy;
@@ -65,7 +73,8 @@ Model snapshot_of(const Model& model) {
 /// Runs the plan a group at a time, and keeps the model as it was between them to compare.
 void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, JobReport& report) {
   std::deque<Model> snapshots;
-  snapshots.push_back(snapshot_of(model));
+  std::set<std::string> stand_ins;
+  snapshots.push_back(snapshot_of(model, stand_ins));
   std::vector<StepGroup> groups;
   for (size_t first = 0; first < plan.size();) {
     const RunOptions options{job.rewrite, first, end_of_group(plan, first), job.after_step, given_inputs_of(job)};
@@ -73,8 +82,9 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
     first = options.last;
 
     StepGroup& group = groups.emplace_back(StepGroup{.before = &snapshots.back(), .rewrites = run.rewrites.total});
-    if (first < plan.size()) snapshots.push_back(snapshot_of(model));
-    group.after = first < plan.size() ? &snapshots.back() : &model;
+    const bool needs_snapshot = first < plan.size() || !lowering::plugin_nodes(model).empty();
+    if (needs_snapshot) snapshots.push_back(snapshot_of(model, stand_ins));
+    group.after = needs_snapshot ? &snapshots.back() : &model;
     group.change = plan[options.first].step->change;
     group.limits_capacity =
         std::ranges::any_of(std::span(plan).subspan(options.first, options.last - options.first), limits_capacity);
@@ -95,10 +105,17 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
   }
   if (plan.empty()) {
     infer_shapes(model);
-    groups.push_back({.steps = {"load"}, .before = &snapshots.back(), .after = &model});
+    groups.push_back(
+        {.steps = {"load"}, .before = &snapshots.back(), .after = stand_ins.empty() ? &model : &snapshots.back()});
   }
   const bool replaced = std::ranges::count(report.run.steps, Effect::ReplacesPostProcessing, &StepReport::effect) > 0;
-  if (job.verify.value_or(replaced || job.has_data())) report.verification = verify_step_groups(groups, job);
+  if (!job.verify.value_or(replaced || job.has_data())) return;
+  report.verification = verify_step_groups(groups, job);
+  if (!stand_ins.empty()) {
+    report.verification->lines.push_back(
+        cat("not checked: the results of ", join(std::vector(stand_ins.begin(), stand_ins.end())),
+            " itself, which ONNX Runtime lacks; onnxcut's own lowering of the plugin ran in its place"));
+  }
 }
 
 /// The job's own step that simplifies, where it follows all edits; or else the end.

@@ -7,10 +7,12 @@
 
 #include "analysis/regions.h"
 #include "base/messages.h"
+#include "fold/fold.h"
 #include "io/pending_model.h"
 #include "job/manifest.h"
 #include "job/run.h"
 #include "job/summary.h"
+#include "lowering/plugins/plugins.h"
 #include "onnxcut/infer/infer.h"
 #include "tail/standard.h"
 
@@ -40,6 +42,17 @@ PartPlans take_part_plans(Plan& whole, const Job& job, const Catalog& catalog) {
 }
 
 std::string kind_of(bool is_network) { return is_network ? "network" : "host"; }
+
+/// Neither a chip nor a host has TensorRT's plugins.
+void replace_plugins(StepContext& context, bool simplifies) {
+  Model& model = context.model();
+  if (lowering::plugin_nodes(model).empty()) return;
+  lowering::lower_plugins(model);
+  for (const Node* node : lowering::plugin_nodes(model))
+    throw RequestError("cannot lower ", describe(*node), ": ",
+                       lowering::why_plugin_stays(*node, model.opset()).value());
+  context.rewrite(simplifies ? context.rules() : folding_rules());
+}
 
 void finish_parts(Partition& partition, const PartPlans& plans, const Catalog& catalog, StepContext& context) {
   for (size_t index = 0; index < partition.parts.size(); ++index) {
@@ -110,6 +123,7 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
   Partition parts;
   CProgram program;
   const auto divide = [&](const Arguments& /*arguments*/, StepContext& context) {
+    replace_plugins(context, job.simplify);
     parts = partition(context.model());
     if (options.emit_c) program = emit_c(parts, name, {options.chip_type, options.chip_channels_last});
     finish_parts(parts, plans, catalog, context);

@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, op_types, parse, run, run_reference
+from plugin_reference import parse_with_plugins, run_with_plugins
+from support import ROOT, op_types, parse, run_reference
 
 COMMON = {
     *[
@@ -83,7 +84,9 @@ def test_case(onnxcut, case):
         step, target = {"step": "target", "file": "chip.json"}, "chip.json"
     else:
         step = {"step": "target", "name": target}
-    original = onnx.shape_inference.infer_shapes(parse("g " + case.graph, int(case.settings.get("opset", 17))))
+    original = onnx.shape_inference.infer_shapes(
+        parse_with_plugins("g " + case.graph, int(case.settings.get("opset", 17)))
+    )
     if "steps" in case.settings:
         original = onnxcut.apply(original, "--no-verify", "--no-simplify", steps=json.loads(case.settings["steps"]))
     if workaround := case.settings.get("workaround"):
@@ -105,9 +108,11 @@ def test_case(onnxcut, case):
     tolerance = 1e-5 if any(row["class"] == "changes rounding" for row in applied) else 0
     for seed in range(4):
         feeds = feeds_for(original, case, seed, seed % 2 and "finite" not in case.settings)
-        actual = run(result, feeds)
+        actual = run_with_plugins(result, feeds)
         assert not np.any(actual.get("overflow", False))
-        for name, expected in (run_reference if "reference" in case.settings else run)(original, feeds).items():
+        for name, expected in (run_reference if "reference" in case.settings else run_with_plugins)(
+            original, feeds
+        ).items():
             np.testing.assert_allclose(actual[name], expected, tolerance, tolerance, err_msg=name, strict=True)
     if case.fires:
         assert legalize(result)[1] == []

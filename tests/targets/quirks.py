@@ -134,6 +134,22 @@ def image_of_rank_3() -> Case:
     return model, {"x": rng.random((3, 12, 14), np.float32)}
 
 
+def shared_buffer() -> Case:
+    """LiteRT would compute `shifted` in the buffer of `sum`, which `picked` reads afterwards."""
+    model = parse("""g (int32[12] x, int32[2,1] starts) => (int32[2,6] picked)
+        <int32[1] one = {1}, int64[2] rows = {2, 6}> {
+        first = Abs(x)
+        sum = Add(first, one)
+        table = Reshape(sum, rows)
+        shifted = Add(table, starts)
+        picked = Gather(sum, shifted)
+    }""")
+    return model, {
+        "x": np.array([3, 1, 4, 1, 5, 0, 9, 6, 7, 8, 10, 6], np.int32),
+        "starts": np.array([[0], [-6]], np.int32),
+    }
+
+
 QUIRKS: dict[str, Callable[[], Case]] = {
     "nms_at_equality": partial(nms, 0.5),
     "nms_of_any_overlap": partial(nms, 0.0),
@@ -159,6 +175,7 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "second_half": second_half,
     "constant_output": constant_output,
     "image_of_rank_3": image_of_rank_3,
+    "shared_buffer": shared_buffer,
 }
 
 
