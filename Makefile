@@ -12,6 +12,7 @@ ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
 .PHONY: accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
+.PHONY: accept-yolo
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -145,6 +146,12 @@ accept-whole: build .env-vendors/.installed .env-chips/.installed .models/backbo
 
 .models/trained/yolo26n-pose.onnx:
 	$(MAKE) zoo MODELS="'trained/*'"
+
+# The YOLO recipes and letterboxing against Ultralytics' and YOLOX's own code.
+accept-yolo: build
+	$(MAKE) zoo MODELS="'heads/yolo*' 'other/yolo*' 'trained/*'"
+	PYTHONPATH=tests/judge:tests/cli:. .env-zoo/bin/python -B tests/yolo/accept.py --onnxcut $(ONNXCUT) \
+	  .models/heads/yolov8*.onnx .models/heads/yolo26*.onnx .models/other/yolo*.onnx .models/trained/*.onnx
 
 # The zoo's further detectors too, and all of them with other names and another order of nodes.
 accept-zoo: build zoo

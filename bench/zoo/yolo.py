@@ -26,24 +26,21 @@ def samples() -> torch.Tensor:
     return pictures((SIZE, SIZE), [12, 5, 2, 40])
 
 
-def ultralytics(config: str, path: Path, batch: int = 1, nms: bool = False) -> None:
+def ultralytics(config: str, path: Path, batch: int = 1, **options: bool) -> None:
+    """The options are the exporter's: nms=True adds NMS, and nms=False picks the end-to-end head where there is one."""
     from ultralytics import YOLO
 
     yolo, images = YOLO(f"{config}.yaml"), samples() / 255
     model, run = yolo.model, partial(yolo.model, images)
     head = model.model[-1]
-    near = -0.3 * torch.arange(head.reg_max).repeat(4)  # Favours short distances to a box's four sides.
-    branches = [
-        (head.cv2, (near, 0.5)),
-        (head.cv3, (CLASS_MEANS[: head.nc] - 2.5, 1)),
-        (getattr(head, "cv4", []), (0, 1)),
-    ]
+    # Favours short distances to a box's four sides.
+    near = -0.3 * torch.arange(head.reg_max).repeat(4) if head.reg_max > 1 else 2
+    targets = {"cv2": (near, 0.5), "cv3": (CLASS_MEANS[: head.nc] - 2.5, 1), "cv4": (0, 1)}
+    branches = [(getattr(head, prefix + name, []), targets[name]) for prefix in ("", "one2one_") for name in targets]
     calibrate_norms(model, run)
     calibrate_heads({level[-1]: target for levels, target in branches for level in levels}, run)
     os.chdir(path.parent)
-    exported = yolo.export(
-        format="onnx", imgsz=SIZE, batch=batch, opset=17, simplify=False, **{"nms": True} if nms else {}
-    )
+    exported = yolo.export(format="onnx", imgsz=SIZE, batch=batch, opset=17, simplify=False, **options)
     Path(exported).rename(path)
     save_inputs(path, {"images": images[:batch].numpy()})
 
@@ -112,12 +109,12 @@ def yolov5(path: Path) -> None:
     export(model.fuse(), {"images": images[:1]}, ["output0"], path)
 
 
-def yolox(path: Path) -> None:
+def yolox(path: Path, decodes: bool = False) -> None:
     from yolox.config import YoloxConfig
 
     model, images = YoloxConfig.get_named_config("yolox_nano").get_model(), samples()
     head, run = model.head, partial(model, images)
-    head.decode_in_inference = False
+    head.decode_in_inference = decodes
     box = torch.tensor([0.5, 0.5, 1.8, 1.8])
     branches = [(head.reg_preds, (box, 0.3)), (head.obj_preds, (-2, 1)), (head.cls_preds, (CLASS_MEANS, 1))]
     calibrate_norms(model, run)
@@ -131,6 +128,11 @@ MAKERS: dict[str, Maker] = {
     "heads/yolov8n_batch2": partial(ultralytics, "yolov8n", batch=2),
     "heads/yolov8n_seg": partial(ultralytics, "yolov8n-seg"),
     "heads/yolov8n_pose": partial(ultralytics, "yolov8n-pose"),
+    "heads/yolov8n_obb": partial(ultralytics, "yolov8n-obb"),
+    "heads/yolov8n_dynamic": partial(ultralytics, "yolov8n", dynamic=True),
+    "heads/yolo26n_obb": partial(ultralytics, "yolo26n-obb"),
+    "heads/yolo26n_obb_end_to_end": partial(ultralytics, "yolo26n-obb", nms=False),
+    "heads/yolox_nano_decoded": partial(yolox, decodes=True),
     "heads/yolox_nano": yolox,
     "other/yolov8n_nms": partial(ultralytics, "yolov8n", nms=True),
     "other/yolov8n_nms_batch2": partial(ultralytics, "yolov8n", batch=2, nms=True),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tail/tensors.h"
+#include "tail/operators.h"
 
 /// Small pieces of graph over tensors of static shape whose rows are boxes or detections.
 namespace onnxcut::nms {
@@ -21,5 +21,8 @@ Value* extent_of(Builder& build, Value* boxes, Value* counts);
 
 /// result[b, k, ...] = x[b, rows[b, k], ...]
 Value* gather_rows(Builder& build, Value* x, Value* rows);
+
+/// A selection of [batch, k] as one of [batch, capacity], which is no fewer.
+tail::Selection padded(Builder& build, const tail::Selection& selection, int64_t capacity);
 
 }  // namespace onnxcut::nms

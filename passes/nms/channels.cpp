@@ -1,5 +1,7 @@
 #include "nms/channels.h"
 
+#include <algorithm>
+
 #include "analysis/look_through.h"
 #include "analysis/operators.h"
 #include "onnxcut/ops/views.h"
@@ -61,6 +63,16 @@ std::optional<Channel> before_split(const Node& node, Channel channel) {
   return Channel{node.input(0), channel.axis, channel.index};
 }
 
+/// Picking rows leaves the channels as they are.
+std::optional<Channel> before_gather(const Node& node, Channel channel) {
+  const std::optional<int64_t> axis = normalize_axis(node.get_int("axis"), node.input(0)->rank());
+  if (!axis || !channel.tensor->rank()) return std::nullopt;
+  const int64_t gained = *channel.tensor->rank() - *node.input(0)->rank();
+  if (channel.axis < *axis) return Channel{node.input(0), channel.axis, channel.index};
+  if (channel.axis <= *axis + gained) return std::nullopt;
+  return Channel{node.input(0), channel.axis - gained, channel.index};
+}
+
 /// The same numbers, one node earlier; nothing where that node computes them.
 std::optional<Channel> step_back(const Channel& channel) {
   const Node* node = channel.tensor->producer();
@@ -69,6 +81,7 @@ std::optional<Channel> step_back(const Channel& channel) {
     return Channel{node->input(0), channel.axis, channel.index};
   if (is_reshaping(node->op())) return before_reshape(*node, channel);
   if (node->op() == Op::Slice) return before_slice(*node, channel);
+  if (node->is({Op::Gather, Op::GatherElements})) return before_gather(*node, channel);
   if (node->op() == Op::Split) return before_split(*node, channel);
   if (node->op() == Op::Concat) return before_concat(node->inputs(), node->get_int("axis", 0), channel);
   if (computes(*node, {Op::Concat})) {
@@ -82,12 +95,63 @@ std::optional<Channel> step_back(const Channel& channel) {
   return Channel{node->input(0), (*order)[channel.axis], channel.index};
 }
 
+Channel source_of(Channel channel) {
+  while (const std::optional<Channel> earlier = step_back(channel)) channel = *earlier;
+  return channel;
+}
+
+/// Without the constants, and without the scales that dynamic quantization computes.
+Values computed_operands(const Regions& regions, const Node& node) {
+  Values operands = operands_of(node);
+  std::erase_if(operands, [&regions](const Value* x) { return !regions.is_data(x) || long_axes(x) == 0; });
+  return operands;
+}
+
+/// Nothing for a constant factor or a bias.
+std::optional<Term> term_of(const Regions& regions, const Node& node) {
+  if (regions.is_layer(node)) return Term::Layer;
+  const Values operands = computed_operands(regions, node);
+  if (operands.empty() || operands[0]->sizes() != node.output()->sizes()) return Term::Other;
+  const Op op = underlying_op(node);
+  if (operands.size() > 1) {
+    const bool is_same =
+        look_through(operands[0], Through::Conversions) == look_through(operands[1], Through::Conversions);
+    if (op == Op::Mul && is_same) return Term::Square;
+    if (op == Op::Add) return Term::Sum;
+    return op == Op::Sub ? Term::Difference : Term::Other;
+  }
+  if (op == Op::Add || op == Op::Sub) return regions.decodes(node) ? std::optional(Term::Grid) : std::nullopt;
+  if (op == Op::Mul || (op == Op::Div && operands[0] == node.input(0))) return std::nullopt;
+  if (op == Op::Pow && scalar_value(look_through(node.input(1), Through::Casts)) == 2) return Term::Square;
+  if (op == Op::Exp) return Term::Exp;
+  return op == Op::Sigmoid ? Term::Sigmoid : Term::Other;
+}
+
 }  // namespace
 
 Value* source_of_channel(Value* tensor, int64_t axis, int64_t channel) {
-  Channel place{tensor, axis, channel};
-  while (const std::optional<Channel> earlier = step_back(place)) place = *earlier;
-  return place.tensor;
+  return source_of({tensor, axis, channel}).tensor;
+}
+
+bool turns_boxes(const Regions& regions, Value* boxes) {
+  return std::ranges::any_of(regions.back_to_layers({boxes}),
+                             [](const Value* value) { return value->producer_if(Op::Sin) != nullptr; });
+}
+
+bool Formula::starts_with(std::initializer_list<Term> first) const {
+  return std::ranges::mismatch(first, terms).in1 == first.end();
+}
+
+Formula formula_of_channel(const Regions& regions, Value* tensor, int64_t axis, int64_t channel) {
+  Formula formula;
+  for (Channel place = source_of({tensor, axis, channel});; place = source_of(place)) {
+    formula.origin = place.tensor;
+    const Node* node = place.tensor->producer();
+    const std::optional<Term> term = node && node->output() ? term_of(regions, *node) : Term::Other;
+    if (term) formula.terms.push_back(*term);
+    if (term >= Term::Sum) return formula;
+    place.tensor = computed_operands(regions, *node).front();
+  }
 }
 
 bool is_probability(const Value* value) {

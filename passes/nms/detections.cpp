@@ -1,8 +1,10 @@
 #include "nms/detections.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ir/plugins.h"
+#include "nms/oriented.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "tail/operators.h"
@@ -12,16 +14,23 @@ namespace {
 
 /// A head after its activation, without its background class.
 struct Predictions {
-  Value* boxes;   ///< [batch, n, sets, 4], corners
+  Value* boxes;   ///< [batch, n, sets, 4], corners; or [batch, n, 1, 5], oriented
   Value* scores;  ///< [batch, n, classes]
   Ints labels;    ///< The model's own number for each of these classes.
 };
 
-Predictions predictions_of(Builder& build, const Head& head, const NmsOptions& options) {
+Value* boxes_of(Builder& build, const Head& head, BoxFormat format) {
   const int64_t batch = size_of(head.boxes, 0), count = size_of(head.boxes, 1), sets = size_of(head.boxes, 2);
-  const int64_t classes = size_of(head.scores, 2);
-  Value* corners = to_corners(build, build.reshape(head.boxes, {batch, count * sets, 4}), options.box_format);
-  Predictions result{build.reshape(corners, {batch, count, sets, 4}), head.scores, iota(classes)};
+  Value* boxes = build.reshape(head.boxes, {batch, count * sets, 4});
+  if (!head.angles) return build.reshape(to_corners(build, boxes, format), {batch, count, sets, 4});
+  if (format != BoxFormat::Cxcywh || sets > 1)
+    throw RequestError("oriented boxes need the \"box_format\" cxcywh, and one box for all classes");
+  return build.reshape(build.concat({boxes, head.angles}, 2), {batch, count, 1, 5});
+}
+
+Predictions predictions_of(Builder& build, const Head& head, const NmsOptions& options) {
+  const int64_t sets = size_of(head.boxes, 2), classes = size_of(head.scores, 2);
+  Predictions result{boxes_of(build, head, options.box_format), head.scores, iota(classes)};
 
   if (options.activation == Activation::Sigmoid) result.scores = build.op(Op::Sigmoid, {head.scores});
   if (options.activation == Activation::Softmax) {
@@ -58,7 +67,7 @@ class Candidates {
         batch_(size_of(predictions.scores, 0)),
         classes_(size_of(predictions.scores, 2)),
         has_class_boxes_(size_of(predictions.boxes, 2) > 1),
-        boxes_(build.reshape(predictions.boxes, {batch_, -1, 4})) {
+        boxes_(build.reshape(predictions.boxes, {batch_, -1, size_of(predictions.boxes, 3)})) {
     if (best_class_only && classes_ > 1) {
       best_ = best_classes(build, predictions.scores, false);
       scores_ = build.reduce(Op::ReduceMax, predictions.scores, {2}, false);
@@ -116,20 +125,50 @@ Value* own_labels(Builder& build, Value* classes, const Ints& labels) {
   return labels == iota(std::ssize(labels)) ? classes : build.gather(build.ints(labels), classes);
 }
 
-}  // namespace
+/// The `count` best candidates: their scores, which are -inf unless above the threshold, and their numbers.
+const Node& best_candidates(Builder& build, const Candidates& candidates, const NmsOptions& options, int64_t count) {
+  Value* scores = candidates.scores(nullptr);
+  // A NaN would upset the order of the others.
+  Value* keys = build.where(build.op(Op::Greater, {scores, options.score_threshold}), scores,
+                            build.scalar(DType::Float32, -infinity));
+  return add(build, tail::StableTopK{keys, std::min(count, size_of(scores, 1)), 1});
+}
 
-Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
-  const Predictions predictions = predictions_of(build, head, options);
-  const Candidates candidates(build, predictions, options.best_class_only);
-  const int64_t batch = size_of(head.scores, 0), classes = std::ssize(predictions.labels);
+/// The numbers of the candidates that are detected, [batch, K], and which of these rows are real.
+struct Choice {
+  tail::Selection rows;
+  Value* has_unseen = nullptr;  ///< bool [batch]: a candidate above the threshold was never looked at.
+};
 
+Choice choose_by_score(Builder& build, const Candidates& candidates, const NmsOptions& options) {
+  const Node& best = best_candidates(build, candidates, options, options.max_detections);
+  Value* valid = build.op(Op::Greater, {best.output(0), options.score_threshold});
+  return {padded(build, {best.output(1), valid}, options.max_detections)};
+}
+
+Choice choose_oriented(Builder& build, const Candidates& candidates, bool by_class, const NmsOptions& options) {
+  // Ultralytics trains ten cells to find each object, and looks at no more than 30,000 candidates.
+  const int64_t limit = options.max_candidates.value_or(std::clamp<int64_t>(10 * options.max_detections, 1000, 30000));
+  const int64_t total = size_of(candidates.scores(nullptr), 1), count = std::min(limit, total);
+  const Node& best = best_candidates(build, candidates, options, count + 1);
+  Value* passes = build.op(Op::Greater, {best.output(0), options.score_threshold});
+  Value* entrants = build.narrow(best.output(1), 1, 0, count);
+  const tail::Selection kept = add(build, OrientedNms{.boxes = candidates.boxes(entrants),
+                                                      .valid = build.narrow(passes, 1, 0, count),
+                                                      .labels = by_class ? candidates.classes(entrants) : nullptr,
+                                                      .iou_threshold = options.iou_threshold,
+                                                      .capacity = options.max_detections});
+  return {{gather_rows(build, entrants, kept.indices), kept.valid},
+          count < total ? build.reshape(build.narrow(passes, 1, count, count + 1), {-1}) : nullptr};
+}
+
+Choice choose_upright(Builder& build, const Predictions& predictions, const Candidates& candidates,
+                      const NmsOptions& options) {
+  const int64_t batch = size_of(predictions.scores, 0), classes = std::ssize(predictions.labels);
   Value* scores = candidates.scores(nullptr);
   Value* entrants = nullptr;
   if (options.max_candidates && *options.max_candidates < size_of(scores, 1)) {
-    // A NaN would upset the order of the others.
-    Value* keys = build.where(build.op(Op::Greater, {scores, options.score_threshold}), scores,
-                              build.scalar(DType::Float32, -infinity));
-    const Node& best = add(build, tail::StableTopK{keys, *options.max_candidates, 1});
+    const Node& best = best_candidates(build, candidates, options, *options.max_candidates);
     scores = best.output(0);
     entrants = best.output(1);
   }
@@ -153,15 +192,36 @@ Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
 
   Value* valid = build.reshape(selection.valid, {batch, -1});
   Value* chosen = build.reshape(selection.indices, {batch, -1});
-  if (entrants) chosen = gather_rows(build, entrants, chosen);
-  Detections result{
-      .boxes = zero_padding(build, candidates.boxes(chosen), valid),
-      .scores = zero_padding(build, candidates.scores(chosen), valid),
-      .labels = zero_padding(build, own_labels(build, candidates.classes(chosen), predictions.labels), valid),
-      .count = build.reduce(Op::ReduceSum, build.cast(valid, DType::Int32), {1}, false)};
+  return {{entrants ? gather_rows(build, entrants, chosen) : chosen, valid}};
+}
+
+/// Candidates that were left out score no higher than any that went in, so they could only have filled free rows.
+Value* overflow_of(Builder& build, Value* has_unseen, Value* count, int64_t capacity) {
+  Value* has_lost = build.op(Op::And, {has_unseen, build.with(Op::Less, count, static_cast<double>(capacity))});
+  if (size_of(has_lost, 0) == 1) return has_lost;
+  return build.with(Op::Greater, build.reduce(Op::ReduceMax, build.cast(has_lost, DType::Float32), {0}, true), 0.5);
+}
+
+}  // namespace
+
+Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
+  const Predictions predictions = predictions_of(build, head, options);
+  const Candidates candidates(build, predictions, options.best_class_only);
+  const bool by_class = predictions.labels.size() > 1 && !options.class_agnostic;
+  const Choice choice = head.labels   ? choose_by_score(build, candidates, options)
+                        : head.angles ? choose_oriented(build, candidates, by_class, options)
+                                      : choose_upright(build, predictions, candidates, options);
+  const auto [chosen, valid] = choice.rows;
+  Value* labels = head.labels ? gather_rows(build, head.labels, chosen)
+                              : own_labels(build, candidates.classes(chosen), predictions.labels);
+  Detections result{.boxes = zero_padding(build, candidates.boxes(chosen), valid),
+                    .scores = zero_padding(build, candidates.scores(chosen), valid),
+                    .labels = zero_padding(build, labels, valid),
+                    .count = build.reduce(Op::ReduceSum, build.cast(valid, DType::Int32), {1}, false)};
   for (const auto& [name, extra, role] : head.extras) {
     result.extras.push_back({name, zero_padding(build, gather_rows(build, extra, candidates.rows(chosen)), valid)});
   }
+  if (choice.has_unseen) result.overflow = overflow_of(build, choice.has_unseen, result.count, options.max_detections);
   return result;
 }
 
@@ -187,6 +247,7 @@ Values add_efficient_nms(Builder& build, Value* boxes, Value* scores, const Plug
 Detections detect_with_plugin(Builder& build, const Head& head, const NmsOptions& options) {
   const std::optional<double> score = scalar_value(options.score_threshold), iou = scalar_value(options.iou_threshold);
   if (!score || !iou) throw RequestError("EfficientNMS_TRT takes constant thresholds only");
+  if (head.angles) throw RequestError("EfficientNMS_TRT takes no oriented boxes");
   if (!head.extras.empty()) {
     throw RequestError("EfficientNMS_TRT gives no indices, so ", quote(head.extras[0].name), " cannot be gathered");
   }

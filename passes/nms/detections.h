@@ -6,11 +6,12 @@ namespace onnxcut::nms {
 
 /// K rows for each image: the detections by falling score, then zeros.
 struct Detections {
-  Value* boxes = nullptr;          ///< [batch, K, 4]: x1, y1, x2, y2
+  Value* boxes = nullptr;          ///< [batch, K, 4]: x1, y1, x2, y2; or [batch, K, 5]: cx, cy, w, h, angle
   Value* scores = nullptr;         ///< [batch, K]
   Value* labels = nullptr;         ///< [batch, K], integers
   Value* count = nullptr;          ///< int32 [batch]
   std::vector<NamedValue> extras;  ///< [batch, K, ...]
+  Value* overflow = nullptr;       ///< bool [1], where a limit on the candidates may cost detections.
 };
 
 enum class Activation : uint8_t { None, Sigmoid, Softmax };

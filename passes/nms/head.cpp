@@ -86,22 +86,24 @@ Ints fixed_sizes(const Value* tensor) {
   return *sizes;
 }
 
-Head head_of(Builder& build, Value* boxes, Value* scores, Value* objectness, ScoreLayout layout, bool has_background) {
+Head head_of(Builder& build, Value* boxes, Value* scores, ScoreLayout layout, bool has_background) {
   const Reading reading = choose_reading(boxes, scores, layout, has_background);
   Head head{.has_batch_axis = reading.batched};
   head.boxes = build.reshape(by_box(build, boxes, reading, 4 * reading.sets, reading.coordinates_first),
                              {reading.batch, reading.count, reading.sets, 4});
   head.scores = by_box(build, scores, reading, reading.classes, reading.layout == ScoreLayout::ClassesBoxes);
-  if (objectness) {
-    const Ints sizes = fixed_sizes(objectness);
-    const std::vector<Ints> forms{{reading.count}, {reading.count, 1}, {1, reading.count}};
-    if (std::ranges::none_of(forms, [&](const Ints& form) { return is_batch_of(sizes, reading.batch, form); })) {
-      throw RequestError("objectness ", quote(objectness->name), " of shape ", *objectness->shape(),
-                         " is not one number for each of the ", reading.count, " boxes");
-    }
-    head.objectness = by_box(build, objectness, reading, 1, false);
-  }
   return head;
+}
+
+Value* one_for_each_box(Builder& build, const Head& head, Value* tensor, std::string_view what) {
+  const int64_t batch = size_of(head.scores, 0), count = size_of(head.scores, 1);
+  const Ints sizes = fixed_sizes(tensor);
+  const std::vector<Ints> forms{{count}, {count, 1}, {1, count}};
+  if (std::ranges::none_of(forms, [&](const Ints& form) { return is_batch_of(sizes, batch, form); })) {
+    throw RequestError(what, ' ', quote(tensor->name), " of shape ", *tensor->shape(),
+                       " is not one number for each of the ", count, " boxes");
+  }
+  return build.reshape(build.cast(tensor, DType::Float32), {batch, count, 1});
 }
 
 void add_extra(Builder& build, Head& head, std::string name, Value* tensor) {

@@ -2,7 +2,7 @@
 
 #include "ir/roles.h"
 #include "nms/detections.h"
-#include "onnxcut/base/text.h"
+#include "onnxcut/base/error.h"
 
 namespace onnxcut::nms {
 namespace {
@@ -30,6 +30,7 @@ std::vector<NamedValue> lay_out(Builder& build, const Detections& found, OutputL
                                 uint32_t count_id) {
   const OutputRole boxes{RoleKind::Boxes}, scores{RoleKind::Scores}, labels{RoleKind::Labels};
   const OutputRole packed{RoleKind::Detections}, count{RoleKind::Count, count_id};
+  const bool is_oriented = size_of(found.boxes, 2) == 5;
   std::vector<NamedValue> outputs;
   switch (layout) {
     case OutputLayout::Separate:
@@ -38,8 +39,9 @@ std::vector<NamedValue> lay_out(Builder& build, const Detections& found, OutputL
                  {"labels", build.cast(found.labels, DType::Int64), labels}};
       break;
     case OutputLayout::Ultralytics: {
-      Values parts{found.boxes, found.scores, found.labels};
+      Values parts{columns(build, found.boxes, 0, 4), found.scores, found.labels};
       for (const NamedValue& extra : found.extras) parts.push_back(extra.value);
+      if (is_oriented) parts.push_back(columns(build, found.boxes, 4, 5));
       return {{"output0", table_of(build, parts), packed}};
     }
     case OutputLayout::EfficientNms:
@@ -53,6 +55,7 @@ std::vector<NamedValue> lay_out(Builder& build, const Detections& found, OutputL
                  {"labels", build.cast(found.labels, DType::Int64), labels}};
       break;
     case OutputLayout::Pinto: {
+      if (is_oriented) throw RequestError("the layout pinto has no column for the angle of oriented boxes");
       Value* table = table_of(build, {image_numbers(build, found), found.labels, found.scores, found.boxes});
       outputs = {{"batchno_classid_score_x1y1x2y2", build.reshape(table, {-1, 7}), packed}};
       break;

@@ -15,13 +15,6 @@ Values outputs_of_rank(const Graph& graph, int64_t rank) {
   return found;
 }
 
-Value* only_head(const Graph& graph) {
-  const Values heads = outputs_of_rank(graph, 3);
-  if (heads.size() == 1) return heads[0];
-  throw RequestError("the model has ", heads.size(), " outputs of rank 3, so its raw head is not known; name it with ",
-                     "\"head\", or give \"boxes\" and \"scores\"");
-}
-
 std::string describe_head(const Value* head) {
   return cat("the head ", quote(head->name), " of shape ", *head->shape());
 }
@@ -42,6 +35,10 @@ bool is_made_by(const Value* value, std::initializer_list<Op> ops) {
   return value->producer() && value->producer()->is(ops);
 }
 
+bool is_selection(const Value* value) { return is_made_by(value, {Op::TopK, Op::NonMaxSuppression}); }
+
+int64_t first_class_of(Packing packing) { return packing == Packing::BoxClasses ? 4 : 5; }
+
 /// Reads from the graph and the metadata what the channels of a packed head are.
 class HeadReader {
  public:
@@ -51,23 +48,27 @@ class HeadReader {
         head_(head),
         axis_(axis),
         channels_(size_of(head, axis)),
-        first_class_(packed.has_objectness ? 5 : 4),
+        first_class_(first_class_of(packed.packing)),
         packed_(packed),
         metadata_(head_metadata(model)) {
     if (channels_ <= first_class_) refuse(head_, "has too few channels for a box and its classes");
   }
 
-  /// Throws RequestError where the head is not one that upright NMS is to follow.
+  /// Throws RequestError where the head is not one that NMS is to follow.
   void require_raw_head() const {
-    const auto is_selection = [](const Value* value) { return is_made_by(value, {Op::TopK, Op::NonMaxSuppression}); };
-    // DETR picks its queries before its last layers, and gives boxes as fractions of the image.
-    const bool is_detr = is_probability(source(0)) && std::ranges::any_of(upstream({head_}), is_selection);
-    if (is_detr || std::ranges::any_of(regions_.back_to_layers({head_}), is_selection)) {
-      throw Remediable<RequestError>(
-          describe_head(head_) + " holds detections that the model has already selected, so it needs no NMS",
-          "To fix shapes that depend on the data", remedy::MakeStatic{});
+    if (is_detr() || std::ranges::any_of(regions_.back_to_layers({head_}), is_selection)) {
+      throw Remediable<RequestError>(describe_head(head_) +
+                                         " holds detections that the model has already selected, so it needs no NMS" +
+                                         (is_detr() ? "" : "; the recipe yolo takes such heads"),
+                                     "To fix shapes that depend on the data", remedy::MakeStatic{});
     }
-    if (metadata_.task == "obb") refuse(head_, "is of oriented boxes, and NMS compares upright boxes only");
+  }
+
+  /// Throws RequestError where the head's rows are not detections, with boxes in pixels.
+  void require_detections() const {
+    if (is_detr()) refuse(head_, "is a DETR's, whose boxes are fractions of the image");
+    if (std::ranges::none_of(upstream({head_}), is_selection))
+      refuse(head_, "holds no detections, since no TopK or NMS has selected its rows");
   }
 
   /// Throws RequestError where they cannot be derived.
@@ -82,7 +83,8 @@ class HeadReader {
     }
     if (counted) return *counted;
     const int64_t rest = channels_ - first_class_ - named.value_or(0);
-    if (named && (rest == 0 || prototypes_for(rest) || metadata_.keypoint_channels == rest)) return *named;
+    const int64_t expected = metadata_.task == "obb" ? 1 : metadata_.keypoints * metadata_.keypoint_size;
+    if (named && (rest == expected || rest == 0 || prototypes_for(rest))) return *named;
     ask_for_classes(head_, "does not show which of its channels are classes: no Sigmoid makes channel ", first_class_,
                     ", and no metadata accounts for all channels");
   }
@@ -96,14 +98,20 @@ class HeadReader {
     return maps.size() == 1 ? maps[0] : nullptr;
   }
 
-  /// What the `count` channels after the classes are.
-  std::string name_of_extra(int64_t count) const {
-    if (prototypes_for(count) || metadata_.task == "segment") return "mask_coefficients";
-    if (count == 1) {
-      refuse(head_, "has one channel after its classes, as for the angle of oriented boxes, and NMS compares upright ",
-             "boxes only");
+  bool are_mask_coefficients(int64_t count) const { return prototypes_for(count) || metadata_.task == "segment"; }
+
+  /// Whether the `count` channels after the classes are an angle. One channel is too few for a keypoint.
+  bool is_angle(int64_t count) const {
+    const bool fits = count == 1 && !are_mask_coefficients(count);
+    if (metadata_.task == "obb" && !fits)
+      refuse(head_, "has ", count, " channels after its classes, but oriented boxes have one, for the angle");
+    const bool is_upright = packed_.packing == Packing::BoxObjectnessClasses || metadata_.is_yolo() ||
+                            (has_decoded_boxes() && !turns_boxes(regions_, head_));
+    if (fits && is_upright && metadata_.task != "obb") {
+      refuse(head_, "has one channel after its classes, but its boxes do not seem to be oriented; give the step nms ",
+             R"(its "boxes" and "scores", and that channel as "angles" or to "gather")");
     }
-    return "keypoints";
+    return fits;
   }
 
   bool has_decoded_boxes() const {
@@ -113,6 +121,11 @@ class HeadReader {
   }
 
  private:
+  /// DETR picks its queries before its last layers, and gives boxes as fractions of the image.
+  bool is_detr() const {
+    return metadata_.is_detr || (is_probability(source(0)) && std::ranges::any_of(upstream({head_}), is_selection));
+  }
+
   /// The results of the last layers that `tensor` is computed from.
   Values layers_before(Value* tensor) const {
     Values layers = regions_.back_to_layers({tensor});
@@ -137,7 +150,7 @@ class HeadReader {
 
   /// The families' heads can have the same shape, but their layers differ.
   void require_packing() const {
-    if (!packed_.has_objectness) return;
+    if (packed_.packing != Packing::BoxObjectnessClasses) return;
     Value* objectness = source(4);
     const Values box_layers = layers_before(source(0)), score_layers = layers_before(objectness);
     if (box_layers.empty() || score_layers.empty() || !is_probability(objectness)) return;
@@ -196,15 +209,31 @@ Value* decode(Builder& build, Value* boxes, const Ints& strides) {
 
 }  // namespace
 
+Value* find_packed_head(const Graph& graph, Value* named) {
+  const Values heads = named ? Values{named} : outputs_of_rank(graph, 3);
+  if (heads.size() != 1) {
+    throw RequestError("the model has ", heads.size(), " outputs of rank 3, so its raw head is not known; name it ",
+                       "with \"head\", or give \"boxes\" and \"scores\"");
+  }
+  if (fixed_sizes(heads[0]).size() != 3)
+    throw RequestError("the head ", quote(heads[0]->name), " is not of rank 3: ", *heads[0]->shape());
+  return heads[0];
+}
+
 Head unpack(Builder& build, const PackedHead& packed) {
-  Value* tensor = packed.tensor ? packed.tensor : only_head(build.graph());
+  Value* tensor = packed.tensor;
   const Ints sizes = fixed_sizes(tensor);
-  if (sizes.size() != 3) throw RequestError("the head ", quote(tensor->name), " is not of rank 3: ", *tensor->shape());
   const int64_t axis = packed.classes_first ? 1 : 2, channels = sizes[axis], count = sizes[3 - axis];
   const HeadReader reader(build.model(), tensor, axis, packed);
-  reader.require_raw_head();
-  const int64_t first_class = packed.has_objectness ? 5 : 4;
-  const int64_t end = first_class + (packed.classes ? *packed.classes : reader.classes());
+  const bool is_selected = packed.packing == Packing::BoxScoreLabel;
+  const int64_t first_class = first_class_of(packed.packing);
+  int64_t end = first_class + 1;
+  if (is_selected) {
+    reader.require_detections();
+  } else {
+    reader.require_raw_head();
+    end = first_class + (packed.classes ? *packed.classes : reader.classes());
+  }
   if (end > channels) refuse(tensor, "has too few channels for a box and ", end - first_class, " classes");
 
   Value* numbers = build.cast(tensor, DType::Float32);
@@ -214,10 +243,15 @@ Head unpack(Builder& build, const PackedHead& packed) {
   };
   Value* boxes = part(0, 4);
   if (!packed.strides.empty() && !reader.has_decoded_boxes()) boxes = decode(build, boxes, packed.strides);
-  Head head{.boxes = build.reshape(boxes, {sizes[0], count, 1, 4}), .scores = part(first_class, end)};
-  if (packed.has_objectness) head.objectness = part(4, 5);
-  if (end < channels) {
-    head.extras.push_back({reader.name_of_extra(channels - end), part(end, channels)});
+  Head head{.boxes = build.reshape(boxes, {sizes[0], count, 1, 4}),
+            .scores = is_selected ? part(4, 5) : part(first_class, end)};
+  if (is_selected) head.labels = build.cast(build.reshape(part(5, 6), {sizes[0], count}), DType::Int64);
+  if (packed.packing == Packing::BoxObjectnessClasses) head.objectness = part(4, 5);
+  if (reader.is_angle(channels - end)) {
+    head.angles = part(end, channels);
+  } else if (end < channels) {
+    const bool has_masks = reader.are_mask_coefficients(channels - end);
+    head.extras.push_back({has_masks ? "mask_coefficients" : "keypoints", part(end, channels)});
     if (Value* prototypes = reader.prototypes_for(channels - end)) head.kept.push_back({"mask_prototypes", prototypes});
   }
   return head;

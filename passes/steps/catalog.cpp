@@ -21,6 +21,7 @@ Steps builtin_steps() {
       {static_step()},
 
       detection_steps(),
+      {letterbox_step()},
 
       target_steps(),
       lowering_steps(),

@@ -19,6 +19,7 @@ Steps assert_steps();
 Step static_step();
 
 Steps detection_steps();
+Step letterbox_step();
 
 Steps target_steps();
 Steps lowering_steps();

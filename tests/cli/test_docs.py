@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import stand_in_heads
 from support import ROOT, code_blocks, random_feeds, run, toy_model
 from test_family_recipes import YOLOV8, yolox
 
@@ -44,6 +45,7 @@ def folder(onnxcut):
         "model.cut": toy,
         "yolov8n": YOLOV8[None],
         "yolo11n": YOLOV8[None],
+        "best": stand_in_heads.yolov8(),
         "yolox": yolox("Sigmoid"),
     }.items():
         onnxcut.save(model, f"{name}.onnx")

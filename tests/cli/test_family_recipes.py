@@ -107,9 +107,9 @@ def test_yolox_decodes_unless_the_model_does(onnxcut, last, strides):
     check_objectness_head(onnxcut, yolox(last), noise(yolox(last)), "yolox", 3, strides, ["--set", "classes=3"])
 
 
-def test_oriented_boxes_are_refused(onnxcut):
+def test_one_channel_after_the_classes_is_an_angle(onnxcut):
     model = YOLOV8["keypoints"].replace("[1,6,200]", "[1,1,200]").replace("[1,13,200]", "[1,8,200]")
-    assert "oriented boxes" in onnxcut.refuses(model, "--recipe", "yolov8", status=1)
+    assert shapes(onnxcut.apply(model, "--recipe", "yolov8").graph.output)["boxes"] == [1, 300, 5]
 
 
 def test_a_recipe_of_another_family_is_refused(onnxcut):

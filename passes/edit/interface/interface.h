@@ -32,6 +32,10 @@ enum class Folded : uint8_t { Nothing, AllButMean, Everything };
 /// Throws RequestError where the input has no such channels.
 Folded preprocess(Model& model, Value* input, const Preprocessing& how);
 
+/// Whether `preprocess` has changed the model, in this run or another. What its exporter says of pixels no longer
+/// holds.
+bool is_preprocessed(const Model& model);
+
 struct BatchReport {
   size_t constants = 0;  ///< Operands that had the old batch size baked in.
 };

@@ -10,6 +10,8 @@ namespace {
 
 using Numbers = std::vector<double>;
 
+const std::pair<std::string, std::string> preprocessed_entry{"onnxcut.preprocessed", "true"};
+
 /// A tensor, and which of its axes holds the channels, where that is known.
 struct Image {
   Value* tensor;
@@ -145,6 +147,10 @@ void check(const Preprocessing& how) {
   }
 }
 
+bool is_preprocessed(const Model& model) {
+  return std::ranges::count(model.metadata, preprocessed_entry.first, &std::pair<std::string, std::string>::first) > 0;
+}
+
 Folded preprocess(Model& model, Value* input, const Preprocessing& how) {
   check(how);
   const size_t count = longest_list(how);
@@ -155,6 +161,7 @@ Folded preprocess(Model& model, Value* input, const Preprocessing& how) {
   const bool folds = how.fold && image.axis == 1 && std::ranges::all_of(readers, can_fold_into);
   const bool folds_shift = folds && (are_all(affine.shift, 0) || std::ranges::none_of(readers, pads));
 
+  if (!is_preprocessed(model)) model.metadata.push_back(preprocessed_entry);
   Builder build(model);
   if (!folds) {
     if (how.reverse_channels) {
