@@ -43,6 +43,7 @@ std::vector<Parameter> target_parameters() {
           {.name = "description", .description = "One line."},
           {.name = "extends", .description = "A built-in target, or a file relative to this one, to start from."},
           flag("static_shapes", "Every shape must be fixed; true unless given."),
+          flag("dynamic_batch", "True if the batch size may be symbolic even so."),
           flag("post_processing", "False if it takes networks only, so that a detector must be split."),
           count("max_rank", "The highest rank of any tensor."),
           {.name = "types", .kind = Kind::Texts, .description = "The element types that computed tensors may have."},

@@ -4,6 +4,8 @@
 
 #include "analysis/look_through.h"
 #include "analysis/regions.h"
+#include "analysis/walks.h"
+#include "batch/operators.h"
 #include "lowering/plugins/plugins.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
@@ -17,13 +19,14 @@ namespace {
 
 using Reason = std::optional<std::string>;
 
-bool is_static(const Value* value) { return !value || value->sizes(); }
-
 /// Only the first node of a dynamic stretch is at fault.
-bool starts_dynamic_shape(const Node& node) {
+bool starts_dynamic_shape(const Node& node, bool takes_batch) {
+  const auto is_static = [&](const Value* value) {
+    return takes_batch ? has_shape_from_inputs(value) : !value || value->sizes();
+  };
   if (std::ranges::all_of(node.outputs(), is_static)) return false;
   if (node.op() == Op::NonMaxSuppression) return !tail::is_in_fixed_shape_nms(node);
-  return std::ranges::all_of(node.inputs(), [](const Value* input) { return is_static(input) || input->is_input(); });
+  return std::ranges::all_of(node.inputs(), [&](const Value* input) { return is_static(input) || input->is_input(); });
 }
 
 /// The first of the node's operands and results that passes the test.
@@ -36,19 +39,21 @@ const Value* find_tensor(const Node& node, const std::function<bool(const Value&
   return nullptr;
 }
 
+/// A symbolic batch is for the target to allow or not, and counts as one image here.
 bool has_several_lists(const Node& nms) {
-  const std::optional<Ints> scores = nms.input(1)->sizes();
-  return nms.op() == tail::operators().combined_nms || !scores || scores->size() != 3 ||
-         (*scores)[0] * (*scores)[1] > 1;
+  const Shape* scores = nms.input(1)->shape();
+  return nms.op() == tail::operators().combined_nms || !scores || scores->size() != 3 || (*scores)[1] != 1 ||
+         ((*scores)[0] != 1 && !((*scores)[0].symbol() && has_shape_from_inputs(nms.input(1))));
 }
 
 /// As NonMaxSuppression would see them.
 int64_t box_count(const Node& nms) {
-  const std::optional<Ints> boxes = nms.input(0)->sizes();
-  if (!boxes || boxes->size() < 3) return unbounded;
-  if (nms.op() != tail::operators().bounded_nms) return (*boxes)[1];
+  const Shape* boxes = nms.input(0)->shape();
+  if (!boxes || boxes->size() < 3 || !(*boxes)[1].is_constant()) return unbounded;
+  const int64_t count = *(*boxes)[1].constant();
+  if (nms.op() != tail::operators().bounded_nms) return count;
   const auto bounded = tail::BoundedNms::of(nms);
-  return (*boxes)[1] * (bounded.admits_minus_infinity() ? 2 : 1) + bounded.capacity;
+  return count * (bounded.admits_minus_infinity() ? 2 : 1) + bounded.capacity;
 }
 
 bool exceeds_k(const Node& top_k, int64_t most) {
@@ -76,7 +81,8 @@ Values head_layout(const Node& node, const Regions& regions) {
 
 }  // namespace
 
-Legality::Legality(const Model& model, const Target& target) : model_(&model), target_(&target) {
+Legality::Legality(const Model& model, const Target& target)
+    : model_(&model), target_(&target), takes_batch_(target.dynamic_batch && !batch::batched_inputs(model).empty()) {
   for (const Workaround& workaround : legalization::workarounds()) {
     if (std::ranges::count(target.workarounds, workaround.name) > 0) workarounds_.push_back(&workaround);
   }
@@ -162,7 +168,7 @@ Reason Legality::violation(const Node& node, Constraint constraint) const {
   const bool is_internal = tail::is_tail_operator(node.op());
   switch (constraint) {
     case Constraint::StaticShape:
-      return reason_if(target_->static_shapes && starts_dynamic_shape(node), Obstacle::dynamic_shape);
+      return reason_if(target_->static_shapes && starts_dynamic_shape(node, takes_batch_), Obstacle::dynamic_shape);
     case Constraint::Operator: return missing_operator(node);
     case Constraint::Form: {
       const Reason unfit = is_internal ? std::nullopt : misfit(node, limits.forms);

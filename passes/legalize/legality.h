@@ -45,6 +45,7 @@ class Legality {
   const Target* target_;
   std::vector<const Workaround*> workarounds_;
   bool is_detector_ = false;
+  bool takes_batch_;  // the model has a symbolic batch, and the target allows it
   std::unordered_map<const Node*, bool> in_network_;
   std::unordered_map<const Node*, const Node*> origins_;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/walks.h"
+#include "batch/operators.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
 #include "legalize/constants.h"
@@ -75,6 +76,7 @@ std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality)
     obstacles[place->second].nodes.push_back(node);
   };
   for (const Node* node : model.graph().all_nodes()) {
+    if (batch::is_batch_operator(node->op())) continue;
     if (!legality.target().post_processing && legality.is_post_processing(*node)) {
       add(node, std::string(Obstacle::post_processing), false);
       continue;
@@ -101,6 +103,7 @@ Rule rule_of(const Lowering& lowering, Legality& legality, const LoweringOptions
   const auto apply = [&lowering, &legality, workarounds, options](Node& node, Rewriter& build) {
     const auto is_violated = [&](Constraint constraint) { return legality.violation(node, constraint).has_value(); };
     const auto is_needed = [&](const Workaround* workaround) { return legality.needs(node, *workaround); };
+    if (batch::is_batch_operator(node.op())) return no_match;
     if (!lowering.from.empty() && !lowering.takes_symbolic_sizes && !has_static_inputs(node)) return no_match;
     if (std::ranges::none_of(lowering.removes, is_violated) && std::ranges::none_of(workarounds, is_needed))
       return no_match;

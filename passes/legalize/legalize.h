@@ -25,6 +25,7 @@ struct OperatorLimits {
 struct Target {
   std::string name, description;
   bool static_shapes = true;
+  bool dynamic_batch = false;   ///< The batch size may be symbolic even so.
   bool post_processing = true;  ///< False where it takes networks only, so that a detector must be split.
   std::optional<int64_t> max_rank, max_opset;
   std::vector<DType> types;  ///< Of computed tensors; none means any.

@@ -174,6 +174,7 @@ Target parse_target(std::string_view json, const std::string& name, const std::s
   }
   target.name = given.has("name") ? given.text("name") : name;
   target.description = given.has("description") ? given.text("description") : "";
+  if (given.has("dynamic_batch")) target.dynamic_batch = given.flag("dynamic_batch");
   if (given.has("static_shapes")) target.static_shapes = given.flag("static_shapes");
   if (given.has("post_processing")) target.post_processing = given.flag("post_processing");
   if (given.has("max_rank")) target.max_rank = given.integer("max_rank");

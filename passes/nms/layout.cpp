@@ -1,5 +1,6 @@
 #include <set>
 
+#include "batch/isolate.h"
 #include "ir/roles.h"
 #include "nms/detections.h"
 #include "onnxcut/base/error.h"
@@ -17,11 +18,13 @@ Value* table_of(Builder& build, Values parts) {
 
 /// The image's number in each row that is a detection.
 Value* image_numbers(Builder& build, const Detections& found) {
-  const int64_t batch = size_of(found.scores, 0), rows = size_of(found.scores, 1);
-  if (batch == 1) return build.filled(DType::Float32, {1, rows}, 0);
-  Value* count = build.reshape(build.cast(found.count, DType::Int64), {batch, 1});
+  const int64_t images = size_of(found.scores, 0), rows = size_of(found.scores, 1);
+  Value* number = batch::current_image_number(build.graph());
+  if (images == 1 && !number) return build.filled(DType::Float32, {1, rows}, 0);
+  if (!number) number = build.constant(Tensor::of({images, 1}, iota(images)));
+  Value* count = build.reshape(build.cast(found.count, DType::Int64), {images, 1});
   Value* valid = build.cast(build.op(Op::Less, {build.range(rows), count}), DType::Float32);
-  return build.op(Op::Mul, {valid, build.constant(Tensor::from_ints(DType::Float32, {batch, 1}, iota(batch)))});
+  return build.op(Op::Mul, {valid, build.cast(number, DType::Float32)});
 }
 
 }  // namespace

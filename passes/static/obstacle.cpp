@@ -3,10 +3,22 @@
 #include <algorithm>
 
 #include "analysis/operators.h"
+#include "analysis/walks.h"
 #include "onnxcut/base/text.h"
 #include "tail/recognize.h"
 
 namespace onnxcut {
+namespace {
+
+bool holds_batch(const Value& sizes) {
+  const auto is_from_data = [](const Dim& size) {
+    return size.depends_on(Origin::Data) || size.depends_on(Origin::Unknown);
+  };
+  return sizes.facts.elements && !constants(*sizes.facts.elements) &&
+         std::ranges::none_of(*sizes.facts.elements, is_from_data);
+}
+
+}  // namespace
 
 Values shape_operands(const Node& node) {
   switch (node.op()) {
@@ -32,16 +44,18 @@ std::optional<std::string> obstacle_in(const Node& node) {
   if (is_opaque(node) && !std::ranges::all_of(node.outputs(), is_declared)) {
     return "it is not a standard operator, so the shape of its result cannot be derived";
   }
-  if (node.is({Op::Compress, Op::If, Op::Loop, Op::NonZero, Op::Shape, Op::Size, Op::Unique})) {
+  const bool reads_batch = node.op() == Op::Shape && !node.input(0)->sizes() && has_shape_from_inputs(node.input(0));
+  if (node.is({Op::Compress, Op::If, Op::Loop, Op::NonZero, Op::Shape, Op::Size, Op::Unique}) && !reads_batch) {
     return "its result depends on the data in a way that has no static form";
   }
   for (const Value* output : node.outputs()) {
     if (output && output->facts.onnx_inference_differs)
       return "ONNX's shape inference and ONNX Runtime disagree on its shape";
-    if (output && !output->facts.type.is_static())
-      return cat("its result is ", printable(to_string(output->facts.type)));
+    if (!has_shape_from_inputs(output)) return cat("its result is ", printable(to_string(output->facts.type)));
   }
-  const auto is_computed = [](const Value* operand) { return operand && !operand->constant(); };
+  const auto is_computed = [&node](const Value* operand) {
+    return operand && !operand->constant() && (node.op() == Op::TopK || !holds_batch(*operand));
+  };
   if (std::ranges::any_of(shape_operands(node), is_computed)) return "its sizes are computed at run time";
   return std::nullopt;
 }

@@ -2,7 +2,7 @@
 
 #include "onnxcut/ir/model.h"
 
-/// Finds the nodes that keep a model from being static.
+/// Finds the nodes that keep a model from being static. The inputs' sizes must be fixed, but for a batch.
 namespace onnxcut {
 
 /// The operands from which an operator takes the shape of its result; an omitted one is null.

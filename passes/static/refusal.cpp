@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/frontier.h"
+#include "batch/operators.h"
 #include "fold/fold.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/rewrite/rewriter.h"
@@ -47,6 +48,7 @@ std::vector<std::string> static_part_outputs(const Model& model) {
 }  // namespace
 
 void require_fixed_inputs(const Model& model) {
+  if (!batch::batched_inputs(model).empty()) return;
   const Value* first = nullptr;
   remedy::FixInputShapes fix;
   for (const Value* input : model.graph().inputs()) {

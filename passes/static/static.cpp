@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "batch/isolate.h"
+#include "batch/operators.h"
 #include "fold/fold.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
@@ -23,10 +25,14 @@ namespace {
 constexpr int64_t oldest_opset = 11;
 constexpr int64_t most_unrolled_iterations = 2048, most_unrolled_nodes = 1 << 16;
 
+std::vector<Node*> obstacles_among(std::vector<Node*> nodes) {
+  std::erase_if(nodes, [](const Node* node) { return !obstacle_in(*node); });
+  return nodes;
+}
+
 const Node* first_obstacle(const Model& model) {
-  const std::vector<Node*> nodes = model.graph().all_nodes();
-  const auto found = std::ranges::find_if(nodes, [](const Node* node) { return obstacle_in(*node).has_value(); });
-  return found == nodes.end() ? nullptr : *found;
+  const std::vector<Node*> obstacles = obstacles_among(model.graph().all_nodes());
+  return obstacles.empty() ? nullptr : obstacles.front();
 }
 
 bool contains(const Model& model, std::initializer_list<Op> operators) {
@@ -80,13 +86,25 @@ StaticReport make_static(Model& model, const StaticOptions& options, const PassR
   replace_newest_forms_of_dynamic_shape(model);
   const bool is_too_old = model.opset() < oldest_opset;
   if (is_too_old) convert_opset(model, oldest_opset);
+  std::vector<batch::ImageOutput> image_outputs;
+  if (!batch::batched_inputs(model).empty()) {
+    infer_shapes(model);
+    image_outputs = batch::isolate_image(model, obstacles_among(model.graph().nodes()), batch::Extent::ToOutputs);
+    passes.simplify();
+  }
   StaticReport report;
   try {
     report = pad_rows_and_loops(model, options, passes);
   } catch (const NodeFailure& failure) {
     refuse(original, *failure.node, failure.what());
   }
+  batch::join_outputs(model, image_outputs);
   report.changed = true;
+  if (!image_outputs.empty() && !report.outputs.empty()) {
+    const bool is_one_list = std::ranges::any_of(image_outputs, &batch::ImageOutput::has_rows);
+    report.notes.push_back(cat("The batch stays symbolic, with that many rows ",
+                               is_one_list ? "times the batch size." : "and a count for each image."));
+  }
   if (is_too_old) report.notes.push_back(cat("The opset is ", oldest_opset, " now, the oldest that can pad rows."));
   // The padded form ranks NaN in its own way already, so a full sort need not stay for its sake.
   fold_with({merge_pyramid_levels(), top_k_shrinking(false)}, passes);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/walks.h"
+#include "batch/isolate.h"
 #include "ir/roles.h"
 #include "nms/detections.h"
 #include "nms/family.h"
@@ -157,7 +158,7 @@ Head find_head(const Arguments& arguments, const StepContext& context, Builder& 
   return head;
 }
 
-void run_nms(const Arguments& given, StepContext& context) {
+void add_nms(const Arguments& given, StepContext& context) {
   Builder build(context.model());
   if (build.opset() < 11)
     throw Remediable<RequestError>(cat("NMS needs opset 11, and the model has ", build.opset()), "Convert it first",
@@ -197,6 +198,10 @@ void run_nms(const Arguments& given, StepContext& context) {
   }
   if (layout != OutputLayout::Ultralytics && head_metadata(build.model()).is_yolo())
     context.note("Ultralytics' predict cannot read these outputs; the 'layout' ultralytics gives those that it can.");
+}
+
+void run_nms(const Arguments& arguments, StepContext& context) {
+  batch::edit_for_each_image(context.model(), [&] { add_nms(arguments, context); });
   hand_on_tail_operators(context);
 }
 
@@ -298,7 +303,7 @@ std::vector<std::string> origins_of_outputs(const Graph& graph, const Values& ol
   return origins;
 }
 
-void run_name_detections(const Arguments& arguments, StepContext& context) {
+void name_detections(const Arguments& arguments, StepContext& context) {
   Builder build(context.model());
   const Values old_outputs = build.graph().outputs();
   const std::vector<std::string> old_names = output_names(build.graph());
@@ -310,6 +315,11 @@ void run_name_detections(const Arguments& arguments, StepContext& context) {
   if (const auto origins = origins_of_outputs(build.graph(), old_outputs, old_names); !origins.empty())
     context.note(cat("Named the outputs by their roles: ", join(origins), '.'));
   if (batch_axis) add_batch_axis_to_images(build);
+}
+
+void run_name_detections(const Arguments& arguments, StepContext& context) {
+  batch::edit_for_each_image(context.model(), [&] { name_detections(arguments, context); });
+  hand_on_tail_operators(context);
 }
 
 Step name_detections_step() {

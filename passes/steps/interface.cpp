@@ -48,12 +48,11 @@ Step set_batch_step() {
       .name = "set_batch",
       .summary = "Change the batch size, also where constants have the old one baked in",
       .details =
-          "It follows axis 0 of the inputs through the graph, and frees the operands of Reshape, Resize, Expand, "
-          "Slice, "
-          "Concat and recurrent layers. Shapes alone cannot prove where a batch of 1 goes, so it then runs two batches "
-          "at once, to see that each gives what it gives alone. Where that fails for a static model of one sample and "
-          "a `size` that is a number, every tensor gets a leading axis instead, and so does an output that has none. "
-          "If some operator has no rule for that, the step fails.",
+          "It follows axis 0 of the inputs through the graph, and frees the constants that hold the old size. Shapes "
+          "alone cannot prove where the batch goes, so it then runs two batches at once, to see that each gives what "
+          "it gives alone. Where that fails for a static model of one sample, every tensor gets a leading axis "
+          "instead, and so does an output that has none. If some operator has no rule for that, the step fails. See "
+          "[batch.md](batch.md).",
       .parameters = {{.name = "size",
                       .kind = Kind::Any,
                       .description = "A number, or a word for a symbolic dimension.",

@@ -23,7 +23,7 @@ Step simplify_step() {
                 for (const std::string& rule : arguments.texts("skip")) options.skip.insert(rule);
                 const size_t rewrites = context.rewrite(context.rules(), options).total;
                 if (options.limit != SIZE_MAX) options.limit -= std::min(options.limit, rewrites);
-                if (hand_on_tail_operators(context)) context.rewrite(context.rules(), options);
+                hand_on_tail_operators(context, [&] { context.rewrite(context.rules(), options); });
               },
           .infers = true,
           .takes_tail_operators = true,

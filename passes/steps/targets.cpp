@@ -1,9 +1,15 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/messages.h"
+#include "batch/isolate.h"
+#include "batch/operators.h"
+#include "batch/vectorize.h"
 #include "io/barriers.h"
 #include "legalize/legalize.h"
+#include "lowering/lowering.h"
 #include "lowering/plugins/plugins.h"
+#include "lowering/shapes.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "steps/steps.h"
@@ -62,17 +68,48 @@ void require_network(const Model& model, const Target& target, const Arguments& 
       remedy::Split{arguments.text(arguments.has("name") ? "name" : "file")});
 }
 
+/// The illegal nodes of the main graph whose operands have no fixed sizes.
+std::vector<Node*> illegal_symbolic_nodes(const Model& model, const Target& target) {
+  std::unordered_set<const Node*> illegal;
+  for (const Obstacle& obstacle : find_obstacles(model, target)) {
+    if (obstacle.is_lowered) illegal.insert(obstacle.nodes.begin(), obstacle.nodes.end());
+  }
+  std::vector<Node*> nodes = model.graph().nodes();
+  std::erase_if(nodes, [&](const Node* node) { return !illegal.contains(node) || lowering::has_static_inputs(*node); });
+  return nodes;
+}
+
+/// Most lowerings need fixed sizes, so the nodes that would be left waiting for one are rewritten for one image.
+void isolate_image_for(const Target& target, StepContext& context) {
+  Model& model = context.model();
+  std::vector<Node*> nodes = illegal_symbolic_nodes(model, target);
+  if (nodes.empty()) return;
+  Model trial = model.clone();
+  legalize(trial, target);
+  const std::vector<Node*> left = illegal_symbolic_nodes(trial, target);
+  std::erase_if(nodes, [&left](const Node* node) { return std::ranges::count(left, node->op(), &Node::op) == 0; });
+  if (nodes.empty()) return;
+  batch::join_outputs(model, batch::isolate_image(model, nodes, batch::Extent::UntilImagesMix));
+  context.rewrite(context.rules());
+}
+
 void run_target(const Arguments& arguments, StepContext& context) {
   Model& model = context.model();
   const Target target = target_of(arguments);
   infer_shapes(model);
   if (!target.post_processing && !arguments.flag("allow_unsupported")) require_network(model, target, arguments);
+  if (!batch::batched_inputs(model).empty() && !arguments.flag("allow_unsupported")) {
+    if (target.static_shapes && !target.dynamic_batch)
+      batch::refuse_symbolic_batch(model, cat("the target ", quote(target.name), " needs fixed shapes"));
+    isolate_image_for(target, context);
+  }
   const size_t outputs = model.graph().outputs().size();
   const int64_t opset = model.opset();
-  std::vector<Obstacle> obstacles = legalize(model, target,
-                                             {.max_candidates = arguments.optional_integer("max_candidates"),
-                                              .rounds = arguments.optional_integer("rounds"),
-                                              .run_rules = [&context](const Rules& rules) { context.rewrite(rules); }});
+  const LegalizeOptions options{.max_candidates = arguments.optional_integer("max_candidates"),
+                                .rounds = arguments.optional_integer("rounds"),
+                                .run_rules = [&context](const Rules& rules) { context.rewrite(rules); }};
+  std::vector<Obstacle> obstacles = legalize(model, target, options);
+  if (batch::vectorize(model)) obstacles = legalize(model, target, options);
   // The target must also take the barriers that saving adds.
   std::optional<Model> saved = io::with_barriers(model);
   if (saved) {

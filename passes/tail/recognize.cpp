@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/walks.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "tail/annotations.h"
@@ -14,13 +15,13 @@ bool is_static(const Value* value) { return !value || value->facts.type.is_stati
 
 bool is_static_nms(const Node& node) {
   return node.op() == Op::NonMaxSuppression && node.output() && !node.output()->uses().empty() &&
-         std::ranges::all_of(node.inputs(), is_static);
+         std::ranges::all_of(node.inputs(), has_shape_from_inputs);
 }
 
 /// A Reshape to a fixed shape is all that reads it, so the model fails unless it gives that many rows.
 bool is_reshaped_at_once(const Node& nms) {
   return is_static_nms(nms) && std::ranges::all_of(nms.output()->uses(), [](const Use& use) {
-           return use.node->op() == Op::Reshape && use.index == 0 && is_static(use.node->output());
+           return use.node->op() == Op::Reshape && use.index == 0 && has_shape_from_inputs(use.node->output());
          });
 }
 
@@ -92,22 +93,6 @@ Replacement recognize_bounded_nms(const Node& nms, Rewriter& build) {
 }
 
 Node* only_consumer(const Value* value) { return value->has_one_consumer() ? value->uses()[0].node : nullptr; }
-
-/// The scatter with which `standard_combined_nms` gets from this node's rows back to a static shape.
-const Node* scatter_after(const Node& nms) {
-  if (!is_static_nms(nms) || !has_annotation(nms, Annotation::CombinedNms)) return nullptr;
-  const Node* column_pick = only_consumer(nms.output());
-  if (column_pick && column_pick->op() != Op::Gather) return nullptr;
-  const std::vector<Use>& uses = (column_pick ? column_pick : &nms)->output()->uses();
-  const auto scatter =
-      std::ranges::find_if(uses, [](const Use& use) { return use.node->is({Op::ScatterElements, Op::ScatterND}); });
-  if (uses.size() != 2 || scatter == uses.end()) return nullptr;
-  const Node* gather = scatter->node->input(2)->producer();
-  return gather && gather->is({Op::Gather, Op::GatherND}) && gather->input(1) == scatter->node->input(1) &&
-                 only_consumer(gather->output())
-             ? scatter->node
-             : nullptr;
-}
 
 /// The two ends of `standard_combined_nms`.
 struct CombinedForm {
@@ -193,11 +178,27 @@ Replacement recognize_pyramid(const Node& sampler, Builder& build) {
 
 }  // namespace
 
+const Node* scatter_after(const Node& nms) {
+  if (!is_static_nms(nms) || !has_annotation(nms, Annotation::CombinedNms)) return nullptr;
+  const Node* column_pick = only_consumer(nms.output());
+  if (column_pick && column_pick->op() != Op::Gather) return nullptr;
+  const std::vector<Use>& uses = (column_pick ? column_pick : &nms)->output()->uses();
+  const auto scatter =
+      std::ranges::find_if(uses, [](const Use& use) { return use.node->is({Op::ScatterElements, Op::ScatterND}); });
+  if (uses.size() != 2 || scatter == uses.end()) return nullptr;
+  const Node* gather = scatter->node->input(2)->producer();
+  return gather && gather->is({Op::Gather, Op::GatherND}) && gather->input(1) == scatter->node->input(1) &&
+                 only_consumer(gather->output())
+             ? scatter->node
+             : nullptr;
+}
+
 bool is_in_fixed_shape_nms(const Node& node) {
   if (is_reshaped_at_once(node)) return true;
   // In a CombinedNms, a Gather may pick columns of the rows, and another then reads the scores that they point at.
   const Node* source = &node;
-  if (source->is({Op::Gather, Op::GatherND}) && is_static(source->input(0))) source = source->input(1)->producer();
+  if (source->is({Op::Gather, Op::GatherND}) && has_shape_from_inputs(source->input(0)))
+    source = source->input(1)->producer();
   if (source && source->op() == Op::Gather) source = source->input(0)->producer();
   return source && scatter_after(*source);
 }
@@ -205,6 +206,7 @@ bool is_in_fixed_shape_nms(const Node& node) {
 Replacement recognize(Node& node, Rewriter& build) {
   if (node.op() == Op::TopK) return recognize_top_k(node, build);
   if (node.op() == Op::RoiAlign) return recognize_pyramid(node, build);
+  if (!std::ranges::all_of(node.inputs(), is_static)) return no_match;
   const std::optional<CombinedForm> form = combined_form_of(node);
   return form ? recognize_combined_nms(node, *form, build) : recognize_bounded_nms(node, build);
 }

@@ -9,6 +9,10 @@ namespace onnxcut::tail {
 /// operator, or a node of that form whose result has as many rows as NonMaxSuppression's.
 bool is_in_fixed_shape_nms(const Node& node);
 
+/// The scatter with which `standard_combined_nms` gets from this node's rows back to a static shape. Null for any other
+/// node.
+const Node* scatter_after(const Node& nms);
+
 /// Replaces a NonMaxSuppression, a TopK or a RoiAlign, and what belongs to it, by the tail operator that it stands for.
 Replacement recognize(Node& node, Rewriter& build);
 

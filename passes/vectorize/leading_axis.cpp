@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 
@@ -11,36 +12,92 @@ namespace {
 using enum Op;
 using Results = std::optional<Values>;
 
-Ints shifted(Ints axes) {
-  for (int64_t& axis : axes) ++axis;
-  return axes;
-}
-
 class Vectorizer {
  public:
-  Vectorizer(Builder& build, const Node& node, const std::vector<BatchedOperand>& operands, int64_t size)
-      : build_(build), node_(node), operands_(operands), size_(size) {}
+  Vectorizer(Builder& build, const Node& node, const std::vector<BatchedOperand>& operands, const Items& items)
+      : build_(build),
+        node_(node),
+        operands_(operands),
+        items_(items),
+        shift_(items.replace_unit_axis() && passes_unit_axis() ? 0 : 1) {}
 
   Results apply() const {
-    if (is_reshaping(node_.op())) return Values{varies(0) ? operands_[0].value : stack(0)};
+    if (is_reshaping(node_.op())) return Values{of_items(0)};
     if (is_broadcasting(node_.op())) return Values{broadcast()};
-    if (node_.op() == MatMul) return matrix_product();
-    if (node_.op() == Concat) return concat();
-    if (node_.op() == Gather && varies(1)) return gather_at_varying_indices();
-    if (node_.op() == GatherElements) return with_shifted_axis({stack(0), stack(1)});
-    const auto parameters = std::span(operands_).subspan(1);
-    return std::ranges::any_of(parameters, &BatchedOperand::has_leading_axis) ? std::nullopt : on_first_operand();
+    switch (node_.op()) {
+      case MatMul: return matrix_product();
+      case Einsum: return einsum();
+      case Concat:
+      case GatherElements:
+      case ScatterElements: return with_shifted_axis(all_stacked());
+      case Gather: return varies(1) ? gather_at_varying_indices() : on_first_operand();
+      case GatherND: return gather_tuples();
+      case ScatterND: return build_.copy(node_, {stack(0), numbered_tuples(), stack(2)}).outputs();
+      case GridSample: return build_.copy(node_, {join(0), join(1)}).outputs();
+      case RoiAlign: return roi_align();
+      case Clip: return parameters_vary() ? clip() : on_first_operand();
+      default: return parameters_vary() ? std::nullopt : on_first_operand();
+    }
   }
 
  private:
   bool varies(size_t index) const { return operands_.at(index).has_leading_axis; }
+  bool parameters_vary() const {
+    return std::ranges::any_of(std::span(operands_).subspan(1), &BatchedOperand::has_leading_axis);
+  }
   Ints sizes(size_t index) const { return *node_.input(index)->sizes(); }
   Ints result_sizes() const { return *node_.output()->sizes(); }
 
-  /// [size, the operand's shape], also of an operand that the items share.
-  Value* stack(size_t index) const {
-    const Ints shape = with_leading_size(size_, sizes(index));
-    return varies(index) ? build_.reshape(operands_[index].value, shape) : build_.expand(operands_[index].value, shape);
+  std::optional<int64_t> own_axis() const {
+    if (node_.op() != CumSum) return axis_of(node_);
+    const std::optional<Ints> axis = known_ints(node_.input(1));
+    return axis ? normalize_axis(axis->at(0), node_.input(0)->rank()) : std::nullopt;
+  }
+
+  /// Whether operands and results start with an axis of size 1 that the node does nothing with.
+  bool passes_unit_axis() const {
+    const auto starts_with_one = [](const Ints& shape) { return !shape.empty() && shape[0] == 1; };
+    const auto spares_first = [](const std::optional<Ints>& axes) { return axes && std::ranges::count(*axes, 0) == 0; };
+    if (!starts_with_one(result_sizes())) return false;
+    if (is_elementwise(node_.op()) || node_.op() == Expand) return true;
+    if (node_.op() == MatMul) return result_sizes().size() > 2 || !varies(1);
+    if (!starts_with_one(sizes(0))) return false;
+    if (is_reduction(node_.op())) return spares_first(axes_of(node_));
+    switch (node_.op()) {
+      case Pad:
+      case Tile: return true;
+      case Slice: {
+        const std::optional<SliceOperands> bounds = slice_operands_of(node_);
+        return bounds && spares_first(bounds->axes);
+      }
+      case Transpose: return permutation_of(node_).value().at(0) == 0;
+      case Trilu: return sizes(0).size() > 2;
+      case GatherND:
+      case ScatterND: return false;
+      default: return own_axis().value_or(0) > 0;
+    }
+  }
+
+  Ints shifted(Ints axes) const {
+    for (int64_t& axis : axes) axis += shift_;
+    return axes;
+  }
+
+  /// A list with one entry for each axis, and `entry` for a new one.
+  Ints extended(int64_t entry, const Ints& list) const { return shift_ > 0 ? with_leading_size(entry, list) : list; }
+
+  Value* of_items(size_t index) const {
+    return varies(index) ? operands_[index].value : items_.repeated(build_, operands_[index].value);
+  }
+  Value* stack_as(size_t index, const Ints& shape) const { return items_.stacked(build_, of_items(index), shape); }
+  Value* join(size_t index) const { return items_.joined(build_, of_items(index), sizes(index)); }
+  /// The operand with the items' axis, also where they share it.
+  Value* stack(size_t index) const { return shift_ > 0 ? stack_as(index, sizes(index)) : join(index); }
+
+  Values all_stacked() const {
+    Values inputs;
+    for (size_t i = 0; i < operands_.size(); ++i) inputs.push_back(stack(i));
+    return inputs;
   }
 
   /// With axes of size 1 after the leading one, so that it broadcasts against the result as the operand did.
@@ -48,7 +105,7 @@ class Vectorizer {
     if (!varies(index)) return operands_[index].value;
     Ints shape = sizes(index);
     shape.insert(shape.begin(), result_sizes().size() - shape.size(), 1);
-    return build_.reshape(operands_[index].value, with_leading_size(size_, shape));
+    return stack_as(index, {shape.begin() + 1 - shift_, shape.end()});
   }
 
   Values with_first(Value* first) const {
@@ -65,40 +122,107 @@ class Vectorizer {
     return build_.copy(node_, inputs).output();
   }
 
-  Results matrix_product() const {
-    if (sizes(0).size() < 2 || sizes(1).size() < 2) return std::nullopt;
-    return Values{broadcast()};
+  Results clip() const {
+    Value* clipped = aligned(0);
+    if (node_.input(1)) clipped = build_.maximum(clipped, aligned(1));
+    return Values{node_.input(2) ? build_.minimum(clipped, aligned(2)) : clipped};
   }
 
-  Results concat() const {
-    Values parts;
-    for (size_t i = 0; i < operands_.size(); ++i) parts.push_back(stack(i));
-    return with_shifted_axis(parts);
+  Results matrix_product() const {
+    if (sizes(0).size() >= 2 && sizes(1).size() >= 2) return Values{broadcast()};
+    if (sizes(0).size() > 2 || sizes(1).size() > 2) return std::nullopt;
+    const int64_t inner = sizes(1)[0];
+    if (inner == 0) return std::nullopt;
+    return Values{build_.op(MatMul, {stack_as(0, {element_count(sizes(0)) / inner, inner}),
+                                     stack_as(1, {inner, element_count(sizes(1)) / inner})})};
+  }
+
+  Results einsum() const {
+    const std::string equation = node_.get_string("equation");
+    char letter = 'a';
+    while (letter <= 'z' && equation.find(letter) != std::string::npos) ++letter;
+    if (letter > 'z' || equation.find("->") == std::string::npos) return std::nullopt;
+    std::string longer;
+    Values inputs;
+    const auto start_operand = [&] {
+      const size_t index = inputs.size();
+      inputs.push_back(varies(index) ? stack_as(index, sizes(index)) : operands_[index].value);
+      if (varies(index)) longer += letter;
+    };
+    start_operand();
+    for (const char symbol : equation) {
+      longer += symbol;
+      if (symbol == ',') start_operand();
+      if (symbol == '>') longer += letter;
+    }
+    return Values{build_.op(Einsum, inputs, {{"equation", longer}})};
   }
 
   Results gather_at_varying_indices() const {
-    if (axis_of(node_) != 0) return std::nullopt;
-    if (!varies(0)) return Values{build_.gather(operands_[0].value, stack(1))};
-    if (build_.opset() < 12) return std::nullopt;
-    Value* tuples = build_.reshape(build_.cast(stack(1), DType::Int64), {size_, -1, 1});
-    return Values{build_.op(GatherND, {stack(0), tuples}, {{"batch_dims", int64_t{1}}})};
+    const Ints all = sizes(0);
+    const auto axis = all.begin() + axis_of(node_).value();
+    const Ints row(axis + 1, all.end());
+    const int64_t outer = element_count({all.begin(), axis}), inner = element_count(row);
+    const int64_t picks = element_count(sizes(1));
+    if (outer == 1 && !varies(0))
+      return Values{build_.gather(build_.reshape(operands_[0].value, {axis, all.end()}), stack_as(1, sizes(1)))};
+    if (outer == 1 && inner > 1 && build_.opset() >= 12) {
+      return Values{build_.op(GatherND,
+                              {stack_as(0, {axis, all.end()}), build_.cast(stack_as(1, {picks, 1}), DType::Int64)},
+                              {{"batch_dims", int64_t{1}}})};
+    }
+    if (build_.opset() < 11) return std::nullopt;
+    const auto around = [&](int64_t before, int64_t size, int64_t after) {
+      Ints shape{size};
+      if (outer != 1) shape.insert(shape.begin(), before);
+      if (inner != 1) shape.push_back(after);
+      return shape;
+    };
+    Value* indices = stack_as(1, around(1, picks, 1));
+    if (outer * inner != 1) indices = build_.expand(indices, around(outer, picks, inner));
+    return Values{build_.op(GatherElements, {stack_as(0, around(outer, *axis, inner)), indices},
+                            {{"axis", int64_t{outer == 1 ? 1 : 2}}})};
   }
 
-  /// The same node, one axis further on.
+  /// The index tuples of a GatherND or ScatterND, each with its item's number in front.
+  Value* numbered_tuples() const {
+    Ints shape = sizes(1);
+    shape.back() = 1;
+    Value* numbers = items_.stacked(build_, items_.numbers(build_), Ints(shape.size(), 1));
+    return build_.concat({build_.expand(numbers, with_leading_size(1, shape)), stack(1)}, std::ssize(shape));
+  }
+
+  Results gather_tuples() const {
+    const int64_t batch_axes = node_.get_int("batch_dims");
+    if (!varies(0) && batch_axes == 0) return build_.copy(node_, {operands_[0].value, stack(1)}).outputs();
+    if (build_.opset() < 12) return Values{build_.op(GatherND, {stack(0), numbered_tuples()})};
+    return Values{build_.op(GatherND, all_stacked(), {{"batch_dims", batch_axes + 1}})};
+  }
+
+  Results roi_align() const {
+    if (!varies(0)) return build_.copy(node_, {operands_[0].value, join(1), join(2)}).outputs();
+    if (build_.opset() < 11) return std::nullopt;
+    Value* firsts = build_.with(Mul, items_.numbers(build_), static_cast<double>(sizes(0)[0]));
+    Value* maps = build_.op(Add, {items_.stacked(build_, firsts, {1}), stack_as(2, sizes(2))});
+    return build_.copy(node_, {join(0), join(1), items_.joined(build_, maps, sizes(2))}).outputs();
+  }
+
+  /// The same node, along the axis that its own has become.
   Results with_shifted_axis(const Values& inputs) const {
     const std::optional<int64_t> axis = axis_of(node_);
     if (!axis) return std::nullopt;
     Attributes attributes = node_.attributes();
     std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "axis"; });
-    attributes.push_back({"axis", *axis + 1});
-    return build_.node(node_.op(), inputs, std::move(attributes), node_.outputs().size()).outputs();
+    attributes.push_back({"axis", *axis + shift_});
+    Node& copy = build_.node(node_.op(), inputs, std::move(attributes), node_.outputs().size());
+    copy.extra = node_.extra;
+    return copy.outputs();
   }
 
   /// For an operator that treats the entries of its first axis alike, and apart from each other.
   Results within_first_axis() const {
-    Ints shape = sizes(0);
-    shape.at(0) *= size_;
-    return build_.copy(node_, with_first(build_.reshape(operands_[0].value, shape))).outputs();
+    if (node_.outputs().size() > 1) return std::nullopt;
+    return build_.copy(node_, with_first(join(0))).outputs();
   }
 
   Results slice() const {
@@ -109,79 +233,118 @@ class Vectorizer {
     return Values{build_.slice(stack(0), *starts, *ends, shifted(bounds->axes), bounds->steps)};
   }
 
+  Results pad() const {
+    const std::optional<Padding> padding = padding_of(node_);
+    const auto before = padding ? constants(padding->before) : std::nullopt;
+    const auto after = padding ? constants(padding->after) : std::nullopt;
+    if (!before || !after || (shift_ == 0 && before->at(0) != 0)) return std::nullopt;
+    Ints pads = extended(0, *before);
+    std::ranges::copy(extended(0, *after), std::back_inserter(pads));
+    if (build_.opset() >= 11) return build_.copy(node_, {stack(0), build_.ints(pads), operand(2)}).outputs();
+    return Values{
+        build_.op(Pad, {stack(0)}, {{"mode", padding->mode}, {"pads", pads}, {"value", node_.get_float("value")}})};
+  }
+
+  Value* operand(size_t index) const { return index < operands_.size() ? operands_[index].value : nullptr; }
+
+  Results tile() const {
+    const std::optional<Ints> repeats = known_ints(node_.input(1));
+    if (!repeats) return std::nullopt;
+    return build_.copy(node_, {stack(0), build_.ints(extended(1, *repeats))}).outputs();
+  }
+
+  Results running_sum() const {
+    const std::optional<int64_t> axis = own_axis();
+    if (!axis) return std::nullopt;
+    return build_.copy(node_, {stack(0), build_.scalar_int(*axis + shift_)}).outputs();
+  }
+
   Results reduction() const {
     const std::optional<Ints> axes = axes_of(node_);
     // Over no axes, some reductions still change each element.
     if (!axes || axes->empty()) return std::nullopt;
-    return Values{build_.reduce(node_.op(), stack(0), shifted(*axes), true)};
+    return Values{build_.reduce(node_.op(), stack(0), shifted(*axes), node_.get_int("keepdims") != 0)};
   }
 
   Results resize() const {
-    const ResizeOperands given = resize_operands_of(node_);
-    if (!given.scales || sizes(0).at(0) != result_sizes().at(0)) return std::nullopt;
-    return within_first_axis();
+    const Ints result = result_sizes();
+    if (sizes(0).at(0) != result.at(0)) return std::nullopt;
+    if (resize_operands_of(node_).scales) return within_first_axis();
+    if (node_.get_string("keep_aspect_ratio_policy") != "stretch") return std::nullopt;
+    const Ints axes = node_.get_ints("axes", {0});
+    if (std::ranges::none_of(axes, [&](int64_t axis) { return normalize_axis(axis, result.size()) == 0; }))
+      return within_first_axis();
+    if (node_.attribute("axes")) return std::nullopt;
+    Value* all_sizes = items_.shape(build_, result[0], {result.begin() + 1, result.end()});
+    return build_.copy(node_, {join(0), operand(1), operand(2), all_sizes}).outputs();
+  }
+
+  Results quantization() const {
+    if (element_count(sizes(1)) == 1) return build_.copy(node_, with_first(stack(0))).outputs();
+    return sizes(1).size() == 1 ? with_shifted_axis(with_first(stack(0))) : std::nullopt;
   }
 
   Results on_first_operand() const {
     if (is_unary_elementwise(node_.op())) return build_.copy(node_, with_first(aligned(0))).outputs();
     if (is_reduction(node_.op())) return reduction();
-    const bool has_one_result = node_.outputs().size() == 1;
     switch (node_.op()) {
       case Slice: return slice();
-      case Expand: return Values{build_.expand(aligned(0), with_leading_size(size_, result_sizes()))};
-      case Transpose: {
-        const Ints permutation = with_leading_size(0, shifted(permutation_of(node_).value()));
-        return Values{build_.transpose(stack(0), permutation)};
-      }
+      case Pad: return pad();
+      case Tile: return tile();
+      case CumSum: return running_sum();
+      case Expand: return Values{build_.expand(aligned(0), extended(1, result_sizes()))};
+      case Transpose: return Values{build_.transpose(stack(0), extended(0, shifted(permutation_of(node_).value())))};
+      case Trilu: return build_.copy(node_, with_first(stack(0))).outputs();
+      case DequantizeLinear:
+      case QuantizeLinear: return quantization();
       case ArgMax:
       case ArgMin:
       case Gather:
       case Hardmax:
       case LogSoftmax:
+      case LpNormalization:
       case Softmax:
       case Split:
       case TopK: return with_shifted_axis(with_first(stack(0)));
-      case LayerNormalization: return has_one_result ? with_shifted_axis(with_first(stack(0))) : std::nullopt;
-      case AveragePool:
-      case BatchNormalization:
-      case Conv:
-      case ConvTranspose:
-      case DepthToSpace:
-      case GlobalAveragePool:
-      case GlobalMaxPool:
-      case InstanceNormalization:
-      case MaxPool:
-      case SpaceToDepth: return has_one_result ? within_first_axis() : std::nullopt;
+      case LayerNormalization:
+      case RMSNormalization:
+        return node_.outputs().size() == 1 ? with_shifted_axis(with_first(stack(0))) : std::nullopt;
       case Gemm: {
         const bool has_bias_rows = node_.input(2) && sizes(2).size() == 2 && sizes(2)[0] > 1;
         return node_.get_int("transA") == 0 && !has_bias_rows ? within_first_axis() : std::nullopt;
       }
       case Resize: return resize();
-      default: return std::nullopt;
+      default:
+        return computes(node_,
+                        {AveragePool, BatchNormalization, Conv, ConvTranspose, DepthToSpace, GlobalAveragePool,
+                         GlobalMaxPool, GroupNormalization, InstanceNormalization, LRN, LpPool, MaxPool, SpaceToDepth})
+                   ? within_first_axis()
+                   : std::nullopt;
     }
   }
 
   Builder& build_;
   const Node& node_;
   const std::vector<BatchedOperand>& operands_;
-  int64_t size_;
+  const Items& items_;
+  int64_t shift_;  // 1 where the items get an axis of their own, and 0 where they take that of size 1
 };
 
 }  // namespace
 
 std::optional<Values> add_leading_axis(Builder& build, const Node& node, const std::vector<BatchedOperand>& operands,
-                                       int64_t size) {
+                                       const Items& items) {
   const auto is_static = [](const Value* value) { return !value || value->sizes(); };
   if (operands.empty() || !node.output() || !std::ranges::all_of(node.inputs(), is_static) ||
       !std::ranges::all_of(node.outputs(), is_static)) {
     return std::nullopt;
   }
-  return Vectorizer(build, node, operands, size).apply();
+  return Vectorizer(build, node, operands, items).apply();
 }
 
-Ints with_leading_size(int64_t size, Ints shape) {
-  shape.insert(shape.begin(), size);
-  return shape;
+std::optional<size_t> index_operand(const Node& node) {
+  if (node.is({Gather, GatherElements, GatherND, ScatterElements, ScatterND})) return 1;
+  return node.op() == RoiAlign ? std::optional<size_t>(2) : std::nullopt;
 }
 
 }  // namespace onnxcut

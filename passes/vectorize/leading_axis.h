@@ -1,9 +1,8 @@
 #pragma once
 
-#include "onnxcut/rewrite/builder.h"
+#include "vectorize/items.h"
 
-/// Runs a node for many items at once: the iterations of a loop, or the images of a batch. Each tensor that differs
-/// between the items gets a new leading axis.
+/// Runs a node for many items at once. Each tensor that differs between the items gets a leading axis.
 namespace onnxcut {
 
 struct BatchedOperand {
@@ -12,13 +11,13 @@ struct BatchedOperand {
   bool has_leading_axis = false;
 };
 
-/// The node's results for `size` items, from one operand for each of its inputs. The node must have static shapes.
-/// Each result has the elements of [size, the old shape] in order, but may need a Reshape to have that shape.
+/// The node's results for all items, from one operand for each of its inputs. The node must have static shapes.
+/// Each result has the elements of [items, the old shape] in order, but may need a Reshape to have that shape.
 /// Nothing where the operator has no rule, or where an operand such as a Slice's bounds differs between the items.
 std::optional<Values> add_leading_axis(Builder& build, const Node& node, const std::vector<BatchedOperand>& operands,
-                                       int64_t size);
+                                       const Items& items);
 
-/// [size, shape...]
-Ints with_leading_size(int64_t size, Ints shape);
+/// The operand with which a node reads or writes places of its first operand, if it has one.
+std::optional<size_t> index_operand(const Node& node);
 
 }  // namespace onnxcut

@@ -73,6 +73,10 @@ bool has_size_from(const Value* value, Origin origin) {
          std::ranges::any_of(*value->shape(), [origin](const Dim& dim) { return dim.depends_on(origin); });
 }
 
+bool has_shape_from_inputs(const Value* value) {
+  return !value || (value->shape() && !has_size_from(value, Origin::Data) && !has_size_from(value, Origin::Unknown));
+}
+
 Values required_inputs(const Model& model) {
   Values inputs = model.graph().inputs();
   std::erase_if(inputs, std::not_fn(is_fed));

@@ -23,6 +23,8 @@ Values defined_values(const Graph& graph);
 std::map<std::string, Value*> named_values(const Model& model);
 /// Whether one of its sizes depends on a symbol of this origin.
 bool has_size_from(const Value* value, Origin origin);
+/// Whether the inputs' sizes alone decide its shape. Null passes.
+bool has_shape_from_inputs(const Value* value);
 /// Whether the caller must give this value on every run.
 inline bool is_fed(const Value* value) { return value->is_input() && !value->initializer() && value->sparse.empty(); }
 /// The main graph's inputs that are fed.

@@ -23,8 +23,16 @@ bool means_itself(const Shape& target, size_t axis, const Shape* input) {
   if (axis >= input->size()) return true;
   const Dim& copied = (*input)[axis];
   if (exact_div(copied, size) || provably_lt(0, exact_div(size, copied).value_or(0))) return true;
+  if (size.symbol() && copied.substitute([&size](const Dim& symbol) { return symbol == size ? 0 : symbol; }) == 0)
+    return true;
   const auto is_positive = [&size](const Dim& other) { return &other == &size || provably_lt(0, other); };
-  return std::ranges::all_of(target, is_positive) && exact_div(product(*input), size);
+  if (!std::ranges::all_of(target, is_positive)) return false;
+  // Nor does a copied size other than 0 fit, where the other sizes of the input and the target hold different numbers.
+  const auto others = [axis](Shape shape) {
+    shape[axis] = 1;
+    return product(shape);
+  };
+  return exact_div(product(*input), size) || provably_ne(others(*input), others(target));
 }
 
 Shape reshape(Inference& in) {

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "analysis/walks.h"
+#include "batch/vectorize.h"
 #include "job/advice.h"
 #include "job/command_line.h"
 #include "job/run.h"
@@ -66,6 +67,7 @@ Model snapshot_of(const Model& model, std::set<std::string>& stand_ins) {
       for (const Node* plugin : lowering::plugin_nodes(model)) stand_ins.emplace(plugin->op_type());
   }
   tail::lower_to_standard_operators(copy);
+  batch::vectorize(copy);
   infer_shapes(copy);
   return copy;
 }

@@ -7,6 +7,7 @@
 
 #include "analysis/regions.h"
 #include "base/messages.h"
+#include "batch/operators.h"
 #include "fold/fold.h"
 #include "io/pending_model.h"
 #include "job/manifest.h"
@@ -123,6 +124,8 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
   Partition parts;
   CProgram program;
   const auto divide = [&](const Arguments& /*arguments*/, StepContext& context) {
+    if (!batch::batched_inputs(context.model()).empty())
+      batch::refuse_symbolic_batch(context.model(), "the parts have fixed shapes");
     replace_plugins(context, job.simplify);
     parts = partition(context.model());
     if (options.emit_c) program = emit_c(parts, name, {options.chip_type, options.chip_channels_last});

@@ -188,7 +188,7 @@ def test_the_plugin_gets_what_gives_the_same_detections(onnxcut):
 @pytest.mark.parametrize(
     ("sizes", "options", "status", "words"),
     [
-        (dict(b=("n", 6, 4), s=("n", 6, 2)), {}, 1, "--dim"),
+        (dict(b=(1, "n", 4), s=(1, "n", 2)), {}, 1, "--dim"),
         (dict(b=(1, 6, 4), s=(1, 7, 2)), {}, 1, "do not go together"),
         (dict(b=(1, 6, 4), s=(1, 6, 6)), {}, 1, "score_layout"),
         (dict(b=(1, 6, 4), s=(1, 6, 2)), dict(background_class=2), 1, "cannot be the background"),

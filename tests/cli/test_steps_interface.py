@@ -254,27 +254,20 @@ def test_a_baked_batch_size_points_to_set_batch(onnxcut):
     assert shapes(onnxcut.apply(model, "--recipe", "set_batch", "--set", "size=4").graph.output) == {"y": [4, 6]}
 
 
-def test_set_batch_refuses_a_model_that_would_mix_samples(onnxcut):
-    first_only = parse("g (float[1,4] x) => (float[4] y) { y = Gather(x, zero) }", zero=np.int64(0))
-    assert "do not give in 'y'" in onnxcut.refuses(first_only, steps=[{"step": "set_batch", "size": "n"}], status=1)
-    onnxcut.apply(first_only, steps=[{"step": "set_batch", "size": 2, "check": False}])
-    squeezed = parse("g (float[1,4] x) => (float[4] y) { y = Squeeze(x, zero) }", zero=sizes(0))
-    assert "Squeeze" in onnxcut.refuses(squeezed, steps=[{"step": "set_batch", "size": "n"}], status=1)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "g (float[1,4] x) => (float[4] y) { r = Gather(x, zero) s = Sub(r, far) y = Relu(s) }",
-        "g (float[1,4] x) => (float[n] y) { r = Gather(x, zero) m = Less(r, far) y = Compress(r, m) }",
-    ],
-    ids=["finds nothing", "counted rows"],
-)
-def test_set_batch_refuses_a_detector_that_would_look_at_one_image_only(onnxcut, text):
+def test_set_batch_refuses_a_detector_that_would_look_at_one_image_only(onnxcut):
+    text = "g (float[1,4] x) => (float[n] y) { r = Gather(x, zero) m = Less(r, far) y = Compress(r, m) }"
     model = parse(text, zero=np.int64(0), far=np.float32(100))
     assert "do not give in 'y'" in onnxcut.refuses(model, steps=[{"step": "set_batch", "size": "n"}], status=1)
+    onnxcut.apply(model, steps=[{"step": "set_batch", "size": 2, "check": False}])
 
 
+def test_set_batch_names_the_node_that_has_no_rule(onnxcut):
+    model = parse("g (float[1,2,2] x) => (float y) { r = Gather(x, zero) y = Det(r) }", zero=np.int64(0))
+    assert "Det node" in onnxcut.refuses(model, steps=[{"step": "set_batch", "size": "n"}], status=1)
+
+
+@pytest.mark.parametrize("size", [3, "n"])
+@pytest.mark.parametrize("opset", [11, 17])
 @pytest.mark.parametrize(
     "body",
     [
@@ -282,15 +275,32 @@ def test_set_batch_refuses_a_detector_that_would_look_at_one_image_only(onnxcut,
         "c = Conv(x, w) p = MaxPool<kernel_shape=[2,2]>(c) f = Reshape(p, flat) v, i = TopK(f, two) y = Gather(f, i)",
         "s = Shape(x) n = Cast<to=1>(s) m = ReduceMean<keepdims=0>(x) y = Mul(n, m)",
         "first = Gather(x, zero) a, b = Split(first) t = Transpose<perm=[0,2,1]>(b) m = MatMul(a, t) y = Concat<axis=1>(m, m)",
+        "first = Gather(x, zero) p = Pad(first, pads) t = Tile(p, three) y = CumSum<reverse=1>(t, zero)",
+        "first = Gather(x, zero) f = Reshape(first, flat) m = ReduceMean<keepdims=0>(f) y = Clip(f, m)",
+        "first = Gather(x, zero) f = Reshape(first, flat) y = MatMul(f, f)",
+        "first = Gather(x, zero) i = ArgMax<axis=2, keepdims=0>(first) y = Gather<axis=1>(first, i)",
+        "first = Gather(x, zero) i = ArgMax<axis=0, keepdims=0>(first) y = Gather(first, i)",
+        "first = Gather(x, zero) i = ArgMax<axis=0, keepdims=0>(first) y = Gather<axis=1>(w, i)",
+        "first = Gather(x, zero) i = ArgMax<axis=0, keepdims=0>(first) j = ArgMin<axis=1>(i) k = Mod(j, two) y = GatherND(first, k)",
+        "f = Reshape(x, flat) v, i = TopK(f, two) n = Neg(v) y = ScatterElements(f, i, n)",
+        "f = Reshape(x, flat) i = ArgMax(f) v = ReduceMin<keepdims=0>(f) y = ScatterND(f, i, v)",
+        "r = Resize(x, none, none, larger) y = Gather(r, zero)",
+        "m = ReduceMax<keepdims=0>(x) b = Mul(box, m) i = Sub(two, two) r = RoiAlign(x, b, i) y = Gather(r, zero)",
     ],
 )
-def test_set_batch_gives_every_tensor_a_leading_axis_where_the_batch_is_built_in(onnxcut, body):
+def test_set_batch_gives_every_tensor_a_leading_axis_where_the_batch_is_built_in(onnxcut, body, opset, size):
     model = parse(
         f"g (float[1,2,4,4] x) => (y) <int64 zero = {{0}}, int64[1] two = {{2}}, int64[1] flat = {{-1}}> {{ {body} }}",
+        opset,
         w=np.random.default_rng(0).random((3, 2, 1, 1), np.float32),
+        pads=sizes(0, 1, 2, 0, 1, 0),
+        three=sizes(2, 1, 3),
+        larger=sizes(1, 2, 6, 8),
+        none=np.zeros(0, np.float32),
+        box=np.float32([[0, 0, 2, 3]]),
     )
     model = onnx.shape_inference.infer_shapes(model)
-    result = onnxcut.apply(model, "--no-simplify", steps=[{"step": "set_batch", "size": 3}])
+    result = onnxcut.apply(model, "--no-simplify", steps=[{"step": "set_batch", "size": size}])
     x = np.random.default_rng(1).random((3, 2, 4, 4), np.float32)
     alone = [run(model, {"x": sample[None]})["y"] for sample in x]
     expected = np.concatenate(alone) if len(alone[0]) == 1 else np.stack(alone)

@@ -2,14 +2,16 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/walks.h"
+#include "batch/vectorize.h"
 #include "edit/batch/trial.h"
-#include "edit/batch/vectorize.h"
 #include "edit/interface/input_shapes.h"
 #include "edit/interface/interface.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ops/views.h"
-#include "onnxcut/rewrite/builder.h"
+#include "ops/traits.h"
+#include "vectorize/items.h"
 
 namespace onnxcut {
 namespace {
@@ -27,6 +29,8 @@ class BatchTracer {
       shape.front() = batch_;
       set_input_shape(build_.model(), input, shape);
     }
+    items_ = Items::images_of(inputs.front());
+    from_images_ = downstream_of(build_.graph(), inputs);
     for (Node* node : nodes) {
       // Until it is inferred again, an output has the shape that it had with the old batch.
       if (node->output() && node->output()->shape()) free(*node, *node->output()->shape());
@@ -85,6 +89,9 @@ class BatchTracer {
   void free(Node& node, const Shape& old_result) {
     const std::optional<size_t> axis = batch_axis(node.input(0));
     if (node.op() == Op::Concat) return free_concat(node);
+    if (old_size_ > 1 && (is_broadcasting(node.op()) || node.is({Op::Gather, Op::ScatterElements, Op::ScatterND})))
+      return free_operands(node);
+    if (node.op() == Op::Reshape && is_baked(node.input(1)) && !axis) free_selected_rows(node, old_result);
     if (!axis) return;
     if (node.op() == Op::Reshape && is_baked(node.input(1))) free_reshape(node, *axis, old_result);
     if (node.op() == Op::Resize && is_baked(node.input(3)) && !node.attribute("axes")) {
@@ -172,6 +179,41 @@ class BatchTracer {
     for (size_t i = 0; i < node.inputs().size(); ++i) spread(node, i, axis, like);
   }
 
+  /// The rows of an NMS that always fills them show no batch in their shape.
+  void free_selected_rows(Node& reshape, const Shape& old_result) {
+    const Node* nms = reshape.input(0)->producer_if(Op::NonMaxSuppression);
+    const std::optional<Ints> sizes = constants(old_result);
+    if (!nms || batch_axis(nms->input(0)) != 0 || !sizes || sizes->at(0) % old_size_ != 0) return;
+    change(reshape, 1, items_.shape(build_, sizes->at(0) / old_size_, {sizes->begin() + 1, sizes->end()}));
+  }
+
+  /// Constants with a slice for each image, such as each image's offset into a flattened tensor.
+  void free_operands(Node& node) {
+    const auto has_images = [this](const Value* operand) { return from_images_.contains(operand); };
+    if (std::ranges::none_of(node.inputs(), has_images)) return;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      Value* operand = node.input(i);
+      const auto is_alike = [&](const Value* other) {
+        return batch_axis(other) == 0 &&
+               (node.op() == Op::Gather ? axis_of(node) == 0 : other->rank() == operand->rank());
+      };
+      const bool has_slices = operand->sizes() && operand->rank() > 0 && operand->shape()->front() == old_size_;
+      if (has_slices && !has_images(operand) &&
+          (node.op() == Op::ScatterND || std::ranges::any_of(node.inputs(), is_alike)))
+        change(node, i, continued(operand));
+    }
+  }
+
+  /// The first slice for each image, plus the step to the second one times the image's number.
+  Value* continued(Value* slices) {
+    Value* first = build_.narrow(slices, 0, 0, 1);
+    const Tensor* numbers = slices->constant();
+    if (!numbers || numbers->uniform() || slices->dtype() == DType::Bool) return items_.repeated(build_, first);
+    Value* step = build_.op(Op::Sub, {build_.narrow(slices, 0, 1, 2), first});
+    Value* places = items_.stacked(build_, items_.numbers(build_), Ints(*slices->rank() - 1, 1));
+    return build_.op(Op::Add, {first, build_.op(Op::Mul, {build_.cast(places, slices->dtype()), step})});
+  }
+
   /// Repeats an operand's first slice along `axis` as often as `like` has it.
   void spread(Node& node, size_t input, size_t axis, Value* like) {
     Value* operand = node.input(input);
@@ -185,6 +227,8 @@ class BatchTracer {
   Builder build_;
   int64_t old_size_;
   size_t changes_ = 0;
+  Items items_{1};
+  ValueSet from_images_;
   Dim batch_{Symbol{Origin::Input, "batch"}};
   /// For a size such as 197*batch, how many of its elements lie outside the batch: 197 for [time, batch] flattened.
   std::map<Dim, int64_t, Dim::Less> outer_factors_;
@@ -198,6 +242,12 @@ void try_on_a_copy(const Model& model, const Values& inputs, int64_t old_size) {
     copies.push_back(freed.graph().inputs()[std::ranges::find(all, input) - all.begin()]);
   BatchTracer(freed, old_size).run(copies);
   try_two_batches(model, freed, copies);
+}
+
+bool can_be_vectorized(const Model& model, const Values& inputs) {
+  const auto is_fixed = [](const Value* value) { return value->sizes() && !value->initializer(); };
+  const auto has_fixed_rows = [](const Value* output) { return output->sizes().has_value(); };
+  return std::ranges::all_of(inputs, is_fixed) && std::ranges::all_of(model.graph().outputs(), has_fixed_rows);
 }
 
 void set_leading_size(Model& model, const Values& inputs, const Dim& size) {
@@ -226,8 +276,8 @@ BatchReport set_batch(Model& model, const Values& inputs, const Dim& size, bool 
       if (check) try_on_a_copy(model, inputs, *old_size);
       report.constants = BatchTracer(model, *old_size).run(inputs);
     } catch (const RequestError&) {
-      if (!check || old_size != 1 || !size.is_constant() || !vectorize_over_batch(model, inputs, *size.constant()))
-        throw;
+      if (!check || old_size != 1 || !can_be_vectorized(model, inputs)) throw;
+      batch::vectorize_model(model, inputs, size);
     }
   }
   forget_declared_sizes(model);

@@ -43,6 +43,10 @@ std::optional<Ints> constant_target(const Shape& from, const Shape& to, std::opt
   }
   // Nothing can be divided by a size of 0 to find the rest.
   if (rest && may_be_empty && rest != free_axis) return std::nullopt;
+  // A size that the inputs decide must not come to depend on the data.
+  if (rest && !to[*rest].depends_on(Origin::Data) && to[*rest].depends_on(Origin::Input) &&
+      std::ranges::any_of(from, [](const Dim& size) { return size.depends_on(Origin::Data); }))
+    return std::nullopt;
   return target;
 }
 

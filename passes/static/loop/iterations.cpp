@@ -76,7 +76,7 @@ Values Iterations::lower_stacked(const Node& node) {
   }
   if (node.is({Op::Div, Op::Mod})) operands.at(1).value = harmless_divisor(padder_, operands.at(1).value);
   // An iteration that is only padding may hold any index.
-  const bool has_unchecked_indices = node.is({Op::Gather, Op::GatherElements}) && varies(node.input(1));
+  const bool has_unchecked_indices = index_operand(node) && varies(node.input(*index_operand(node)));
   std::optional<Values> results =
       has_unchecked_indices ? std::nullopt : add_leading_axis(padder_, node, operands, iterations_.size);
   if (!results) throw Unsupported("it cannot be run for all iterations of its loop at once");

@@ -1,14 +1,17 @@
 #pragma once
 
+#include "batch/vectorize.h"
 #include "onnxcut/recipe/step.h"
 #include "tail/standard.h"
 
 namespace onnxcut {
 
-/// The end of every step that emits or takes tail operators: they stay only for a next step that takes them too.
-/// Returns whether any was lowered.
-inline bool hand_on_tail_operators(StepContext& context) {
-  return !context.next_step_takes_tail_operators() && tail::lower_to_standard_operators(context.model());
+/// The end of every step that emits or takes tail and batch operators: they stay only for a next step that takes them
+/// too. `tidy` runs after each kind has been lowered.
+inline void hand_on_tail_operators(StepContext& context, const std::function<void()>& tidy = [] {}) {
+  if (context.next_step_takes_tail_operators()) return;
+  if (tail::lower_to_standard_operators(context.model())) tidy();
+  if (batch::vectorize(context.model())) tidy();
 }
 
 }  // namespace onnxcut

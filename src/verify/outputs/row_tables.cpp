@@ -123,6 +123,20 @@ void trim_zero_rows(const RowTable& table, Tensor RowTable::Column::* side, RowL
   layout.counts = needed;
 }
 
+/// A model that gives all images equally many rows may fill up with copies of an image's last row. They become zeros.
+Tensor without_filler(const Tensor& rows, const RowLayout& layout) {
+  std::vector<double> numbers = rows.doubles();
+  const auto width = static_cast<ptrdiff_t>(element_count(row_shape(rows)));
+  const auto row = [&](size_t index) { return numbers.begin() + static_cast<ptrdiff_t>(index) * width; };
+  for (size_t image = 0; image < layout.counts.size(); ++image) {
+    const size_t first = image * layout.capacity, count = layout.counts[image];
+    for (size_t i = count; count > 0 && i < layout.capacity; ++i) {
+      if (std::equal(row(first + i), row(first + i + 1), row(first + count - 1))) std::fill_n(row(first + i), width, 0);
+    }
+  }
+  return Tensor::from_doubles(rows.dtype(), rows.shape(), numbers);
+}
+
 class TableBuilder {
  public:
   TableBuilder(const NamedTensors& expected, const NamedTensors& actual, const Criteria& criteria)
@@ -166,6 +180,23 @@ class TableBuilder {
       column.actual = strided(column.actual, shape, strides_of(column.actual.shape()));
   }
 
+  /// For [images, rows, ...], where a count for each image has taken the place of one length for all.
+  bool add_counted_by_image(RowTable::Column column) {
+    const Ints want = column.expected.shape(), got = column.actual.shape();
+    const std::optional<Counts> counts = actual_counts_.declared(column.name, 1);
+    if (!counts || counts->size() < 2 || want.size() < 2 || got.size() != want.size() ||
+        std::ssize(*counts) != want[0] || got[0] != want[0] || column.traits.rows != Rows::Counted)
+      return false;
+    column.expected = with_batch_flattened(column.expected);
+    column.actual = with_batch_flattened(column.actual);
+    if (row_shape(column.expected) != row_shape(column.actual)) return false;
+    RowLayout expected{static_cast<size_t>(want[1]), *counts, true, true};
+    for (size_t& count : expected.counts) count = std::min(count, expected.capacity);
+    column.expected = without_filler(column.expected, expected);
+    add(std::move(column), expected, {static_cast<size_t>(got[1]), *counts, true, true});
+    return true;
+  }
+
   void add_counted(RowTable::Column column) {
     Tensor &want = column.expected, &got = column.actual;
     size_t axis = column.traits.axis;
@@ -174,6 +205,7 @@ class TableBuilder {
       const bool at_one = axis < want.shape().size() && want.shape()[axis] == 1 && got.shape()[axis] == 1;
       if (at_one && differing != want.shape().end()) axis = differing - want.shape().begin();
     }
+    if (axis == 1 && add_counted_by_image(column)) return;
     // An empty result may come from a branch of its own, in any shape.
     for (Tensor* side : {&want, &got}) {
       if (axis >= side->shape().size() && side->size() > 0) return;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "onnxcut/ir/model.h"
+
+namespace onnxcut::batch {
+
+/// An output that is now that of one image, and how the batch had it.
+struct ImageOutput {
+  size_t index = 0;
+  int64_t axis = 0;       ///< Along it, the images follow each other.
+  bool has_rows = false;  ///< That axis lists the rows of all images, and is no batch axis.
+};
+
+/// How much of what follows a node is rewritten with it.
+enum class Extent : uint8_t { ToOutputs, UntilImagesMix };
+
+/// Rewrites these nodes of an inferred model with a symbolic batch for one image, together with what follows them.
+/// Throws RequestError where an image's results would then differ from those that it gets in a batch.
+std::vector<ImageOutput> isolate_image(Model& model, const std::vector<Node*>& nodes, Extent extent);
+
+/// Makes them outputs for the batch again, once their shapes are static.
+void join_outputs(Model& model, const std::vector<ImageOutput>& outputs);
+
+/// Runs an edit that needs fixed sizes and replaces outputs. If the batch is symbolic, the edit sees a batch of 1, and
+/// the nodes that it adds then apply to each image.
+void edit_for_each_image(Model& model, const std::function<void()>& edit);
+/// During such an edit: the image's place in the batch, as an int64 scalar. Null where the batch is not symbolic.
+Value* current_image_number(const Graph& graph);
+
+}  // namespace onnxcut::batch
