@@ -14,6 +14,9 @@
 namespace onnxcut::batch {
 namespace {
 
+/// How much of what follows a node is rewritten with it.
+enum class Extent : uint8_t { ToOutputs, UntilImagesMix };
+
 /// Copies the nodes for one image. The copies reach back as far as the nearest tensors [batch, fixed sizes], so the
 /// network before those stays as it is, whatever it does.
 class Isolator {
@@ -195,14 +198,39 @@ void set_batch_size(const Values& inputs, const Shape& sizes) {
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i]->declared.shape->front() = sizes[i];
 }
 
-}  // namespace
+/// Leaves those of the main graph that have an operand with a size of the batch.
+std::vector<Node*> reading_batch(const Model& model, std::vector<Node*> nodes) {
+  const auto has_batch = [](const Value* operand) {
+    const auto is_from_input = [](const Dim& size) { return size.depends_on(Origin::Input); };
+    return has_size_from(operand, Origin::Input) ||
+           (operand->facts.elements && std::ranges::any_of(*operand->facts.elements, is_from_input));
+  };
+  if (batched_inputs(model).empty()) return {};
+  std::erase_if(nodes, [&](const Node* node) {
+    return node->graph().owner() || std::ranges::none_of(operands_of(*node), has_batch);
+  });
+  return nodes;
+}
 
-std::vector<ImageOutput> isolate_image(Model& model, const std::vector<Node*>& nodes, Extent extent) {
+std::vector<ImageOutput> isolate(Model& model, const std::vector<Node*>& nodes, Extent extent) {
   Isolator isolator(model);
   std::vector<ImageOutput> outputs = isolator.isolate(isolator.region_after(nodes, extent));
   model.graph().remove_dead_code();
   infer_shapes(model);
   return outputs;
+}
+
+}  // namespace
+
+std::vector<ImageOutput> isolate_image(Model& model, const std::vector<Node*>& nodes) {
+  const std::vector<Node*> first = reading_batch(model, nodes);
+  return first.empty() ? std::vector<ImageOutput>{} : isolate(model, first, Extent::ToOutputs);
+}
+
+bool give_fixed_sizes(Model& model, std::vector<Node*> nodes) {
+  nodes = reading_batch(model, std::move(nodes));
+  if (!nodes.empty()) join_outputs(model, isolate(model, nodes, Extent::UntilImagesMix));
+  return !nodes.empty();
 }
 
 void join_outputs(Model& model, const std::vector<ImageOutput>& outputs) {

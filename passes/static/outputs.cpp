@@ -14,6 +14,11 @@ class Wiring {
   explicit Wiring(Padder& padder) : padder_(padder), graph_(padder.model().graph()) {}
 
   StaticReport run() {
+    for (Node* node : padder_.batch_nodes) {
+      for (size_t i = 0; i < node->inputs().size(); ++i) {
+        if (padder_.is_lowered(node->input(i))) node->set_input(i, padder_.operand(*node, i));
+      }
+    }
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
       if (padder_.is_lowered(graph_.outputs()[i])) wire(i);
     }

@@ -80,6 +80,10 @@ void Padder::lower(Node& node) {
   // An NMS counts as static only together with the Reshape after it, so it cannot be copied alone.
   const bool stays = is_static_already && node.op() != Op::NonMaxSuppression && !reads_rows(*this, node) &&
                      !(is_speculating() && may_fail_at_run_time(node));
+  // Only a symbolic batch gives such a node shapes that no padded tensor can have.
+  if (stays && !is_speculating() && node.subgraphs().empty() &&
+      std::ranges::any_of(results_of(node), [](const Value* result) { return !result->sizes(); }))
+    return batch_nodes.push_back(&node);
   const Lowering lowering = stays ? lower_unchanged : lowering_of(node.op());
   if (!lowering) {
     throw Unsupported(is_static_already || reads_rows(*this, node)

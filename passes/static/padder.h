@@ -27,6 +27,9 @@ class Padder : public PaddedBuilder {
   };
   std::vector<Cut> cuts;
 
+  /// Nodes with a symbolic batch that read lowered values. They stay, and are rewired together with the outputs.
+  std::vector<Node*> batch_nodes;
+
   /// Throws NodeFailure.
   void lower(Graph& graph);
   /// Lowers a node of a branch that the original may skip. The static form always runs, so it must never fail.

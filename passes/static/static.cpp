@@ -89,7 +89,7 @@ StaticReport make_static(Model& model, const StaticOptions& options, const PassR
   std::vector<batch::ImageOutput> image_outputs;
   if (!batch::batched_inputs(model).empty()) {
     infer_shapes(model);
-    image_outputs = batch::isolate_image(model, obstacles_among(model.graph().nodes()), batch::Extent::ToOutputs);
+    image_outputs = batch::isolate_image(model, obstacles_among(model.graph().nodes()));
     passes.simplify();
   }
   StaticReport report;

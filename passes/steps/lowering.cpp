@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "base/messages.h"
+#include "batch/isolate.h"
+#include "batch/vectorize.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
 #include "ir/plugins.h"
@@ -138,10 +140,11 @@ class HandLowering {
     const bool is_too_old = opset < legalization::oldest_opset;
     if (is_too_old) convert_opset(model_, legalization::oldest_opset);
     const NewNodes added(model_);
-    // What one round emits may be chosen too. Two lowerings may also undo each other, so the rounds are counted.
-    constexpr int most_rounds = 6;
-    for (int round = 0; round < most_rounds && (round == 0 || !chosen_nodes().empty()); ++round) {
-      if (!run_round(added)) break;
+    run_rounds(added);
+    if (batch::give_fixed_sizes(model_, waiting_for_fixed_sizes())) {
+      context_.rewrite(folding_rules());
+      run_rounds(added);
+      batch::vectorize(model_);
     }
     added.mark(model_);
     if (is_too_old) convert_opset(model_, std::max(opset, oldest_target_opset));
@@ -154,6 +157,17 @@ class HandLowering {
     return nodes_where(model_, [this](const Node& node) { return names_.contains(node); });
   }
 
+  std::vector<Node*> waiting_for_fixed_sizes() const {
+    return nodes_where(model_, [this](const Node& node) {
+      const auto needs_them = [&node](const Lowering* row) {
+        return !row->takes_symbolic_sizes && std::ranges::count(row->from, node.op()) > 0;
+      };
+      return names_.contains(node) && !has_static_inputs(node) &&
+             (lowering::plugin_needs_fixed_shapes(node, model_.opset()) ||
+              std::ranges::any_of(operator_lowerings(), needs_them));
+    });
+  }
+
   /// The body of a local function is its lowering, and a chosen node can be lowered only outside one.
   void inline_chosen_functions() {
     const auto is_chosen = [this](const Node* node) { return names_.contains(*node); };
@@ -162,6 +176,14 @@ class HandLowering {
     });
     inlined_ =
         inline_functions(model_, [&](const Function& function) { return hides_any || names_.contains(function.id); });
+  }
+
+  /// What one round emits may be chosen too. Two lowerings may also undo each other, so the rounds are counted.
+  void run_rounds(const NewNodes& added) {
+    constexpr int most_rounds = 6;
+    for (int round = 0; round < most_rounds && (round == 0 || !chosen_nodes().empty()); ++round) {
+      if (!run_round(added)) break;
+    }
   }
 
   /// Returns whether any node was lowered.

@@ -72,7 +72,8 @@ void require_network(const Model& model, const Target& target, const Arguments& 
 std::vector<Node*> illegal_symbolic_nodes(const Model& model, const Target& target) {
   std::unordered_set<const Node*> illegal;
   for (const Obstacle& obstacle : find_obstacles(model, target)) {
-    if (obstacle.is_lowered) illegal.insert(obstacle.nodes.begin(), obstacle.nodes.end());
+    if (obstacle.is_lowered || lowering::plugin_needs_fixed_shapes(*obstacle.nodes[0], model.opset()))
+      illegal.insert(obstacle.nodes.begin(), obstacle.nodes.end());
   }
   std::vector<Node*> nodes = model.graph().nodes();
   std::erase_if(nodes, [&](const Node* node) { return !illegal.contains(node) || lowering::has_static_inputs(*node); });
@@ -88,9 +89,7 @@ void isolate_image_for(const Target& target, StepContext& context) {
   legalize(trial, target);
   const std::vector<Node*> left = illegal_symbolic_nodes(trial, target);
   std::erase_if(nodes, [&left](const Node* node) { return std::ranges::count(left, node->op(), &Node::op) == 0; });
-  if (nodes.empty()) return;
-  batch::join_outputs(model, batch::isolate_image(model, nodes, batch::Extent::UntilImagesMix));
-  context.rewrite(context.rules());
+  if (batch::give_fixed_sizes(model, nodes)) context.rewrite(context.rules());
 }
 
 void run_target(const Arguments& arguments, StepContext& context) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/operators.h"
+#include "ir/plugins.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 
@@ -24,6 +25,7 @@ class Vectorizer {
   Results apply() const {
     if (is_reshaping(node_.op())) return Values{of_items(0)};
     if (is_broadcasting(node_.op())) return Values{broadcast()};
+    if (const std::optional<Plugin> plugin = plugin_of(node_.op())) return nms_plugin(*plugin);
     switch (node_.op()) {
       case MatMul: return matrix_product();
       case Einsum: return einsum();
@@ -205,6 +207,13 @@ class Vectorizer {
     Value* firsts = build_.with(Mul, items_.numbers(build_), static_cast<double>(sizes(0)[0]));
     Value* maps = build_.op(Add, {items_.stacked(build_, firsts, {1}), stack_as(2, sizes(2))});
     return build_.copy(node_, {join(0), join(1), items_.joined(build_, maps, sizes(2))}).outputs();
+  }
+
+  Results nms_plugin(Plugin plugin) const {
+    if (plugin == Plugin::MmcvRoiAlign) return std::nullopt;
+    Values inputs;
+    for (size_t i = 0; i < operands_.size(); ++i) inputs.push_back(join(i));
+    return build_.copy(node_, inputs).outputs();
   }
 
   /// The same node, along the axis that its own has become.

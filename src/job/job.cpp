@@ -56,20 +56,29 @@ size_t end_of_group(const Plan& plan, size_t first) {
   return last;
 }
 
+Model with_standard_operators(Model model) {
+  tail::lower_to_standard_operators(model);
+  batch::vectorize(model);
+  infer_shapes(model);
+  return model;
+}
+
+/// Nothing where a plugin has no standard form.
+std::optional<Model> without_plugins(Model model) try {
+  lowering::lower_plugins(model);
+  if (!lowering::plugin_nodes(model).empty()) return std::nullopt;
+  return with_standard_operators(std::move(model));
+} catch (const RequestError&) {
+  return std::nullopt;
+}
+
 /// A copy that ONNX Runtime can run. `stand_ins` gets the types of the plugins whose standard forms take their place.
 Model snapshot_of(const Model& model, std::set<std::string>& stand_ins) {
-  Model copy = model.clone();
-  if (!lowering::plugin_nodes(copy).empty()) {
-    lowering::lower_plugins(copy);
-    if (!lowering::plugin_nodes(copy).empty())
-      copy = model.clone();
-    else
-      for (const Node* plugin : lowering::plugin_nodes(model)) stand_ins.emplace(plugin->op_type());
-  }
-  tail::lower_to_standard_operators(copy);
-  batch::vectorize(copy);
-  infer_shapes(copy);
-  return copy;
+  const std::vector<Node*> plugins = lowering::plugin_nodes(model);
+  std::optional<Model> lowered = plugins.empty() ? std::nullopt : without_plugins(model.clone());
+  if (!lowered) return with_standard_operators(model.clone());
+  for (const Node* plugin : plugins) stand_ins.emplace(plugin->op_type());
+  return std::move(*lowered);
 }
 
 /// Runs the plan a group at a time, and keeps the model as it was between them to compare.

@@ -12,7 +12,7 @@ from toolchains import rknn
 
 
 def build_with_rtx(path: Path) -> str:
-    """For an Ada GPU. Running the engine would need one."""
+    """For an Ada GPU, and a symbolic batch of up to 8. Running the engine would need one."""
     import tensorrt_rtx_bindings as trt
 
     logger = trt.Logger(trt.Logger.ERROR)
@@ -21,7 +21,13 @@ def build_with_rtx(path: Path) -> str:
     parser, config = trt.OnnxParser(network, logger), builder.create_builder_config()
     config.num_compute_capabilities = 1
     config.set_compute_capability(trt.ComputeCapability.SM89, 0)
-    engine = parser.parse(path.read_bytes()) and builder.build_serialized_network(network, config)
+    is_parsed = parser.parse(path.read_bytes())
+    profile = builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        batch, *rest = tensor.shape
+        profile.set_shape(tensor.name, *([size if batch < 0 else batch, *rest] for size in (1, 3, 8)))
+    config.add_optimization_profile(profile)
+    engine = is_parsed and builder.build_serialized_network(network, config)
     if not engine:
         raise Failure("does not build")
     return f"an engine of {engine.nbytes / 1e6:.0f} MB"

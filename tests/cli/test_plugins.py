@@ -171,7 +171,7 @@ def test_a_plugin_with_other_outputs_is_passed_through(onnxcut):
 
 
 REFUSED = {
-    "must have fixed shapes": efficient(("n", 40, 4), ("n", 40, 3)),
+    "must have fixed shapes": efficient((1, "n", 4), (1, "n", 3)),
     "'iou_threshold'": efficient(iou_threshold=None),
     "lie apart": efficient(iou_threshold=0.0),
     "version 1": efficient(plugin_version="2"),
@@ -214,18 +214,39 @@ def detector(tail, outputs, batch=1):
     )
 
 
-DETECTORS = {
-    "EfficientNMS_TRT": detector(
+TAILS = {
+    "EfficientNMS_TRT": (
         "n, boxes, scores, classes = TRT.EfficientNMS_TRT<score_threshold=0.6, iou_threshold=0.3,"
         " max_output_boxes=20>(b, s)",
         "n, boxes, scores, classes",
     ),
-    "TRTBatchedNMS": detector(
+    "TRTBatchedNMS": (
         "u = Unsqueeze(b, axis) dets, labels = mmdeploy.TRTBatchedNMS<background_label_id=-1, num_classes=3, topk=20,"
         " keep_topk=20, clip_boxes=0, score_threshold=0.6, iou_threshold=0.3>(u, s)",
         "dets, labels",
     ),
 }
+DETECTORS = {plugin: detector(*tail) for plugin, tail in TAILS.items()}
+
+
+@pytest.mark.parametrize("target", [None, "onnxruntime", "openvino", "tensorrt-rtx"])
+@pytest.mark.parametrize("plugin", TAILS)
+def test_a_lowered_plugin_keeps_a_symbolic_batch(onnxcut, plugin, target):
+    model = detector(*TAILS[plugin], batch="batch")
+    result = onnxcut.apply(model, *(["--target", target] if target else ["--lower", plugin]))
+    assert not plugins_in(result) and "not verified" not in onnxcut.last.stdout
+    assert all(shape[0] == "batch" for shape in shapes(result.graph.output).values())
+    assert_same(model, lambda feeds: run(result, feeds), 1e-4)
+
+
+def test_the_nms_step_gives_the_plugin_a_symbolic_batch(onnxcut):
+    step = dict(step="nms", boxes="b", scores="s", layout="efficientnms", score_threshold=0.6, plugin=True)
+    onnxcut(onnxcut.save(detector("", "b, s", batch="batch")), "-o", "kept.onnx", *onnxcut._recipe([step]))
+    kept = onnx.load(onnxcut.folder / "kept.onnx")
+    assert op_counts(kept)["EfficientNMS_TRT"] == 1
+    assert shapes(kept.graph.output)["det_boxes"] == ["batch", 100, 4]
+    result = onnxcut.apply(kept, "--target", "onnxruntime")
+    assert_same(kept, lambda feeds: run(result, feeds), 1e-4)
 
 
 @pytest.mark.parametrize("target", ["tensorrt", "tflite"])

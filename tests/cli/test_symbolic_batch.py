@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from detections import input_shape, picture
-from support import ROOT, op_counts, parse, run, shapes
+from support import ROOT, assert_same_results, op_counts, parse, run, shapes
 
 BOXES, CLASSES = 24, 3
 HEAD = f"float[batch,{BOXES},4] corners, float[batch,{CLASSES},{BOXES}] scores"
@@ -164,6 +164,24 @@ def test_a_loop_over_the_images_goes(onnxcut):
     result = onnxcut.apply(original, "--static")
     assert "Loop" not in op_counts(result)
     np.testing.assert_allclose(run(result, head(8))["best"], run(original, head(8))["best"], rtol=1e-6)
+
+
+def test_an_export_that_spells_out_each_image_keeps_doing_so(onnxcut):
+    original = parse(f"""
+      g ({HEAD}) => (float[batch,{BOXES},4] y) <int64 zero = {{0}}, float least = {{0.8}}, int64[1,1] place = {{0}}> {{
+        own = Gather(scores, zero)
+        is_high = Greater(own, least)
+        where = NonZero(is_high)
+        places = Transpose(where)
+        high = GatherND(own, places)
+        total = ReduceSum<keepdims = 0>(high)
+        first = GatherND(corners, place)
+        moved = Add(first, total)
+        y = ScatterND(corners, place, moved)
+      }}""")
+    result = onnxcut.apply(original, "--static")
+    assert "NonZero" not in op_counts(result)
+    assert_same_results(original, result, head(3))
 
 
 def test_overflow_is_set_for_each_image(onnxcut):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "batch/isolate.h"
 #include "ir/plugins.h"
 #include "lowering/plugins/forms.h"
 #include "lowering/shapes.h"
@@ -98,6 +99,9 @@ int64_t opset_for_plugins(const Model& model) {
 
 void lower_plugins(Model& model) {
   if (const int64_t opset = opset_for_plugins(model); opset != model.opset()) convert_opset(model, opset);
+  std::vector<Node*> waiting = plugin_nodes(model);
+  std::erase_if(waiting, [&model](const Node* node) { return !plugin_needs_fixed_shapes(*node, model.opset()); });
+  batch::give_fixed_sizes(model, waiting);
   Rules rules;
   for (const Lowering& lowering : plugin_lowerings()) {
     rules.push_back({lowering.name, lowering.description, lowering.from,
