@@ -277,7 +277,7 @@ def test_set_batch_names_the_node_that_has_no_rule(onnxcut):
         "first = Gather(x, zero) a, b = Split(first) t = Transpose<perm=[0,2,1]>(b) m = MatMul(a, t) y = Concat<axis=1>(m, m)",
         "first = Gather(x, zero) p = Pad(first, pads) t = Tile(p, three) y = CumSum<reverse=1>(t, zero)",
         "first = Gather(x, zero) f = Reshape(first, flat) m = ReduceMean<keepdims=0>(f) y = Clip(f, m)",
-        "first = Gather(x, zero) f = Reshape(first, flat) y = MatMul(f, f)",
+        "first = Gather(x, zero) f = Reshape(first, flat) m = MatMul(f, f) y = Mul(f, m)",
         "first = Gather(x, zero) i = ArgMax<axis=2, keepdims=0>(first) y = Gather<axis=1>(first, i)",
         "first = Gather(x, zero) i = ArgMax<axis=0, keepdims=0>(first) y = Gather(first, i)",
         "first = Gather(x, zero) i = ArgMax<axis=0, keepdims=0>(first) y = Gather<axis=1>(w, i)",

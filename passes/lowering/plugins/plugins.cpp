@@ -6,6 +6,7 @@
 #include "ir/plugins.h"
 #include "lowering/plugins/forms.h"
 #include "lowering/shapes.h"
+#include "onnxcut/infer/infer.h"
 #include "opset/opset.h"
 #include "tail/operators.h"
 
@@ -99,6 +100,7 @@ int64_t opset_for_plugins(const Model& model) {
 
 void lower_plugins(Model& model) {
   if (const int64_t opset = opset_for_plugins(model); opset != model.opset()) convert_opset(model, opset);
+  infer_shapes(model);
   std::vector<Node*> waiting = plugin_nodes(model);
   std::erase_if(waiting, [&model](const Node* node) { return !plugin_needs_fixed_shapes(*node, model.opset()); });
   batch::give_fixed_sizes(model, waiting);
