@@ -13,11 +13,12 @@
 namespace onnxcut {
 namespace {
 
-void refuse_baked_sizes(const Model& original, Model& resized) {
-  const std::optional<ShapeConflict> conflict = infer_shapes(resized);
-  const std::optional<std::string> reason =
-      conflict ? cat(describe(*conflict->node), " could no longer run: ", conflict->reason)
-               : find_baked_size(original, resized);
+void adapt_constants(const Model& original, StepContext& context) {
+  const auto [reason, changed] = adapt_to_input_sizes(original, context.model());
+  if (!reason && !changed.empty()) {
+    context.note(cat("Derived the sizes of ", describe(*changed.front()),
+                     changed.size() > 1 ? cat(" and ", changed.size() - 1, " more") : "", " for the new input size."));
+  }
   if (!reason) return;
   throw Remediable<RequestError>(
       cat("the model was exported for another size, and its constants may still hold that: ", *reason,
@@ -43,7 +44,7 @@ void set_shape(const Arguments& arguments, StepContext& context) {
     const bool is_gone = std::ranges::count(symbols, name) > std::ranges::count(input_symbol_names(model), name);
     if (!is_gone) set_dim(model, name, reader.dim(written));
   }
-  if (original && arguments.flag("check")) refuse_baked_sizes(*original, model);
+  if (original && arguments.flag("check")) adapt_constants(*original, context);
 }
 
 void check_shapes(const Arguments& arguments) {
@@ -53,24 +54,29 @@ void check_shapes(const Arguments& arguments) {
 }
 
 Step set_shape_step() {
-  return {
-      .name = "set_shape",
-      .summary = "Fix the shapes of inputs, or single symbolic dimensions",
-      .details =
-          "A word is a symbolic dimension, and -1 is one without a name. Shapes that the model cannot run on are "
-          "refused. So is a change to a size that was fixed, where [constants may hold the old "
-          "one](command-line.md#changing-a-fixed-size).",
-      .parameters =
-          {{.name = "inputs",
-            .kind = Kind::Any,
-            .description = "Each input's shape, as [1, 3, \"h\", \"w\"] or \"1,3,h,w\".",
-            .by_name = true},
-           {.name = "dims", .kind = Kind::Any, .description = "Each dimension's size, or new name.", .by_name = true},
-           {.name = "check", .kind = Kind::Flag, .description = "Look for such constants.", .fallback = true}},
-      .example = R"({"step": "set_shape", "inputs": {"image": [1, 3, 64, 64]}})",
-      .run = checked_resize(set_shape),
-      .check = check_shapes,
-      .change = Change::InputSizes};
+  return {.name = "set_shape",
+          .summary = "Fix the shapes of inputs, or single symbolic dimensions",
+          .details =
+              "A word is a symbolic dimension, and -1 is one without a name. Shapes that the model cannot run on are "
+              "refused. Where a fixed size changes, the sizes of Reshape, Resize and Expand are derived again. The "
+              "change is refused where [other constants may hold the old "
+              "one](command-line.md#changing-a-fixed-size).",
+          .parameters = {{.name = "inputs",
+                          .kind = Kind::Any,
+                          .description = "Each input's shape, as [1, 3, \"h\", \"w\"] or \"1,3,h,w\".",
+                          .by_name = true},
+                         {.name = "dims",
+                          .kind = Kind::Any,
+                          .description = "Each dimension's size, or new name.",
+                          .by_name = true},
+                         {.name = "check",
+                          .kind = Kind::Flag,
+                          .description = "Derive those sizes, and look for such constants.",
+                          .fallback = true}},
+          .example = R"({"step": "set_shape", "inputs": {"image": [1, 3, 64, 64]}})",
+          .run = checked_resize(set_shape),
+          .check = check_shapes,
+          .change = Change::InputSizes};
 }
 
 Step freeze_inputs_step() {

@@ -18,6 +18,7 @@ def ints(*numbers):
     return np.array(numbers, np.int64)
 
 
+HALVE = "MaxPool<kernel_shape=[2,2], strides=[2,2]>"
 CHANNELS = np.float32([0.3, 1.1, -0.7, 0.9]).reshape(4, 1, 1)
 
 FREE = {
@@ -61,6 +62,72 @@ def test_a_convolutional_network_can_be_resized(onnxcut, name):
     assert_same_results(image_model(body, 48, **weights), result)
 
 
+# The sizes in each are a function of the height and the width.
+DERIVED = {
+    "flattened": ("y = Reshape(c, s)", lambda h, w: dict(s=ints(1, 2, 2, h * w))),
+    "anchors apart": ("y = Reshape(c, s)", lambda h, w: dict(s=ints(2, -1, h, w))),
+    "rows of boxes": (
+        "t = Transpose<perm=[0,2,3,1]>(c) y = Reshape(t, s)",
+        lambda h, w: dict(s=ints(1, h, 2 * w, 2)),
+    ),
+    "flattened and back": (
+        "f = Reshape(c, flat) m = Softmax(f) y = Reshape(m, back)",
+        lambda h, w: dict(flat=ints(1, 2, -1), back=ints(1, 4, h, w)),
+    ),
+    "repeated": (
+        "r = Reshape(c, apart) e = Expand(r, twice) y = Reshape(e, s)",
+        lambda h, w: dict(apart=ints(1, 4, h, 1, w, 1), twice=ints(1, 4, h, 2, w, 2), s=ints(1, 4, 2 * h, 2 * w)),
+    ),
+    "resized for a sum": (
+        f"p = {HALVE}(c) q = {HALVE}(p) r = Resize(q, , , s) a = Relu(r) y = Add(a, p)",
+        lambda h, w: dict(s=ints(1, 4, h // 2, w // 2)),
+    ),
+    "resized to the image": (f"p = {HALVE}(c) y = Resize(p, , , s)", lambda h, w: dict(s=ints(1, 4, h, w))),
+    "expanded for a Concat": (
+        f"p = {HALVE}(c) g = GlobalAveragePool(p) e = Expand(g, s) y = Concat<axis=1>(p, e)",
+        lambda h, w: dict(s=ints(1, 4, h // 2, w // 2)),
+    ),
+    "sizes put together": (
+        f"p = {HALVE}(c) front = Shape<end=2>(p) s = Concat<axis=0>(front, back) y = Resize(p, , , s)",
+        lambda h, w: dict(back=ints(h, w)),
+    ),
+}
+
+
+def sized_model(name, height, width, batch=1):
+    body, weights = DERIVED[name]
+    header = f"g (float[{batch},3,{height},{width}] x) => (float[?,?,?,?] y)"
+    kernel = np.random.default_rng(0).standard_normal((4, 3, 3, 3)).astype("f")
+    return parse(f"{header} {{ c = Conv<pads=[1,1,1,1]>(x, w) {body} }}", w=kernel, **weights(height, width))
+
+
+@pytest.mark.parametrize(("height", "width"), [(48, 20), (32, 40)])
+@pytest.mark.parametrize("name", DERIVED)
+def test_sizes_are_derived_again(onnxcut, name, height, width):
+    result = onnxcut.apply(sized_model(name, 32, 32), "--input-shape", f"1,3,{height},{width}")
+    assert "Derived the sizes of" in onnxcut.last.stdout
+    assert_same_results(sized_model(name, height, width), result)
+
+
+def test_sizes_are_derived_beside_a_free_batch(onnxcut):
+    result = onnxcut.apply(sized_model("sizes put together", 32, 32, "n"), "--input-shape", "n,3,48,20")
+    feeds = {"x": np.random.default_rng(0).standard_normal((3, 3, 48, 20)).astype("f")}
+    assert_same_results(sized_model("sizes put together", 48, 20, "n"), result, feeds)
+
+
+@pytest.mark.parametrize(("name", "sizes"), [("flattened", "1,3,h,w"), ("resized to the image", "1,3,47,47")])
+def test_sizes_that_do_not_follow_are_refused(onnxcut, name, sizes):
+    assert "Export it again" in onnxcut.refuses(sized_model(name, 32, 32), "--input-shape", sizes, status=1)
+
+
+@pytest.mark.parametrize("sizes", ["1,3,32,64", "1,3,64,32"])
+@pytest.mark.parametrize("target", [(1, 4, 1, 1024), (1, 4, 1024, 1), (1, 4, 16, 64), (1, 4, 64, 16), (1, 1, 2, 2048)])
+def test_chunks_are_refused_where_one_side_stays(onnxcut, target, sizes):
+    assert "Export it again" in onnxcut.refuses(
+        image_model("y = Reshape(c, s)", s=ints(*target)), "--input-shape", sizes, status=1
+    )
+
+
 BAKED = {
     "clipped": ("y = Clip(c, , n)", dict(n=np.float32(32))),
     "divided": ("y = Mul(c, n)", dict(n=np.float32(1 / 32))),
@@ -89,7 +156,36 @@ BAKED = {
         dict(n=np.arange(99, dtype="f") / 32),
     ),
     "scaled to a size": ("y = Resize(c, , s)", dict(s=np.float32([1, 1, 7, 7]))),
-    "expanded to the size": ("g = GlobalAveragePool(c) y = Expand(g, s)", dict(s=ints(1, 4, 32, 32))),
+    "expanded to a size": ("g = GlobalAveragePool(c) y = Expand(g, s)", dict(s=ints(1, 4, 30, 30))),
+    "resized to its own size": ("y = Resize(c, , , s)", dict(s=ints(1, 4, 32, 32))),
+    "resized to a size that a tensor has by chance": (
+        f"p = {HALVE}(c) q = {HALVE}(p) y = Resize(q, , , s)",
+        dict(s=ints(1, 4, 16, 16)),
+    ),
+    "two resized alike": (
+        f"p = {HALVE}(c) q = {HALVE}(p) a = Resize(q, , , s) b = Resize(c, , , s) y = Add(a, b)",
+        dict(s=ints(1, 4, 16, 16)),
+    ),
+    "cut into windows": ("r = Reshape(c, s) y = Softmax(r)", dict(s=ints(4, 32, 4, 8))),
+    "one window": ("r = Reshape(c, s) y = Softmax(r)", dict(s=ints(1, 4, 1, 1024))),
+    "pooled to a size and flattened": (
+        "p = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c) y = Reshape(p, s)",
+        dict(s=ints(1, 2, 2, 256)),
+    ),
+    "maxima of a fixed number, flattened": (
+        "p = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[0,0,0,0]>(c) y = Reshape(p, s)",
+        dict(s=ints(1, 2, 2, 256)),
+    ),
+    "flattened and clipped": ("r = Reshape(c, s) y = Clip(r, , n)", dict(s=ints(1, 2, 2, 1024), n=np.float32(32))),
+    "flattened beside anchors": (
+        "r = Reshape(c, s) y = Add(r, grid)",
+        dict(s=ints(1, 2, 2, 1024), grid=np.arange(1024, dtype="f")),
+    ),
+    "repeated as often as a map is wide": (
+        f"p = {HALVE}(c) q = {HALVE}(p) m = ReduceMean<axes=[3]>(q) u = Unsqueeze(m, first) e = Expand(u, s)"
+        " y = Squeeze(e, first)",
+        dict(first=ints(0), s=ints(1, 1, 4, 8, 8)),
+    ),
     "broadcast to the size": ("g = GlobalAveragePool(c) y = Add(g, z)", dict(z=0 * ones(32, 32))),
     "pooled to a size": ("y = AveragePool<kernel_shape=[8,8], strides=[8,8]>(c)", {}),
     "already a multiple": ("p = Pad(c, n) y = Conv(p, v)", dict(n=ints(*[0] * 8), v=ones(2, 4, 3, 3))),

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "analysis/walks.h"
+#include "edit/interface/derive_sizes.h"
 #include "edit/interface/size_free_numbers.h"
 #include "functions/inline.h"
 #include "onnxcut/base/text.h"
@@ -62,23 +63,37 @@ class BakedSizeFinder {
  public:
   BakedSizeFinder(const Model& original, const Model& resized) : old_(original.clone()), new_(resized.clone()) {
     pair_inputs();
+    const std::vector<Node*> nodes = new_.graph().nodes();
     for (Model* model : {&old_, &new_}) {
       inline_functions(*model);
       infer_shapes(*model);
     }
     const std::vector<Graph*> old_graphs = old_.graph().all_graphs(), new_graphs = new_.graph().all_graphs();
-    Values outputs;
     for (size_t g = 0; g < new_graphs.size(); ++g) {
       const Values old_values = defined_values(*old_graphs.at(g)), new_values = defined_values(*new_graphs[g]);
       for (size_t i = 0; i < new_values.size(); ++i) counterparts_[new_values[i]] = old_values.at(i);
-      std::ranges::copy(new_graphs[g]->outputs(), std::back_inserter(outputs));
     }
+    if (!is_batch_ && !is_symbolic_) derived_ = derive_sizes(new_, counterparts_);
+    for (const Node* node : nodes) {
+      const auto found = derived_.growth.find(node);
+      growth_.push_back(found == derived_.growth.end() ? Ints() : found->second);
+    }
+  }
+
+  /// For each node of the main graph: what must be added to its sizes, if anything.
+  const std::vector<Ints>& growth() const { return growth_; }
+
+  /// The resized model must have no conflict.
+  Reason find() {
+    if (derived_.doubt) return derived_.doubt;
+    Values outputs;
+    for (const Graph* graph : new_.graph().all_graphs())
+      std::ranges::copy(graph->outputs(), std::back_inserter(outputs));
     for (const Value* input : required_inputs(new_)) varying_.insert(input);
     trace(new_.graph());
     exposed_ = upstream_of(outputs, [this](const Node& node) { return applies_weights(node); });
+    return old_sizes_.empty() ? std::nullopt : find_in(new_.graph());
   }
-
-  Reason find() const { return old_sizes_.empty() ? std::nullopt : find_in(new_.graph()); }
 
  private:
   /// Gives both models numbers for all their input sizes, since those are inferred through more than symbols are.
@@ -95,6 +110,7 @@ class BakedSizeFinder {
         old_sizes_.insert(old.constant().value_or(0));
         is_batch_ = is_batch_ && axis == 0 && old == 1;
         is_open_ = is_open_ || (axis > 0 && !size.is_constant());
+        is_symbolic_ = is_symbolic_ || !size.is_constant();
         if (!size.is_constant()) size = old * 2;
       }
     }
@@ -170,6 +186,7 @@ class BakedSizeFinder {
   }
 
   Reason examine(const Node& node) const {
+    if (derived_.growth.contains(&node)) return std::nullopt;
     for (const int64_t axis : resized_axes(node.input(0))) {
       if (fixes_axis(node, axis)) return cat("has constants for axis ", axis, " of its input, whose size has changed");
     }
@@ -410,19 +427,50 @@ class BakedSizeFinder {
   }
 
   Model old_, new_;
-  std::unordered_map<const Value*, const Value*> counterparts_;  ///< From the new model to the old.
+  Counterparts counterparts_;
+  DerivedSizes derived_;
+  std::vector<Ints> growth_;
   ValueSet varying_;
   ValueSet measures_;            ///< Computed from a size, a position or a sum, with no layer since.
   ValueSet exposed_;             ///< They reach an output other than through a layer.
   std::set<int64_t> old_sizes_;  ///< Of every axis that changes, in any tensor.
   bool is_batch_ = true;         ///< Only first axes of size 1 change.
   bool is_open_ = false;         ///< Another axis becomes symbolic.
+  bool is_symbolic_ = false;     ///< Any axis does, so that `new_` has a made-up number there.
 };
+
+/// False where an element that must grow depends on a free size, such as the batch's.
+bool grow_sizes(Node& node, const Ints& growth) {
+  Value* operand = node.input(sizes_operand(node));
+  const std::optional<Shape>& elements = operand->facts.elements;
+  Ints sizes = operand->constant() ? known_ints(operand).value() : Ints(growth.size(), 0);
+  for (size_t i = 0; i < growth.size(); ++i) {
+    if (growth[i] != 0 && !operand->constant() && !(elements && elements->at(i).is_constant())) return false;
+    sizes[i] += growth[i];
+  }
+  Value* grown = node.graph().add_initializer(Tensor::of({std::ssize(sizes)}, sizes));
+  if (!operand->constant()) grown = node.graph().add_node(Op::Add, {operand, grown}).output();
+  node.set_input(sizes_operand(node), grown);
+  return true;
+}
 
 }  // namespace
 
-std::optional<std::string> find_baked_size(const Model& original, const Model& resized) {
-  return BakedSizeFinder(original, resized).find();
+Adaptation adapt_to_input_sizes(const Model& original, Model& resized) {
+  BakedSizeFinder finder(original, resized);
+  Adaptation result;
+  const std::vector<Node*> nodes = resized.graph().nodes();
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Ints& growth = finder.growth().at(i);
+    if (growth == Ints(growth.size(), 0)) continue;
+    if (!grow_sizes(*nodes[i], growth)) return {describe(*nodes[i]) + " computes its sizes from a free one"};
+    result.changed.push_back(nodes[i]);
+  }
+  if (!result.changed.empty()) resized.graph().remove_dead_code();
+  const std::optional<ShapeConflict> conflict = infer_shapes(resized);
+  result.obstacle =
+      conflict ? cat(describe(*conflict->node), " could no longer run: ", conflict->reason) : finder.find();
+  return result;
 }
 
 }  // namespace onnxcut

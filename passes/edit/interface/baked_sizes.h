@@ -4,8 +4,14 @@
 
 namespace onnxcut {
 
-/// An exporter that traces one input size writes that size, and what follows from it, into constants. `resized` is
-/// `original` with other input shapes. Returns why a node may still assume the old ones, or nothing where none does.
-std::optional<std::string> find_baked_size(const Model& original, const Model& resized);
+struct Adaptation {
+  std::optional<std::string> obstacle;  ///< Why a node cannot run, or may still assume the old sizes.
+  std::vector<const Node*> changed;     ///< The Reshapes, Resizes and Expands that have new sizes.
+};
+
+/// An exporter that traces one input size writes that size, and what follows from it, into constants. `resized` is the
+/// inferred `original` with other input shapes. Derives again the sizes that can be, looks for any other such constant,
+/// and infers the model.
+Adaptation adapt_to_input_sizes(const Model& original, Model& resized);
 
 }  // namespace onnxcut
