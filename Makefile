@@ -11,7 +11,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
-.PHONY: accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
+.PHONY: accept-batches accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
 .PHONY: accept-yolo
 
 build: $(BUILD)/build.ninja
@@ -140,6 +140,13 @@ accept-whole: build .env-vendors/.installed .env-chips/.installed .models/backbo
 	  $(SHARED)/detectors/*.onnx || exit; done
 	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/whole.py $(ONNXCUT) rknn npu $(ONE_STAGE)
 	$(WITH_JUDGES) .env-chips/bin/python -B tests/chips/backbones.py $(ONNXCUT) .models/backbones/*.onnx
+
+BATCHES = $(WITH_JUDGES) $(1)/bin/python -B tests/chips/batches.py $(ONNXCUT) $(2) $(SHARED)/exports/*_dynbatch.onnx $(SHARED)/detectors/*.onnx
+
+accept-batches: build .env-targets/.installed .env-vendors/.installed
+	$(call BATCHES,.env,onnxruntime)
+	$(call BATCHES,.env-targets,openvino)
+	$(call BATCHES,.env-vendors,tensorrt-rtx)
 
 .models/backbones/swin.onnx:
 	$(MAKE) zoo MODELS="'backbones/*'"

@@ -215,8 +215,8 @@ void vectorize_model(Model& model, const Values& inputs, const Dim& size) {
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     const Value* output = graph.outputs()[i];
-    const bool is_per_image = varying.contains(output) || output->producer_if(operators().one_image) ||
-                              graph.ports()[i].role.kind != RoleKind::None;
+    const bool has_batch_axis = output->rank() > 0 && output->shape()->front() == 1;
+    const bool is_per_image = varying.contains(output) || output->producer_if(operators().one_image) || has_batch_axis;
     if (is_per_image) stack_output(build, i, inputs.front());
   }
   vectorize(model, inputs.front());

@@ -6,13 +6,16 @@ print the time for each image over that of a batch of 1. `tensorrt-rtx` builds a
 
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
 from detections import input_shape, picture
-from harness import Failure, Tensors
+from harness import Failure, Runner, Tensors, report
+from whole import build_with_rtx
 
 Run = Callable[[Tensors], Tensors]
 
@@ -89,8 +92,8 @@ def main(onnxcut: str, target: str, *models: str) -> int:
             path = convert(onnxcut, source, target, Path(folder))
             model = onnx.load(path)
             line = [build_with_rtx(path)] if target == "tensorrt-rtx" else []
-            reference = Runner(model)
-            run = in_openvino(path) if target == "openvino" else Runner(model, optimise=True)
+            reference = Runner(model, optimise=True)
+            run = in_openvino(path) if target == "openvino" else reference
         takes_bytes = len(onnx.load(source).graph.input[0].type.tensor_type.shape.dim) == 3
         stack, name = images(model, 1 if takes_bytes else 1 / 255, 8), model.graph.input[0].name
         singles = [{name: image[None]} for image in stack]
