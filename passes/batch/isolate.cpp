@@ -95,6 +95,9 @@ class Isolator {
 
   /// Whether it is data of the shape [batch, fixed sizes]. What follows from the batch size alone is better folded.
   bool has_batch_axis(const Value* value) const {
+    // The standard forms of tail operators start with these, and are recognized only as a whole.
+    const Node* node = value->producer();
+    if (node && node->is({Op::Concat, Op::Pad, Op::ScatterElements}) && !flow_.how_it_mixes(*node)) return false;
     const Shape* shape = value->shape();
     return data_.contains(value) && symbolic_axes(value) == Ints{0} && shape->front().symbol() &&
            has_shape_from_inputs(value) && flow_.offset_of(value) == Offset::None;

@@ -8,6 +8,8 @@ from support import ROOT, assert_same_results, op_counts, parse, run, shapes
 
 BOXES, CLASSES = 24, 3
 HEAD = f"float[batch,{BOXES},4] corners, float[batch,{CLASSES},{BOXES}] scores"
+RAW_HEAD = f"g ({HEAD}) => (b, s) {{ b = Relu(corners) s = Relu(scores) }}"
+NMS_STEP = {"step": "nms", "boxes": "b", "scores": "s", "score_layout": "classes_boxes"}
 NMS = """
   most = Constant<value = int64[1] {5}>()
   iou = Constant<value = float[1] {0.4}>()
@@ -240,12 +242,10 @@ def test_other_targets_name_the_flag(onnxcut, words):
 )
 @pytest.mark.parametrize("flags", [[], ["--target", "openvino"], ["--target", "tensorrt-rtx"]], ids=" ".join)
 def test_the_nms_step_keeps_the_batch(onnxcut, options, flags):
-    model = f"g ({HEAD}) => (float[batch,{BOXES},4] b, float[batch,{CLASSES},{BOXES}] s) {{ b = Relu(corners) s = Relu(scores) }}"
-    step = {"step": "nms", "boxes": "b", "scores": "s", "score_layout": "classes_boxes", "max_detections": 10}
-    steps = [step | {"score_threshold": 0.8} | options]
-    batched = onnxcut.apply(model, *flags, steps=steps)
+    steps = [NMS_STEP | {"max_detections": 10, "score_threshold": 0.8} | options]
+    batched = onnxcut.apply(RAW_HEAD, *flags, steps=steps)
     assert all(shape[0] == "batch" and "" not in shape for shape in shapes(batched.graph.output).values())
-    single = onnxcut.apply(model, "--dim", "batch=1", steps=steps)
+    single = onnxcut.apply(RAW_HEAD, "--dim", "batch=1", steps=steps)
     feeds, least = head(8), {"least": np.array([0.8], np.float32)}
     together = run(batched, feeds | least)
     for image in range(8):
@@ -253,10 +253,18 @@ def test_the_nms_step_keeps_the_batch(onnxcut, options, flags):
             np.testing.assert_array_equal(together[name][image], value[0], err_msg=name)
 
 
+@pytest.mark.parametrize("target", ["openvino", "tensorrt"])
+@pytest.mark.parametrize("options", [{}, {"best_class_only": True}, {"class_agnostic": True}], ids=str)
+def test_a_saved_nms_step_takes_a_target(onnxcut, options, target):
+    static = onnxcut.apply(RAW_HEAD, steps=[NMS_STEP | options])
+    got = run(onnxcut.apply(static, "--target", target), head(3))
+    for name, value in run(static, head(3)).items():
+        np.testing.assert_array_equal(got[name], value)
+
+
 def test_pintos_layout_numbers_the_images(onnxcut):
-    model = f"g ({HEAD}) => (float[batch,{BOXES},4] b, float[batch,{CLASSES},{BOXES}] s) {{ b = Relu(corners) s = Relu(scores) }}"
-    steps = [{"step": "nms", "boxes": "b", "scores": "s", "score_layout": "classes_boxes", "layout": "pinto"}]
-    got, wanted = (run(onnxcut.apply(model, *flags, steps=steps), head(3)) for flags in ([], ["--dim", "batch=3"]))
+    steps = [NMS_STEP | {"layout": "pinto"}]
+    got, wanted = (run(onnxcut.apply(RAW_HEAD, *flags, steps=steps), head(3)) for flags in ([], ["--dim", "batch=3"]))
     np.testing.assert_equal(got, wanted)
 
 
@@ -277,8 +285,9 @@ def test_set_batch_takes_a_static_detector(onnxcut, name, size):
 @pytest.mark.parametrize("new", [3, "n"])
 @pytest.mark.parametrize("options", [{}, {"best_class_only": True}, {"class_agnostic": True}], ids=str)
 def test_set_batch_changes_the_batch_after_the_nms_step(onnxcut, old, new, options):
-    model = f"g ({HEAD}) => (float[batch,{BOXES},4] b, float[batch,{CLASSES},{BOXES}] s) {{ b = Relu(corners) s = Relu(scores) }}"
-    steps = [{"step": "nms", "boxes": "b", "scores": "s", "score_layout": "classes_boxes"} | options]
-    static = onnxcut.apply(model, "--dim", f"batch={old}", steps=steps)
+    steps = [NMS_STEP | options]
+    static = onnxcut.apply(RAW_HEAD, "--dim", f"batch={old}", steps=steps)
     result = onnxcut.apply(static, "--recipe", "set_batch", "--set", f"size={new}")
-    np.testing.assert_equal(run(result, head(3)), run(onnxcut.apply(model, "--dim", "batch=3", steps=steps), head(3)))
+    np.testing.assert_equal(
+        run(result, head(3)), run(onnxcut.apply(RAW_HEAD, "--dim", "batch=3", steps=steps), head(3))
+    )
