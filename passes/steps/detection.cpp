@@ -198,6 +198,8 @@ void add_nms(const Arguments& given, StepContext& context) {
   }
   if (layout != OutputLayout::Ultralytics && head_metadata(build.model()).is_yolo())
     context.note("Ultralytics' predict cannot read these outputs; the 'layout' ultralytics gives those that it can.");
+  if (layout == OutputLayout::Ultralytics && batch::current_image_number(build.graph()))
+    context.note("Ultralytics' predict takes a symbolic batch for a free image size; give it imgsz and rect=False.");
 }
 
 void run_nms(const Arguments& arguments, StepContext& context) {

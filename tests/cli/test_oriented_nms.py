@@ -74,6 +74,13 @@ def test_overflow_is_true_only_where_the_limit_may_cost_a_detection(onnxcut, cro
     assert_rows(outputs, [[], detect_oriented(x[1])[: outputs["num_detections"][1] if overflow else 20]])
 
 
+def test_a_symbolic_batch_has_a_flag_for_each_image(onnxcut):
+    x = heads((2, 30), (1, 61), (0, 0))
+    outputs = run(onnxcut.apply(obb("batch"), *RECIPE, *settings(max_candidates=60)), {"x": x})
+    assert outputs["overflow"].tolist() == [False, True, False]
+    assert_rows(outputs, [detect_oriented(x[0]), detect_oriented(x[1])[: outputs["num_detections"][1]], []])
+
+
 def test_the_largest_tensor_grows_no_faster_than_the_candidates(onnxcut):
     result = onnx.shape_inference.infer_shapes(onnxcut.apply(obb(cells=21504), *RECIPE))
     assert max(np.prod(sizes) for sizes in shapes(result.graph.value_info).values()) <= 128 * 3000

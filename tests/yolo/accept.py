@@ -65,7 +65,12 @@ def check_predict(run, path):
     # The limit is never reached, but gives oriented boxes the further output `overflow`.
     result = YOLO(run(path, *flags, "--recipe", "yolo", "--set=layout=ultralytics", "--set=max_candidates=1300"))
     expected = YOLO(path).predict(images, imgsz=(height, width), rect=False)
-    for ours, theirs in zip(result.predict(images), expected, strict=True):
+    results = result.predict(images)
+    if flags:
+        symbolic = ["--input-shape", f"batch,3,{height},{width}", "--recipe", "yolo", "--set=layout=ultralytics"]
+        results += YOLO(run(path, *symbolic)).predict(images, imgsz=(height, width), rect=False)
+        expected *= 2
+    for ours, theirs in zip(results, expected, strict=True):
         places = assert_same_rows(rows_of(ours), rows_of(theirs))
         if theirs.masks is not None:
             assert (ours.masks.data[places] != theirs.masks.data).float().mean() < 1e-5
