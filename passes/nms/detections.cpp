@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/walks.h"
 #include "ir/plugins.h"
 #include "nms/oriented.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
+#include "tail/hoister.h"
 #include "tail/operators.h"
 
 namespace onnxcut::nms {
@@ -14,9 +16,11 @@ namespace {
 
 /// A head after its activation, without its background class.
 struct Predictions {
-  Value* boxes;   ///< [batch, n, sets, 4], corners; or [batch, n, 1, 5], oriented
-  Value* scores;  ///< [batch, n, classes]
-  Ints labels;    ///< The model's own number for each of these classes.
+  Value* boxes;                   ///< [batch, n, sets, 4], corners; or [batch, n, 1, 5], oriented
+  Value* scores;                  ///< [batch, n, classes]
+  Ints labels;                    ///< The model's own number for each of these classes.
+  Value* class_scores = nullptr;  ///< The scores are these, times any objectness.
+  Value* objectness = nullptr;
 };
 
 Value* boxes_of(Builder& build, const Head& head, BoxFormat format) {
@@ -46,16 +50,50 @@ Predictions predictions_of(Builder& build, const Head& head, const NmsOptions& o
     result.scores = build.gather(result.scores, build.ints(result.labels), 2);
     if (sets == classes) result.boxes = build.gather(result.boxes, build.ints(result.labels), 2);
   }
+  result.class_scores = result.scores;
   if (head.objectness) {
     const bool is_logit = options.activation != Activation::None;
-    Value* objectness = is_logit ? build.op(Op::Sigmoid, {head.objectness}) : head.objectness;
-    result.scores = build.op(Op::Mul, {result.scores, objectness});
+    result.objectness = is_logit ? build.op(Op::Sigmoid, {head.objectness}) : head.objectness;
+    result.scores = build.op(Op::Mul, {result.scores, result.objectness});
   }
   return result;
 }
 
 Value* best_classes(Builder& build, Value* scores, bool keep_axis) {
   return build.op(Op::ArgMax, {scores}, {{"axis", int64_t{2}}, {"keepdims", int64_t{keep_axis}}});
+}
+
+Hoister hoister_for(Builder& build) {
+  return {build, [](Op op) { return op == Op::Sigmoid; }};
+}
+
+/// With the slices of a packed head taken before its Sigmoid, so that the classes' Sigmoid can go.
+Head unpacked(Builder& build, Head head) {
+  Hoister hoister = hoister_for(build);
+  for (Value** part : {&head.boxes, &head.scores, &head.objectness, &head.angles}) {
+    hoister.restart();
+    if (*part) *part = hoister.unpacked(*part);
+  }
+  for (NamedValue& extra : head.extras) {
+    hoister.restart();
+    extra.value = hoister.unpacked(extra.value);
+  }
+  // YOLOv5 decodes its boxes from slices of the same Sigmoid.
+  const auto up_to_layers = [](const Node& node) { return is_layer(node) ? Values{} : operands_of(node); };
+  for (Value* value : upstream({head.boxes}, up_to_layers)) {
+    const std::optional<Hoister::Span> span = Hoister::span_of(*value);
+    const Node* sigmoid = span && span->axis > 0 ? span->source->producer_if(Op::Sigmoid) : nullptr;
+    if (sigmoid)
+      value->replace_uses_with(
+          build.op(Op::Sigmoid, {build.narrow(sigmoid->input(0), span->axis, span->start, span->end)}));
+  }
+  return head;
+}
+
+/// As `gather_rows`, but only those rows are decoded.
+Value* decode_rows(Builder& build, Value* x, Value* rows) {
+  if (size_of(x, 0) > 1 || 2 * size_of(rows, 1) > size_of(x, 1)) return gather_rows(build, x, rows);
+  return hoister_for(build).gathered(x, build.reshape(rows, {size_of(rows, 1)}), 1);
 }
 
 /// The pairs of a box and a class that may be detected, numbered by box and then by class. Each accessor takes such
@@ -69,14 +107,16 @@ class Candidates {
         has_class_boxes_(size_of(predictions.boxes, 2) > 1),
         boxes_(build.reshape(predictions.boxes, {batch_, -1, size_of(predictions.boxes, 3)})) {
     if (best_class_only && classes_ > 1) {
-      best_ = best_classes(build, predictions.scores, false);
-      scores_ = build.reduce(Op::ReduceMax, predictions.scores, {2}, false);
+      take_best_classes(predictions);
     } else {
       scores_ = build.reshape(predictions.scores, {batch_, -1});
     }
   }
 
-  Value* scores(Value* numbers) const { return pick(scores_, numbers); }
+  /// From here on, boxes and classes are computed only for the candidates that are asked for.
+  void decode_on_demand() { pick_ = decode_rows; }
+
+  Value* scores(Value* numbers) const { return numbers ? gather_rows(*build_, scores_, numbers) : scores_; }
 
   /// Which of the head's n rows each comes from.
   Value* rows(Value* numbers) const {
@@ -95,7 +135,18 @@ class Candidates {
   }
 
  private:
-  Value* pick(Value* x, Value* numbers) const { return numbers ? gather_rows(*build_, x, numbers) : x; }
+  /// A Sigmoid and a factor that is not negative keep the order of the classes, so they need only the best one.
+  void take_best_classes(const Predictions& predictions) {
+    Value* factor = predictions.objectness;
+    const bool can_wait = !factor || hoister_for(*build_).logits_of(factor);
+    Value* logits = can_wait ? hoister_for(*build_).logits_of(predictions.class_scores) : nullptr;
+    best_ = best_classes(*build_, logits ? logits : predictions.scores, false);
+    scores_ = build_->reduce(Op::ReduceMax, logits ? logits : predictions.scores, {2}, false);
+    if (logits) scores_ = build_->op(Op::Sigmoid, {scores_});
+    if (logits && factor) scores_ = build_->op(Op::Mul, {scores_, build_->reshape(factor, {batch_, -1})});
+  }
+
+  Value* pick(Value* x, Value* numbers) const { return numbers ? pick_(*build_, x, numbers) : x; }
 
   Value* spelled_out(Value* numbers) const {
     const int64_t count = size_of(scores_, 1);
@@ -112,6 +163,7 @@ class Candidates {
   Value* boxes_;
   Value* scores_ = nullptr;
   Value* best_ = nullptr;
+  decltype(&gather_rows) pick_ = gather_rows;
 };
 
 Value* zero_padding(Builder& build, Value* rows, Value* valid) {
@@ -134,9 +186,10 @@ const Node& best_candidates(Builder& build, const Candidates& candidates, const 
   return add(build, tail::StableTopK{keys, std::min(count, size_of(scores, 1)), 1});
 }
 
-/// The numbers of the candidates that are detected, [batch, K], and which of these rows are real.
+/// The candidates that are detected, [batch, K], and which of these rows are real.
 struct Choice {
   tail::Selection rows;
+  Value* entrants = nullptr;    ///< The candidates that the rows are indices into; null is all.
   Value* has_unseen = nullptr;  ///< bool [batch]: a candidate above the threshold was never looked at.
 };
 
@@ -146,23 +199,23 @@ Choice choose_by_score(Builder& build, const Candidates& candidates, const NmsOp
   return {padded(build, {best.output(1), valid}, options.max_detections)};
 }
 
-Choice choose_oriented(Builder& build, const Candidates& candidates, bool by_class, const NmsOptions& options) {
+Choice choose_oriented(Builder& build, Candidates& candidates, bool by_class, const NmsOptions& options) {
   // Ultralytics trains ten cells to find each object, and looks at no more than 30,000 candidates.
   const int64_t limit = options.max_candidates.value_or(std::clamp<int64_t>(10 * options.max_detections, 1000, 30000));
   const int64_t total = size_of(candidates.scores(nullptr), 1), count = std::min(limit, total);
   const Node& best = best_candidates(build, candidates, options, count + 1);
   Value* passes = build.op(Op::Greater, {best.output(0), options.score_threshold});
   Value* entrants = build.narrow(best.output(1), 1, 0, count);
+  candidates.decode_on_demand();
   const tail::Selection kept = add(build, OrientedNms{.boxes = candidates.boxes(entrants),
                                                       .valid = build.narrow(passes, 1, 0, count),
                                                       .labels = by_class ? candidates.classes(entrants) : nullptr,
                                                       .iou_threshold = options.iou_threshold,
                                                       .capacity = options.max_detections});
-  return {{gather_rows(build, entrants, kept.indices), kept.valid},
-          count < total ? build.reshape(build.narrow(passes, 1, count, count + 1), {-1}) : nullptr};
+  return {kept, entrants, count < total ? build.reshape(build.narrow(passes, 1, count, count + 1), {-1}) : nullptr};
 }
 
-Choice choose_upright(Builder& build, const Predictions& predictions, const Candidates& candidates,
+Choice choose_upright(Builder& build, const Predictions& predictions, Candidates& candidates,
                       const NmsOptions& options) {
   const int64_t batch = size_of(predictions.scores, 0), classes = std::ssize(predictions.labels);
   Value* scores = candidates.scores(nullptr);
@@ -171,6 +224,7 @@ Choice choose_upright(Builder& build, const Predictions& predictions, const Cand
     const Node& best = best_candidates(build, candidates, options, *options.max_candidates);
     scores = best.output(0);
     entrants = best.output(1);
+    candidates.decode_on_demand();
   }
   tail::Selection selection{};
   if (classes == 1 || options.class_agnostic) {
@@ -190,9 +244,7 @@ Choice choose_upright(Builder& build, const Predictions& predictions, const Cand
     selection = add(build, nms);
   }
 
-  Value* valid = build.reshape(selection.valid, {batch, -1});
-  Value* chosen = build.reshape(selection.indices, {batch, -1});
-  return {{entrants ? gather_rows(build, entrants, chosen) : chosen, valid}};
+  return {{build.reshape(selection.indices, {batch, -1}), build.reshape(selection.valid, {batch, -1})}, entrants};
 }
 
 /// Candidates that were left out score no higher than any that went in, so they could only have filled free rows.
@@ -204,22 +256,28 @@ Value* overflow_of(Builder& build, Value* has_unseen, Value* count, int64_t capa
 
 }  // namespace
 
-Detections detect(Builder& build, const Head& head, const NmsOptions& options) {
+Detections detect(Builder& build, const Head& packed, const NmsOptions& options) {
+  const Head head = unpacked(build, packed);
   const Predictions predictions = predictions_of(build, head, options);
-  const Candidates candidates(build, predictions, options.best_class_only);
+  Candidates candidates(build, predictions, options.best_class_only);
   const bool by_class = predictions.labels.size() > 1 && !options.class_agnostic;
   const Choice choice = head.labels   ? choose_by_score(build, candidates, options)
                         : head.angles ? choose_oriented(build, candidates, by_class, options)
                                       : choose_upright(build, predictions, candidates, options);
-  const auto [chosen, valid] = choice.rows;
-  Value* labels = head.labels ? gather_rows(build, head.labels, chosen)
-                              : own_labels(build, candidates.classes(chosen), predictions.labels);
-  Detections result{.boxes = zero_padding(build, candidates.boxes(chosen), valid),
+  const auto [places, valid] = choice.rows;
+  Value* entrants = choice.entrants;
+  Value* chosen = entrants ? gather_rows(build, entrants, places) : places;
+  // What has been computed for the entrants is not computed again.
+  Value* boxes = entrants ? gather_rows(build, candidates.boxes(entrants), places) : candidates.boxes(chosen);
+  Value* classes = entrants ? gather_rows(build, candidates.classes(entrants), places) : candidates.classes(chosen);
+  Value* labels =
+      head.labels ? gather_rows(build, head.labels, chosen) : own_labels(build, classes, predictions.labels);
+  Detections result{.boxes = zero_padding(build, boxes, valid),
                     .scores = zero_padding(build, candidates.scores(chosen), valid),
                     .labels = zero_padding(build, labels, valid),
                     .count = build.reduce(Op::ReduceSum, build.cast(valid, DType::Int32), {1}, false)};
   for (const auto& [name, extra, role] : head.extras) {
-    result.extras.push_back({name, zero_padding(build, gather_rows(build, extra, candidates.rows(chosen)), valid)});
+    result.extras.push_back({name, zero_padding(build, decode_rows(build, extra, candidates.rows(chosen)), valid)});
   }
   if (choice.has_unseen) result.overflow = overflow_of(build, choice.has_unseen, result.count, options.max_detections);
   return result;
