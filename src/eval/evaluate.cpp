@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "eval/exact_arithmetic.h"
 #include "eval/limits.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/eval/session.h"
@@ -14,7 +15,7 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-// What needs no arithmetic is done here, so that most models never start the runtime.
+// What needs no arithmetic, or only exact arithmetic, is done here, so that most models never start the runtime.
 std::optional<Tensor> evaluate_in_place(const Node& node) {
   const auto shape = node.output() ? node.output()->sizes() : std::nullopt;
   if (!shape || node.outputs().size() != 1) return std::nullopt;
@@ -24,7 +25,8 @@ std::optional<Tensor> evaluate_in_place(const Node& node) {
     return fill.size() == 1 && is_movable(fill.dtype()) ? std::optional(expanded(fill.reshaped({}), *shape))
                                                         : std::nullopt;
   }
-  if (!can_move_data(node.op()) || !node.input(0)) return std::nullopt;
+  if (!can_move_data(node.op())) return eval::compute_exactly(node);
+  if (!node.input(0)) return std::nullopt;
   Tensors sources;
   for (const Value* input : node.op() == Op::Concat ? node.inputs() : Values{node.input(0)}) {
     if (!input) return std::nullopt;

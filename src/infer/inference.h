@@ -20,7 +20,7 @@ void attach_plugin_inference();
 /// For a node whose row has no function: a call of a local function, or an operator that libonnx may know.
 void infer_by_default(Inference& in);
 Shape einsum_shape(Inference& in);
-/// Asks libonnx, whose table of operators takes 30 ms to build.
+/// Asks libonnx.
 void infer_with_libonnx(Inference& in);
 
 /// The contents of the first output, whose shape has been derived.

@@ -52,7 +52,7 @@ ValueRange indices_into(const Value* tensor) {
 
 ValueRange constant_range(const Tensor& tensor) {
   // Rules ask often, and larger constants are weights or anchors, whose range proves nothing.
-  constexpr int64_t largest_read = 1 << 15;
+  const int64_t largest_read = is_float(tensor.dtype()) ? 1 << 9 : 1 << 15;
   if (!is_plain(tensor.dtype()) || tensor.size() > largest_read) return {};
   ValueRange range{infinity, -infinity};
   // In this order of operands, NaN is passed over.

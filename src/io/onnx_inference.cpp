@@ -387,8 +387,7 @@ class Walker {
   std::unordered_map<const Graph*, TypeProtos> outputs_;
 };
 
-/// Elsewhere ONNX's inference agrees with ours. That spares most models libonnx's table of operators, which takes
-/// 30 ms to build.
+/// Elsewhere ONNX's inference agrees with ours. That spares most models a second inference.
 bool may_be_rejected(const Model& model, const Node* node) {
   const Value* output = node->output();
   if (!output || !output->facts.type.is_known()) return false;

@@ -4,6 +4,7 @@
 
 #include "io/attribute_proto.h"
 #include "io/limits.h"
+#include "io/standard_schemas.h"
 
 namespace onnxcut {
 
@@ -14,6 +15,7 @@ const onnx::OpSchema* find_schema(const std::string& type, int64_t opset, const 
   // infer/newest_opsets.h has what the opsets after libonnx's change.
   if (domain.empty() && io::limits::knows_opset(opset)) opset = std::min<int64_t>(opset, range->second.second);
   if (opset > range->second.second) return nullptr;
+  if (domain.empty()) return io::standard_schema(type, opset);
   return onnx::OpSchemaRegistry::Schema(type, static_cast<int>(opset), domain);
 }
 

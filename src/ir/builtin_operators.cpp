@@ -1,4 +1,4 @@
-// The rows of the built-in operators. Asking libonnx for these facts would take 30 ms; a test compares the two.
+// The rows of the built-in operators. Asking libonnx for these facts would slow every start; a test compares the two.
 #include "ir/builtin_operators.h"
 
 #include <cfloat>
