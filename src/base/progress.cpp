@@ -49,7 +49,10 @@ void repeat_progress() {
 }
 
 void run_stoppable(const std::function<void()>& work) {
-  if (!current_listener) return work();
+  current_listener ? run_beside(work, [] {}) : work();
+}
+
+void run_beside(const std::function<void()>& work, const std::function<void()>& meanwhile) {
   std::packaged_task<void(std::stop_token)> task([&work](const std::stop_token& stop) {
     const ProgressScope scope([&stop](std::string_view, size_t, size_t) {
       if (stop.stop_requested()) throw Stopped();  // NOLINT(hicpp-exception-baseclass)
@@ -58,6 +61,7 @@ void run_stoppable(const std::function<void()>& work) {
   });
   std::future<void> result = task.get_future();
   const std::jthread worker(std::move(task));
+  meanwhile();
   while (result.wait_for(report_interval) == std::future_status::timeout) repeat_progress();
   result.get();
 }

@@ -12,4 +12,8 @@ void repeat_progress();
 /// throws, `work` is waited for. Its own reports are not heard, but the next one stops it.
 void run_stoppable(const std::function<void()>& work);
 
+/// Runs `work` on a thread of its own in the same way, and `meanwhile` on this one. Where that throws, `work` is
+/// stopped.
+void run_beside(const std::function<void()>& work, const std::function<void()>& meanwhile);
+
 }  // namespace onnxcut

@@ -8,6 +8,7 @@
 #include "base/stoppable.h"
 #include "eval/limits.h"
 #include "eval/protocol.h"
+#include "eval/side_by_side.h"
 #include "io/limits.h"
 #include "io/writer.h"
 #include "ir/weight_inputs.h"
@@ -21,9 +22,10 @@ using Talk = std::function<void(Channel&)>;
 /// A worker, which starting takes longer than most requests do. So all sessions that a thread makes share one.
 class Runtime {
  public:
+  static inline thread_local std::shared_ptr<Runtime> shared;
+
   /// A new one where the last has ended.
   static std::shared_ptr<Runtime> of_this_thread() {
-    thread_local std::shared_ptr<Runtime> shared;
     if (!shared || !shared->is_running()) shared = std::make_shared<Runtime>();
     return shared;
   }
@@ -152,6 +154,16 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 std::vector<Tensor> Session::run(const Feeds& feeds) const { return state_->run(feeds); }
+
+void eval::run_side_by_side(const std::function<void()>& first, const std::function<void()>& second) {
+  thread_local std::shared_ptr<Runtime> kept_for_second;
+  const auto with_kept_runtime = [&second, &kept = kept_for_second] {
+    Runtime::shared = kept;
+    second();
+    kept = Runtime::shared;
+  };
+  run_beside(with_kept_runtime, first);
+}
 
 std::string runtime_version() {
   std::string version;

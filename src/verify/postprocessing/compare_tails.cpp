@@ -36,19 +36,22 @@ bool feed_through_quantization(const Value& head, Value* input) {
 class Tail {
  public:
   /// `side` picks this model's value from each pair.
-  Tail(const Model& model, Value* ValuePair::* side, const std::vector<Head>& heads, const Feeds& feeds)
-      : source_(model), side_(side) {
-    Values starts, wanted;
+  Tail(const Model& model, Value* ValuePair::* side, const std::vector<Head>& heads) : source_(model), side_(side) {
+    Values starts;
     for (const Head& head : heads) {
       starts.push_back(head.pairs[0].*side);
       for (const ValuePair& pair : head.pairs) {
-        if (!head.is_per_row) wanted.push_back(pair.*side);
+        if (!head.is_per_row) wanted_.push_back(pair.*side);
       }
     }
     find_held(starts);
-    std::ranges::copy(held_, std::back_inserter(wanted));
-    const std::vector<Tensor> tensors = record(model, wanted, feeds);
-    for (size_t i = 0; i < wanted.size(); ++i) recorded_[wanted[i]] = tensors[i];
+    std::ranges::copy(held_, std::back_inserter(wanted_));
+  }
+
+  /// Runs the model up to its tail.
+  void record_on(const Feeds& feeds) {
+    const std::vector<Tensor> tensors = record(source_, wanted_, feeds);
+    for (size_t i = 0; i < wanted_.size(); ++i) recorded_[wanted_[i]] = tensors[i];
   }
 
   const Tensor& recorded(const ValuePair& pair) const { return recorded_.at(pair.*side_); }
@@ -122,7 +125,7 @@ class Tail {
   const Model& source_;
   Value* ValuePair::* side_;
   Model model_;
-  Values held_;
+  Values held_, wanted_;
   std::map<const Value*, Tensor> recorded_;
   Feeds held_feeds_;
 };
@@ -157,9 +160,12 @@ class TailComparer {
         heads_(std::move(heads)),
         builder_(builder),
         criteria_(context.criteria),
-        reference_(context.reference, &ValuePair::first, heads_, feeds),
-        other_(context.other, &ValuePair::second, heads_, context.interface.adapt(feeds)),
-        rounding_(std::max(criteria_.largest_rounding(), is_quantized(context.reference) ? quantization_error : 0)) {}
+        reference_(context.reference, &ValuePair::first, heads_),
+        other_(context.other, &ValuePair::second, heads_),
+        rounding_(std::max(criteria_.largest_rounding(), is_quantized(context.reference) ? quantization_error : 0)) {
+    run_both(
+        context.other, [&] { reference_.record_on(feeds); }, [&] { other_.record_on(context.interface.adapt(feeds)); });
+  }
 
   /// Synthetic values are injected at each head's first pair of tensors that agree.
   bool choose_injection_points() {

@@ -43,20 +43,28 @@ ModelPair::ModelPair(Side reference, Side other, Criteria criteria)
 
 Trial ModelPair::run_with(Runners& runners, const Feeds& feeds, const Criteria& criteria) {
   Trial trial;
-  try {
+  NamedTensors actual;
+  std::optional<std::string> failure;
+  const auto run_reference = [&] {
     if (!runners.reference) runners.reference.emplace(*reference_.model, reference_.shapes, runners.reference_options);
     trial.expected = runners.reference->run(reference_.feeds(feeds), &trial.reference_branches);
+  };
+  const auto run_other = [&] {
+    try {
+      if (!runners.other) runners.other.emplace(*other_.model, other_.shapes, runners.other_options);
+      actual = runners.other->run(other_.feeds(feeds), &trial.other_branches);
+    } catch (const RequestError& error) {
+      failure = error.what();
+    }
+  };
+  try {
+    run_both(*other_.model, run_reference, run_other);
   } catch (const RequestError& error) {
     return {Trial::Result::ReferenceFailed, {.fault = error.what()}, {}};
   }
-  NamedTensors actual;
-  try {
-    if (!runners.other) runners.other.emplace(*other_.model, other_.shapes, runners.other_options);
-    actual = runners.other->run(other_.feeds(feeds), &trial.other_branches);
-  } catch (const RequestError& error) {
-    if (is_unsupported(error.what())) return {Trial::Result::Unsupported, {.fault = error.what()}, {}};
-    trial.findings.report(cat("the first model runs and the second does not: ", error.what()),
-                          runners.other.has_value());
+  if (failure) {
+    if (is_unsupported(*failure)) return {Trial::Result::Unsupported, {.fault = *failure}, {}};
+    trial.findings.report(cat("the first model runs and the second does not: ", *failure), runners.other.has_value());
     trial.findings.mismatches.push_back({"fails", {}});
     trial.result = Trial::Result::Differed;
     return trial;

@@ -6,6 +6,7 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "eval/limits.h"
+#include "eval/side_by_side.h"
 #include "onnxcut/infer/infer.h"
 #include "opset/opset.h"
 
@@ -39,10 +40,12 @@ double node_cost(const Node& node) {
   return for_each_node + results * (for_each_element + terms);
 }
 
+/// A pool of threads costs more than it saves on a small model.
+bool takes_all_cores(const Model& model) { return cost_of(model) > 1e10; }
+
 Session open_as_it_is(const Model& model, Shapes shapes) {
   Model bare = inferred(model);
-  // A pool of threads costs more than it saves on a small model.
-  const int threads = cost_of(bare) > 1e10 ? 0 : 1;
+  const int threads = takes_all_cores(bare) ? 0 : 1;
   if (shapes == Shapes::AsSaved) return Session(bare, threads);
   for (const Node* node : bare.graph().all_nodes()) {
     for (Value* value : results_of(*node)) value->facts.type.shape = value->declared.shape = std::nullopt;
@@ -83,6 +86,12 @@ double cost_of(const Model& model) {
   double cost = 0;
   for (const Node* node : model.graph().all_nodes()) cost += node_cost(*node);
   return cost;
+}
+
+void run_both(const Model& model, const std::function<void()>& first, const std::function<void()>& second) {
+  if (!takes_all_cores(model)) return eval::run_side_by_side(first, second);
+  first();
+  second();
 }
 
 std::pair<Model, Values> clone_with(const Model& model, const Values& values) {

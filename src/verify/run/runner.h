@@ -34,4 +34,8 @@ class Runner {
 /// What these values of the main graph hold for these inputs. Only the nodes that they need are run.
 std::vector<Tensor> record(const Model& model, const Values& values, const Feeds& feeds);
 
+/// Runs two models that are about as large as this one, at once where one leaves cores idle. The two must share no
+/// Model. Where `first` throws, `second` may not run.
+void run_both(const Model& model, const std::function<void()>& first, const std::function<void()>& second);
+
 }  // namespace onnxcut::verify
