@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "analysis/walks.h"
 #include "batch/operators.h"
+#include "ir/plugins.h"
 #include "onnxcut/ops/views.h"
+#include "ops/einsum.h"
 #include "ops/traits.h"
 #include "vectorize/leading_axis.h"
 
@@ -79,12 +82,15 @@ std::optional<Ints> picked_columns(const Node& node, const Value& result) {
 std::optional<Ints> working_axes(const Node& node) {
   const int64_t rank = node.input(0)->rank().value();
   if (is_reduction(node.op())) return axes_of(node).value_or(iota(rank));
-  if (node.is({Hardmax, LogSoftmax, Softmax}) && node.opset() < 13) {
+  if (node.op() == Trilu) return Ints{rank - 2, rank - 1};
+  if (node.is({LayerNormalization, RMSNormalization}) ||
+      (node.is({Hardmax, LogSoftmax, Softmax}) && node.opset() < 13)) {
     Ints axes = iota(rank);
     axes.erase(axes.begin(), axes.begin() + axis_of(node).value_or(0));
     return axes;
   }
-  if (node.is({ArgMax, ArgMin, Hardmax, LogSoftmax, Softmax, Split, TopK})) return Ints{axis_of(node).value_or(0)};
+  if (node.is({ArgMax, ArgMin, Hardmax, LogSoftmax, LpNormalization, Softmax, Split, TopK}))
+    return Ints{axis_of(node).value_or(0)};
   if (node.op() != CumSum) return std::nullopt;
   const std::optional<Ints> axis = known_ints(node.input(1));
   return axis ? Ints{normalize_axis(axis->at(0), rank).value_or(0)} : iota(rank);
@@ -102,6 +108,27 @@ bool reshapes_each_image(const Value& x, const Value& result) {
   return outer_size(*x.shape()) == outer_size(*result.shape()) && splits_evenly;
 }
 
+/// For layers and their like: whether the images lie along the first axis of each tensor that has them, and stay apart.
+bool keeps_first_axis(const Node& node) {
+  const auto has_images_first = [](const Value* value) { return symbolic_axes(value) == Ints{0}; };
+  const auto is_batched_or_fixed = [&](const Value* value) { return value->sizes() || has_images_first(value); };
+  if (!std::ranges::all_of(operands_of(node), is_batched_or_fixed) ||
+      !std::ranges::all_of(results_of(node), has_images_first))
+    return false;
+  if (node.op() == Einsum) {
+    Ints ranks;
+    for (const Value* input : node.inputs()) ranks.push_back(*input->rank());
+    const std::optional<EinsumLabels> labels = einsum_labels(node.get_string("equation"), ranks);
+    for (size_t i = 0; i < ranks.size(); ++i) {
+      if (!labels || (!node.input(i)->sizes() && labels->operands[i][0] != labels->result[0])) return false;
+    }
+    return true;
+  }
+  if (node.op() == Resize) return node.input(0)->shape()->front() == node.output()->shape()->front();
+  return works_on_each_image(node) || plugin_of(node.op()) ||
+         computes(node, {Attention, DeformConv, DequantizeLinear, Gemm, GridSample, MatMul, OneHot, QuantizeLinear});
+}
+
 }  // namespace
 
 Ints symbolic_axes(const Value* value) {
@@ -115,6 +142,10 @@ Ints symbolic_axes(const Value* value) {
 ImageFlow::ImageFlow(const Model& model) {
   for (const Value* input : batched_inputs(model)) batch_symbols_.insert(input->shape()->front());
   for (const Node* node : model.graph().nodes()) {
+    if (marks_rows(*node) ||
+        std::ranges::any_of(node->inputs(), [this](const Value* x) { return marked_.contains(x); }))
+      marked_.insert(node->outputs().begin(), node->outputs().end());
+    marked_.erase(nullptr);
     const bool is_map = node->op() == Loop && maps_over_images(*node);
     for (const Value* result : results_of(*node)) {
       const bool is_stack = is_map && result->index() + 2 >= node->inputs().size();
@@ -192,11 +223,9 @@ ImageFlow::Offsets ImageFlow::inherited_offsets(const Node& node, const Value& r
   if (largest == Offset::None) return {};
 
   if (node.is({Equal, Greater, GreaterOrEqual, Less, LessOrEqual})) {
-    const auto is_image_number = [this](const Value* x) { return offset_of(x) == Offset::ImageNumber; };
     // Exporters mark a missing index with -1.
     const auto is_negative = [](const Value* x) { return uniform_value(x).value_or(0) < 0; };
-    const bool is_same_alone = (node.op() == Equal && std::ranges::all_of(node.inputs(), is_image_number)) ||
-                               std::ranges::any_of(node.inputs(), is_negative);
+    const bool is_same_alone = marks_rows(node) || std::ranges::any_of(node.inputs(), is_negative);
     return {is_same_alone ? Offset::None : Offset::Position};
   }
   const auto table = offsets_.find(node.input(0));
@@ -237,13 +266,21 @@ bool ImageFlow::maps_over_images(const Node& loop) const {
          std::ranges::none_of(carried, [&](const Value* x) { return data.contains(x); });
 }
 
+/// Whether it makes a table that says which rows are which image's: by comparing image numbers, or as rows of a unit
+/// matrix.
+bool ImageFlow::marks_rows(const Node& node) const {
+  const auto is_image_number = [this](const Value* x) { return offset_of(x) == Offset::ImageNumber; };
+  if (node.op() == Gather) return node.input(0)->producer_if(EyeLike) && is_image_number(node.input(1));
+  return node.op() == Equal && std::ranges::all_of(node.inputs(), is_image_number);
+}
+
 /// In a table [batch, rows] that marks each image's rows, work along the rows is work for each image.
 bool ImageFlow::combines_images(const Node& node, const Ints& axes) const {
   const onnxcut::Shape& shape = *node.input(0)->shape();
   const auto is_batch_axis = [this](const Dim& size) { return follows_batch(size); };
-  return std::ranges::any_of(axes, [&](int64_t axis) {
-    return is_symbolic(shape.at(axis)) && (is_batch_axis(shape[axis]) || std::ranges::none_of(shape, is_batch_axis));
-  });
+  const bool is_table = marked_.contains(node.input(0)) && std::ranges::any_of(shape, is_batch_axis);
+  return std::ranges::any_of(
+      axes, [&](int64_t axis) { return is_symbolic(shape.at(axis)) && (is_batch_axis(shape[axis]) || !is_table); });
 }
 
 bool ImageFlow::keeps_images_apart(const Node& node) const {
@@ -260,9 +297,9 @@ bool ImageFlow::keeps_images_apart(const Node& node) const {
   switch (node.op()) {
     case Compress:
     case Expand:
-    case NonZero:
     case Range:
     case Transpose: return true;
+    case NonZero: return outer_size(*x->shape()) == 1;  // or its rows would not come image by image
     case Concat: {
       const int64_t axis = axis_of(node).value_or(0);
       const auto has_rows = [axis](const Value* part) { return is_symbolic(part->shape()->at(axis)); };
@@ -281,16 +318,7 @@ bool ImageFlow::keeps_images_apart(const Node& node) const {
     }
     case NonMaxSuppression: return !combines_images(node, {1}) && node.input(1)->shape()->at(1).is_constant();
     case Loop: return maps_over_images(node);
-    default: {
-      // Layers and their like treat the entries of the first axis apart.
-      const auto is_batched_or_fixed = [](const Value* value) {
-        return value->sizes() || symbolic_axes(value) == Ints{0};
-      };
-      return node.subgraphs().empty() && std::ranges::all_of(operands_of(node), is_batched_or_fixed) &&
-             std::ranges::all_of(results_of(node),
-                                 [](const Value* value) { return symbolic_axes(value) == Ints{0}; }) &&
-             node.op() != Unique;
-    }
+    default: return keeps_first_axis(node);
   }
 }
 

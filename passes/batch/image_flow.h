@@ -3,7 +3,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "onnxcut/ir/model.h"
+#include "analysis/walks.h"
 
 namespace onnxcut::batch {
 
@@ -45,11 +45,13 @@ class ImageFlow {
   Offsets inherited_offsets(const Node& node, const Value& result) const;
   Offset offset_of_index(const Dim& size) const;
   bool maps_over_images(const Node& loop) const;
+  bool marks_rows(const Node& node) const;
   bool combines_images(const Node& node, const Ints& axes) const;
   bool keeps_images_apart(const Node& node) const;
 
   std::set<Dim, Dim::Less> batch_symbols_;
   std::unordered_map<const Value*, Offsets> offsets_;
+  ValueSet marked_;  // what follows from a node that `marks_rows`
 };
 
 }  // namespace onnxcut::batch

@@ -229,10 +229,7 @@ class Vectorizer {
   }
 
   /// For an operator that treats the entries of its first axis alike, and apart from each other.
-  Results within_first_axis() const {
-    if (node_.outputs().size() > 1) return std::nullopt;
-    return build_.copy(node_, with_first(join(0))).outputs();
-  }
+  Results within_first_axis() const { return build_.copy(node_, with_first(join(0))).outputs(); }
 
   Results slice() const {
     const std::optional<SliceOperands> bounds = slice_operands_of(node_);
@@ -323,12 +320,7 @@ class Vectorizer {
         return node_.get_int("transA") == 0 && !has_bias_rows ? within_first_axis() : std::nullopt;
       }
       case Resize: return resize();
-      default:
-        return computes(node_,
-                        {AveragePool, BatchNormalization, Conv, ConvTranspose, DepthToSpace, GlobalAveragePool,
-                         GlobalMaxPool, GroupNormalization, InstanceNormalization, LRN, LpPool, MaxPool, SpaceToDepth})
-                   ? within_first_axis()
-                   : std::nullopt;
+      default: return works_on_each_image(node_) ? within_first_axis() : std::nullopt;
     }
   }
 
@@ -349,6 +341,12 @@ std::optional<Values> add_leading_axis(Builder& build, const Node& node, const s
     return std::nullopt;
   }
   return Vectorizer(build, node, operands, items).apply();
+}
+
+bool works_on_each_image(const Node& node) {
+  return node.outputs().size() == 1 &&
+         computes(node, {AveragePool, BatchNormalization, Conv, ConvTranspose, DepthToSpace, GlobalAveragePool,
+                         GlobalMaxPool, GroupNormalization, InstanceNormalization, LRN, LpPool, MaxPool, SpaceToDepth});
 }
 
 std::optional<size_t> index_operand(const Node& node) {

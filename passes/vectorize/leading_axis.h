@@ -17,6 +17,9 @@ struct BatchedOperand {
 std::optional<Values> add_leading_axis(Builder& build, const Node& node, const std::vector<BatchedOperand>& operands,
                                        const Items& items);
 
+/// Whether the node is a layer, or the like, that treats each entry of its first operand's first axis on its own.
+bool works_on_each_image(const Node& node);
+
 /// The operand with which a node reads or writes places of its first operand, if it has one.
 std::optional<size_t> index_operand(const Node& node);
 

@@ -201,6 +201,13 @@ MIXING = {
     "a row's place": ("int64[1,n] y", "is_high = Greater(score, least) y = NonZero(is_high)"),
     "the batch size": ("float[n] y", "size = Cast<to = 1>(images) y = Div(score, size)"),
     "two lists in turn": ("float[n] y", "minus = Neg(score) y = Concat<axis = 0>(score, minus)"),
+    "all rows for each image": (
+        "float[batch] y",
+        "tops = ReduceMax<axes = [1, 2], keepdims = 0>(scores) column = Unsqueeze(tops, second)"
+        " table = Mul(column, score) y = ReduceSum<keepdims = 0>(table, second)",
+    ),
+    "a share of all rows": ("float[n,4] y", "y = Softmax<axis = 0>(found)"),
+    "a sum over the rows": ("float[n] y", 'y = Einsum<equation = "i,j->i">(score, score)'),
     "a row of no image": ("float[n] y", "pads = Constant<value = int64[2] {1, 0}>() y = Pad(score, pads)"),
 }
 
