@@ -149,6 +149,10 @@ bool gives_weights_to_float_conv(const Node& dequantize) {
 
 bool casts_floats_to_bool(const Node& cast) { return compares_floats(cast) && cast.output()->dtype() == DType::Bool; }
 
+bool casts_negatives_to_bool(const Node& cast) {
+  return is_integer(cast.input(0)->dtype()) && cast.output()->dtype() == DType::Bool && range_of(cast.input(0)).low < 0;
+}
+
 bool crops(const Node& pad) {
   const std::optional<Padding> padding = padding_of(pad);
   const auto is_negative = [](const Dim& amount) { return amount.constant().value_or(0) < 0; };
@@ -261,6 +265,10 @@ std::vector<Workaround> table() {
        {IsNaN}, lowering::may_see_infinity, {"exclude_infinity"}},
       {"compare_with_zero", "a Cast to bool makes a fraction false",
        {Cast}, casts_floats_to_bool, {"compare_with_zero"}},
+      {"compare_negatives_with_zero", "a Cast to bool makes a negative integer false",
+       {Cast}, casts_negatives_to_bool, {"compare_with_zero"}},
+      {"keep_truncation", "a Cast from floats to integers and back is dropped, so the fractions stay",
+       {Cast}, lowering::follows_truncation, {"keep_truncation"}},
       {"gather_cropping_pad", "Pad takes no negative amounts",
        {Pad}, crops, {"lower_pad"}},
       {"expand_prelu", "PRelu takes its slopes for those of the channels",

@@ -162,6 +162,8 @@ Table workaround_lowerings() {
        Exact, by(vectors_as_matrices)},
       {"negate_extreme", "The opposite extreme of the negated operands", {Max, Min}, {}, {Mul}, Exact, by(negate_extreme)},
       {"compare_with_zero", "Not(Equal(x, 0)) in place of a Cast to bool", {Cast}, {}, {Equal, Not}, Exact, by(compare_with_zero)},
+      {"keep_truncation", "Max(i, i) between a Cast to integers and the Cast back", {Cast}, {}, {Max, Where}, Exact,
+       by(keep_truncation)},
       {"lower_dequantize", "A Cast, a Sub and a Mul, for 8 bits", {DequantizeLinear}, {}, {Mul}, Exact, by(lower_dequantize)},
       {"flatten_indices", "A Gather with one list of indices, and a Reshape", {Gather}, {Constraint::Form}, {Gather}, Exact,
        by(flatten_indices)},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "analysis/look_through.h"
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
 #include "onnxcut/infer/range.h"
@@ -28,6 +29,24 @@ Replacement negate_extreme(Node& node, Builder& build) {
 
 Replacement compare_with_zero(Node& cast, Builder& build) {
   return build.op(Op::Not, {build.with(Op::Equal, cast.input(0), 0)});
+}
+
+bool follows_truncation(const Node& cast) {
+  if (!is_float(cast.output()->dtype())) return false;
+  for (const Value* x = cast.input(0); is_integer(x->dtype());) {
+    const Node* earlier = look_through(x, Through::Layouts)->producer_if(Op::Cast);
+    if (!earlier) break;
+    x = earlier->input(0);
+    if (is_float(x->dtype())) return true;
+  }
+  return false;
+}
+
+Replacement keep_truncation(Node& cast, Builder& build) {
+  Value* whole = cast.input(0);
+  // ONNX Runtime has no Max for narrower integers.
+  if (bit_width(whole->dtype()) < 32) whole = build.cast(whole, DType::Int32);
+  return build.cast(build.maximum(whole, whole), cast.output()->dtype());
 }
 
 Replacement vectors_as_matrices(Node& mat_mul, Builder& build) {

@@ -115,6 +115,9 @@ Replacement swap_comparison(Node& node, Builder& build);
 Replacement divide_exactly(Node& div, Builder& build);
 Replacement negate_extreme(Node& node, Builder& build);
 Replacement compare_with_zero(Node& cast, Builder& build);
+/// Whether it turns integers into floats that Casts alone have made from floats.
+bool follows_truncation(const Node& cast);
+Replacement keep_truncation(Node& cast, Builder& build);
 Replacement vectors_as_matrices(Node& mat_mul, Builder& build);
 Replacement cast_exponent(Node& pow, Builder& build);
 bool may_see_infinity(const Node& is_nan);

@@ -74,9 +74,10 @@ std::vector<CandidateList> lists_of(Builder& build, const tail::BoundedNms& nms)
 
 /// A list for each image.
 std::vector<CandidateList> lists_of(Builder& build, const tail::CombinedNms& nms) {
-  // A NaN would upset the order of the other scores.
-  const tail::MaskedScores masked =
-      tail::masked_scores(build, {.scores = nms.scores, .score_threshold = nms.score_threshold});
+  // A NaN would upset the order of the other scores. The mark stays within float16 for the threshold of `bound_scores`.
+  const double threshold = dropped_score(nms);
+  Value* scores = build.where(build.op(Op::Greater, {nms.scores, nms.score_threshold}), nms.scores,
+                              build.scalar(DType::Float32, 1.5 * std::min(threshold, 0.0) - 1));
   std::vector<CandidateList> lists;
   for (int64_t image = 0; image < size_of(nms.boxes, 0); ++image) {
     const auto gather = [&build, nms, image](Value* indices) {
@@ -87,7 +88,7 @@ std::vector<CandidateList> lists_of(Builder& build, const tail::CombinedNms& nms
       Value* labels = build.op(Op::Sub, {indices, build.with(Op::Mul, rows, static_cast<double>(nms.classes))});
       return std::pair(build.gather(boxes, size_of(nms.boxes, 2) > 1 ? indices : rows), labels);
     };
-    lists.push_back({item(build, masked.scores, image, {-1}), build.scalar(DType::Float32, masked.threshold), gather});
+    lists.push_back({item(build, scores, image, {-1}), build.scalar(DType::Float32, threshold), gather});
   }
   return lists;
 }

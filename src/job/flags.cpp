@@ -153,7 +153,9 @@ Datum::Entry parse_setting(std::string_view setting) {
   const std::string value(setting.substr(equals + 1));
   for (const std::string& json : {value, value.find(',') == std::string::npos ? value : '[' + value + ']'}) {
     try {
-      return {name, parse_json(json)};
+      const Datum parsed = parse_json(json);
+      // A toolchain's release only looks like a fraction: 10.10 is not 10.1.
+      return {name, name == "version" && parsed.as<double>() ? value : parsed};
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): then it is text
     }
   }

@@ -98,7 +98,7 @@ def test_a_node_must_fit_one_form(onnxcut, graph, forms, reason):
 
 @pytest.mark.parametrize(
     ("version", "left", "opset"),
-    [(None, [], 17), ("8.6.1", [], 17), (10, ["Mish"], 20), (10.3, ["Mish"], 20), (10.15, ["Mish", "CumSum"], 20)],
+    [(None, [], 17), ("8.6.1", [], 17), (10, ["Mish"], 20), (10.3, ["Mish"], 20), ("10.10", ["Mish", "CumSum"], 20)],
 )
 def test_a_later_release_allows_more(onnxcut, version, left, opset):
     model = parse("g (float[4] x) => (float[4] y) <int64 axis = {0}> { m = Mish(x) y = CumSum(m, axis) }", 20)
