@@ -92,7 +92,8 @@ accept: build .env-newest/.installed
 	ls $(SHARED)/detectors/*.onnx | xargs -n 5 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py $(JUDGED)
 	ls $(SHARED)/detectors/*.onnx | xargs -n 1 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py --static $(JUDGED)
 
-CONVERTED := PYTHONPATH=tests/judge:tests/cli .env-targets/bin/python -B tests/targets/accept.py --onnxcut $(ONNXCUT)
+CONVERT := .env-targets/bin/python -B tests/targets/accept.py --onnxcut $(ONNXCUT)
+CONVERTED := PYTHONPATH=tests/judge:tests/cli $(CONVERT)
 OPERATORS = PYTHONPATH=tests/judge .env-$(1)/bin/python -B tests/targets/operators.py --onnxcut $(ONNXCUT)
 
 test-targets: build .env-targets/.installed
@@ -108,6 +109,7 @@ accept-targets: build .env-targets/.installed .models/heads/yolov8n.onnx
 	    $(SHARED)/detectors/*.onnx || exit; done
 	$(CONVERTED) --converters litert,tf_converter,openvino,openvino_static $(ARGS) \
 	  $(SHARED)/detectors/*.onnx .models/heads/yolov8n.onnx
+	$(WITH_JUDGES):tests/cli $(CONVERT) --converters litert $(SHARED)/exports/mmdeploy_coco.onnx
 
 # ONNX's operator tests in each target's own toolchain.
 accept-operators: build .env-targets/.installed .env-vendors/.installed

@@ -38,9 +38,15 @@ bool divides_reduced_integers(const Node& div) {
   return is_integer(div.input(0)->dtype()) && source && is_reduction(source->op());
 }
 
-bool broadcasts(const Node& where) {
-  return std::ranges::any_of(where.inputs(),
-                             [&](const Value* input) { return input->sizes() != where.output()->sizes(); });
+bool broadcasts(const Node& node) {
+  return std::ranges::any_of(node.inputs(), [&](const Value* x) { return x->sizes() != node.output()->sizes(); });
+}
+
+bool broadcasts_many_floats(const Node& comparison) {
+  constexpr int64_t worth_two_nodes = 10'000;
+  const std::optional<Ints> sizes = comparison.output()->sizes();
+  return comparison.input(0)->dtype() == DType::Float32 && sizes && element_count(*sizes) >= worth_two_nodes &&
+         broadcasts(comparison);
 }
 
 bool repeats_edge(const Node& pad) { return pad.get_string("mode") == "edge"; }
@@ -105,8 +111,9 @@ bool has_unwritten_attributes(const Node& node) { return !lowering::unwritten_at
 
 /// Indices of a dynamic shape are what an NMS has selected, and those are distinct.
 bool may_repeat_an_index(const Node& scatter) {
-  return scatter.get_string("reduction") == "none" && lowering::has_elements(scatter.input(1)) &&
-         !has_annotation(scatter, Annotation::DistinctIndices);
+  if (scatter.get_string("reduction") != "none" || !lowering::has_elements(scatter.input(1))) return false;
+  return scatter.op() == ScatterND ? !has_annotation(scatter, Annotation::DistinctIndices)
+                                   : size_of(scatter.input(1), scatter.get_int("axis")) > 1;
 }
 
 bool has_more_indices_than_places(const Node& scatter) {
@@ -230,7 +237,9 @@ std::vector<Workaround> table() {
       {"divide_exactly", "the quotient of an integer sum is rounded to the nearest",
        {Div}, divides_reduced_integers, {"divide_exactly"}},
       {"gather_broadcast_where", "a Where that broadcasts becomes a product, which lets NaN through",
-       {Where}, broadcasts, {"lower_where"}},
+       {Where}, broadcasts, {"broadcast_by_condition", "lower_where"}},
+      {"compare_differences", "a comparison that broadcasts is slow",
+       {Greater, Less}, broadcasts_many_floats, {"compare_differences"}, true},
       {"gather_edge_pad", "a Pad repeats an edge by copying the whole tensor for each row or column",
        {Pad}, repeats_edge, {"lower_pad"}, true},
       {"widen_indices", "a short list of int32 indices is taken for a shape",
@@ -307,7 +316,7 @@ std::vector<Workaround> table() {
       {"compute_constant_outputs", "a constant output is dropped, and its name goes to the next one",
        {}, lowering::stands_beside_constant_output, {"compute_constant_outputs"}},
       {"compute_non_finite_constant", "a constant infinity or NaN becomes finite",
-       {Concat, Equal, Gather, Greater, Less, Where}, lowering::reads_non_finite_constant, {"compute_non_finite_constant"}, true},
+       {Concat, Equal, Gather, Greater, Less, Mul, Sub, Where}, lowering::reads_non_finite_constant, {"compute_non_finite_constant"}, true},
       {"write_attributes", "an absent attribute may get another default than ONNX's",
        {}, has_unwritten_attributes, {"write_attributes"}},
   };

@@ -83,6 +83,22 @@ Value* iou_threshold_of(Builder& build, const BoundedNms& nms) {
   return nms.iou_threshold ? nms.iou_threshold : build.scalar(DType::Float32, 0);
 }
 
+/// int64 [batch, classes + 1]: where each class begins in the sorted float32 `labels` [batch, n], which go up to
+/// `classes`. It finds the block first and then the place in it, so it compares with only 2 sqrt(n) labels.
+Value* class_starts(Builder& build, Value* labels, int64_t classes) {
+  const int64_t batch = size_of(labels, 0), count = size_of(labels, 1);
+  const int64_t block = std::llround(std::sqrt(count)), blocks = count / block + 1;
+  Value* padding = build.filled(DType::Float32, {batch, blocks * block - count}, static_cast<double>(classes));
+  Value* table = build.reshape(build.concat({labels, padding}, 1), {batch, blocks, block});
+  const auto count_lower = [&](Value* rows) {
+    Value* is_lower = build.op(Op::Greater, {build.reshape(arange(build, classes + 1), {1, -1, 1}), rows});
+    return build.cast(build.reduce(Op::ReduceSum, build.cast(is_lower, DType::Float32), {2}, false), DType::Int64);
+  };
+  Value* passed = count_lower(build.reshape(columns(build, table, block - 1, block), {batch, 1, blocks}));
+  return build.op(Op::Add, {build.with(Op::Mul, passed, static_cast<double>(block)),
+                            count_lower(nms::gather_rows(build, table, passed))});
+}
+
 }  // namespace
 
 bool shifts_boxes_by_class(const Node& nms) {
@@ -153,13 +169,16 @@ Replacement pool_classes(Node& node, Builder& build, const LoweringOptions& opti
                              build.reshape(columns(build, best.output(0), 0, pooled), {batch, pooled, 1}), labels,
                              iou_threshold_of(build, nms), threshold, pooled, classes});
 
-  Value* kept_labels = build.where(kept.valid, nms::gather_rows(build, labels, kept.indices), build.scalar_int(-1));
-  Value* is_own = build.op(Op::Equal, {build.reshape(build.cast(kept_labels, DType::Int32), {batch, 1, pooled}),
-                                       build.reshape(arange(build, classes, DType::Int32), {classes, 1})});
-  const tail::Selection own = add(build, tail::Compact{is_own, nms.capacity, 2});
-  Value* indices =
-      nms::gather_rows(build, nms::gather_rows(build, rows, kept.indices), build.reshape(own.indices, {batch, -1}));
-  return Values{build.reshape(indices, {batch, classes, nms.capacity}), own.valid};
+  Value* kept_labels =
+      build.where(kept.valid, build.cast(nms::gather_rows(build, labels, kept.indices), DType::Float32),
+                  build.scalar(DType::Float32, static_cast<double>(classes)));
+  const Node& by_class = add(build, tail::StableTopK{kept_labels, pooled, 1, false});
+  Value* starts = build.reshape(class_starts(build, by_class.output(0), classes), {batch, -1, 1});
+  Value* places = build.op(Op::Add, {build.narrow(starts, 1, 0, classes), build.range(nms.capacity)});
+  Value* valid = build.op(Op::Greater, {build.narrow(starts, 1, 1, classes + 1), places});
+  places = build.reshape(build.op(Op::Mul, {places, build.cast(valid, DType::Int64)}), {batch, -1});
+  Value* sorted_rows = nms::gather_rows(build, nms::gather_rows(build, rows, kept.indices), by_class.output(1));
+  return Values{build.reshape(nms::gather_rows(build, sorted_rows, places), {batch, classes, nms.capacity}), valid};
 }
 
 }  // namespace onnxcut::lowering

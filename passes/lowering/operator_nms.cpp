@@ -5,7 +5,6 @@
 
 #include "lowering/rewrites.h"
 #include "lowering/sorted_nms.h"
-#include "nms/boxes.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/ops/views.h"
 #include "tail/annotations.h"
@@ -103,7 +102,9 @@ Replacement replace_empty_boxes(Node& node, Builder& build) {
   if (Value* candidates = candidates_of(build, nms)) {
     is_proper = build.op(Op::And, {is_proper, build.reshape(candidates, {-1, 1})});
   }
-  Value* beyond = build.with(Op::Add, nms::extent_of(build, boxes, is_proper), 1);
+  Value* reach = build.reduce(Op::ReduceMax, build.op(Op::Abs, {boxes}), {1}, true);
+  reach = build.reduce(Op::ReduceMax, build.where(is_proper, reach, build.scalar(DType::Float32, 0)), {0}, true);
+  Value* beyond = build.with(Op::Add, reach, 1);
   Value* unit = build.constant(Tensor::from_ints(DType::Float32, {1, 4}, {0, 0, 1, 1}));
   Value* diagonal = build.op(Op::Add, {build.reshape(build.with(Op::Add, arange(build, count), 1), {-1, 1}), unit});
   Value* proper = build.where(is_proper, boxes, build.op(Op::Mul, {diagonal, beyond}));

@@ -15,6 +15,27 @@ Replacement swap_comparison(Node& node, Builder& build) {
   return build.op(node.op() == Op::Greater ? Op::Less : Op::LessOrEqual, {node.input(1), node.input(0)});
 }
 
+// Each difference is the other's negative, so they compare as the operands do. Where one is NaN, both tests are false.
+Replacement compare_differences(Node& node, Builder& build) {
+  Value *a = node.input(0), *b = node.input(1);
+  return build.op(node.op(), {build.op(Op::Sub, {a, b}), build.op(Op::Sub, {b, a})});
+}
+
+// a * 1 and b - 0 change no bit, and the other elements are not selected.
+Replacement broadcast_by_condition(Node& where, Builder& build) {
+  Value *condition = where.input(0), *then = where.input(1), *otherwise = where.input(2);
+  const Ints sizes = where.output()->sizes().value();
+  const DType dtype = then->dtype();
+  const auto is_simple = [&](const Value* x) { return x->sizes() == sizes || element_count(*x->sizes()) == 1; };
+  if (condition->sizes() != sizes || !is_simple(then) || !is_simple(otherwise) ||
+      (dtype != DType::Float32 && dtype != DType::Int32))
+    return no_match;
+  Value* flags = build.cast(condition, dtype);
+  if (then->sizes() != sizes) then = build.op(Op::Mul, {then, flags});
+  if (otherwise->sizes() != sizes) otherwise = build.op(Op::Sub, {otherwise, flags});
+  return build.op(Op::Where, {condition, then, otherwise});
+}
+
 // (a - a % b) / b divides exactly, so the runtime's way of rounding does not matter.
 Replacement divide_exactly(Node& div, Builder& build) {
   Value* remainder = build.op(Op::Mod, div.inputs(), {{"fmod", int64_t{1}}});

@@ -112,6 +112,8 @@ Replacement cum_sum_by_doubling(Node& cum_sum, Builder& build);
 
 // respell.cpp
 Replacement swap_comparison(Node& node, Builder& build);
+Replacement compare_differences(Node& node, Builder& build);
+Replacement broadcast_by_condition(Node& where, Builder& build);
 Replacement divide_exactly(Node& div, Builder& build);
 Replacement negate_extreme(Node& node, Builder& build);
 Replacement compare_with_zero(Node& cast, Builder& build);

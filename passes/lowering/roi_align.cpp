@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lowering/atlas.h"
 #include "lowering/rewrites.h"
+#include "lowering/shapes.h"
 #include "tail/annotations.h"
 #include "tail/standard.h"
 
@@ -14,6 +16,8 @@ using tail::PyramidRoiAlign;
 constexpr int64_t most_gathered_samples = 4;
 /// Boxes go through the first MatMul in groups, so that its result stays below this many elements.
 constexpr int64_t most_elements = int64_t{32} << 20;
+/// Fetching a page of the atlas takes about as long as multiplying this many rows by it.
+constexpr int64_t rows_per_fetch = 100;
 
 /// The boxes along one axis of the feature map, in cells.
 struct Axis {
@@ -24,10 +28,9 @@ struct Axis {
   int64_t cells;
 };
 
-Axis axis_of_boxes(Builder& build, const Node& node, bool vertical) {
-  const PyramidRoiAlign pyramid = PyramidRoiAlign::of(node);
+Axis axis_of_boxes(Builder& build, const Node& node, Value* boxes, bool vertical) {
   const bool half_pixel = is_half_pixel(node);
-  Value* boxes = build.cast(pyramid.boxes, DType::Float32);
+  boxes = build.cast(boxes, DType::Float32);
   if (const float scale = node.get_float("spatial_scale"); scale != 1) boxes = build.with(Op::Mul, boxes, scale);
   if (half_pixel) boxes = build.with(Op::Sub, boxes, 0.5);
   const int64_t first = vertical ? 1 : 0, bins = node.get_int(vertical ? "output_height" : "output_width");
@@ -35,7 +38,7 @@ Axis axis_of_boxes(Builder& build, const Node& node, bool vertical) {
   Value* length = build.op(Op::Sub, {columns(build, boxes, first + 2, first + 3), start});
   if (!half_pixel) length = build.with(Op::Max, length, 1);
   return {start, length, build.with(Op::Div, length, static_cast<double>(bins)), bins,
-          pyramid.stacked_sizes()[vertical ? 2 : 3]};
+          PyramidRoiAlign::of(node).stacked_sizes()[vertical ? 2 : 3]};
 }
 
 Value* floats(Builder& build, const Ints& shape, const Ints& values) {
@@ -77,7 +80,7 @@ std::vector<Tap> taps_of(Builder& build, const Axis& axis, int64_t samples) {
 Value* by_gathers(Builder& build, const Node& node, int64_t samples, bool is_maximum) {
   const PyramidRoiAlign pyramid = PyramidRoiAlign::of(node);
   Value* features = build.cast(stacked(build, pyramid), DType::Float32);
-  const Axis y = axis_of_boxes(build, node, true), x = axis_of_boxes(build, node, false);
+  const Axis y = axis_of_boxes(build, node, pyramid.boxes, true), x = axis_of_boxes(build, node, pyramid.boxes, false);
   const int64_t boxes = size_of(pyramid.boxes, 0), channels = size_of(features, 1);
   Value* cells = build.reshape(build.transpose(features, {0, 2, 3, 1}), {-1, channels});
   Value* images = build.reshape(build.cast(pyramid.batch_indices, DType::Int32), {boxes, 1});
@@ -102,17 +105,24 @@ Value* by_gathers(Builder& build, const Node& node, int64_t samples, bool is_max
 
 Value* clamped(Builder& build, Value* x, Value* most) { return build.op(Op::Min, {build.op(Op::Relu, {x}), most}); }
 
-/// [boxes * bins, cells]: how much of each bin's weight falls on the cells up to each one. There are
-/// ceil(bin) samples in a bin, evenly spaced and so more than half a cell apart. Those before a cell count in
+/// [boxes * bins, 1], from [boxes, bins or 1]. onnx2tf's tf_converter transposes operands of rank 3 that broadcast.
+Value* by_bin(Builder& build, const Axis& axis, Value* x) {
+  return build.reshape(build.expand(x, {size_of(x, 0), axis.bins}), {-1, 1});
+}
+
+/// [boxes * bins, n]: how much of each bin's weight falls on the cells up to each of `places` [boxes * bins or 1, n].
+/// There are ceil(bin) samples in a bin, evenly spaced and so more than half a cell apart. Those before a cell count in
 /// full, and at most two more in part, so no sample need be listed.
-Value* adaptive_running_weights(Builder& build, const Axis& axis) {
+Value* adaptive_running_weights(Builder& build, const Axis& axis, Value* places) {
   // samples = ceil(bin), in a form that holds for a whole `bin` even if a converter multiplies by a rounded 1 / bins.
   Value* whole_length = build.op(Op::Ceil, {build.op(Op::Relu, {axis.length})});
   Value* just_under = build.with(Op::Sub, whole_length, 0.5);
   Value* samples = build.op(Op::Ceil, {build.with(Op::Div, just_under, static_cast<double>(axis.bins))});
   Value* divisor = build.with(Op::Max, samples, 1);
-  Value* step = build.op(Op::Div, {build.with(Op::Max, axis.bin, 1e-7), divisor});
-  Value* first = build.op(Op::Add, {bin_starts(build, axis), build.with(Op::Mul, step, 0.5)});
+  Value* spacing = build.op(Op::Div, {axis.bin, divisor});
+  Value* first = build.op(Op::Add, {bin_starts(build, axis), build.with(Op::Mul, spacing, 0.5)});
+  // A lone sample may have any step, and a tiny one would overflow float16.
+  Value* step = build.with(Op::Max, spacing, 0.5);
   const auto steps_to = [&](int64_t place) {
     return build.op(Op::Div,
                     {build.op(Op::Sub, {build.scalar(DType::Float32, static_cast<double>(place)), first}), step});
@@ -120,25 +130,24 @@ Value* adaptive_running_weights(Builder& build, const Axis& axis) {
   // Samples more than one cell outside count as zero.
   Value* skipped = clamped(build, build.op(Op::Ceil, {steps_to(-1)}), samples);
   Value* end = clamped(build, build.with(Op::Add, build.op(Op::Floor, {steps_to(axis.cells)}), 1), samples);
-  const auto by_bin = [&](Value* x) { return build.reshape(build.expand(x, {size_of(x, 0), axis.bins}), {-1, 1}); };
-  first = by_bin(build.op(Op::Add, {first, build.op(Op::Mul, {skipped, step})}));
-  Value* count = by_bin(build.op(Op::Sub, {end, skipped}));
-  step = by_bin(step);
+  first = by_bin(build, axis, build.op(Op::Add, {first, build.op(Op::Mul, {skipped, step})}));
+  Value* count = by_bin(build, axis, build.op(Op::Sub, {end, skipped}));
+  step = by_bin(build, axis, step);
 
-  Ints places = iota(axis.cells);
-  places.back() += 2;  // the last cell takes all that lies beyond it
-  Value* distance = build.op(Op::Sub, {floats(build, {1, axis.cells}, places), first});
+  Value* distance = build.op(Op::Sub, {places, first});
   Value* before = build.op(Op::Ceil, {clamped(build, build.op(Op::Div, {distance, step}), count)});
   Value* left = build.op(Op::Sub, {count, before});
-  Value* part = build.op(Op::Sub, {build.with(Op::Add, distance, 1), build.op(Op::Mul, {before, step})});
-  Value* next = build.op(Op::Min, {build.op(Op::Sub, {part, step}), build.with(Op::Sub, left, 1)});
-  Value* parts = build.op(Op::Add, {clamped(build, part, left), build.op(Op::Relu, {next})});
-  return build.op(Op::Div, {build.op(Op::Add, {before, parts}), by_bin(divisor)});
+  // Runtimes fuse a Relu with the Sub before it.
+  const auto excess = [&](Value* a, Value* b) { return build.op(Op::Relu, {build.op(Op::Sub, {a, b})}); };
+  Value* part = excess(build.with(Op::Add, distance, 1), build.op(Op::Mul, {before, step}));
+  Value* next = build.op(Op::Min, {excess(part, step), excess(left, build.scalar(DType::Float32, 1))});
+  Value* parts = build.op(Op::Add, {build.op(Op::Min, {part, left}), next});
+  return build.op(Op::Div, {build.op(Op::Add, {before, parts}), by_bin(build, axis, divisor)});
 }
 
 /// As `adaptive_running_weights`, for a fixed number of samples.
-Value* fixed_running_weights(Builder& build, const Axis& axis, int64_t samples) {
-  Value* past_cell = build.with(Op::Add, floats(build, {1, axis.cells}, iota(axis.cells)), 0.5);
+Value* fixed_running_weights(Builder& build, const Axis& axis, Value* places, int64_t samples) {
+  Value* past_cell = build.with(Op::Add, places, 0.5);
   Value* total = nullptr;
   for (const Tap& tap : taps_of(build, axis, samples)) {
     Value* cell = build.reshape(build.cast(tap.cell, DType::Float32), {-1, 1});
@@ -149,88 +158,77 @@ Value* fixed_running_weights(Builder& build, const Axis& axis, int64_t samples) 
   return build.with(Op::Div, total, static_cast<double>(samples));
 }
 
-/// A range of cells. The weight of the cells before it goes to its first, and of those after it to its last.
-struct Span {
-  int64_t first, count;
-};
-
-/// [boxes, bins, cells of all spans]
-Value* weights_of(Builder& build, const Axis& axis, int64_t samples, const std::vector<Span>& spans) {
-  int64_t total = 0;
-  for (const Span& span : spans) total += span.count;
-  Ints differences(axis.cells * total);
-  int64_t column = 0;
-  for (const Span& span : spans) {
-    for (int64_t i = 0; i < span.count; ++i, ++column) {
-      differences[(i + 1 < span.count ? span.first + i : axis.cells - 1) * total + column] = 1;
-      if (i > 0) differences[(span.first + i - 1) * total + column] = -1;
-    }
+/// [boxes, bins, cells of a page]. The stack's padding repeats a map's edge, so its weight goes to that edge.
+Value* weights_of(Builder& build, const Axis& axis, int64_t samples, const Atlas& atlas,
+                  Atlas::Span Atlas::Map::* along, Value* batch_indices) {
+  const int64_t before_all = -3, after_all = axis.cells + 1;
+  Ints table;
+  for (const Atlas::Map& map : atlas.maps) {
+    const Atlas::Span& span = map.*along;
+    for (int64_t i = -1 - span.in_page; i < axis.cells - span.in_page; ++i)
+      table.push_back(i < 0 ? before_all : i + 1 < span.length ? span.in_stack + i : after_all);
   }
-  Value* running = samples > 0 ? fixed_running_weights(build, axis, samples) : adaptive_running_weights(build, axis);
-  Value* weights = build.op(Op::MatMul, {running, floats(build, {axis.cells, total}, differences)});
-  return build.reshape(weights, {-1, axis.bins, total});
+  Value* places = floats(build, {std::ssize(atlas.maps), axis.cells + 1}, table);
+  if (atlas.maps.size() > 1)
+    places = build.gather(places, build.reshape(by_bin(build, axis, build.reshape(batch_indices, {-1, 1})), {-1}));
+  Value* running =
+      samples > 0 ? fixed_running_weights(build, axis, places, samples) : adaptive_running_weights(build, axis, places);
+  Value* weights =
+      build.op(Op::Sub, {columns(build, running, 1, axis.cells + 1), columns(build, running, 0, axis.cells)});
+  return build.reshape(weights, {-1, axis.bins, axis.cells});
 }
 
-/// The feature maps side by side, [1, channels, height, columns], and where the columns of each belong.
-struct Atlas {
-  Value* features;
-  std::vector<Span> spans;
-};
+/// [pages, width, (channels + 1) * height]. 0 * NaN and 0 * inf would spread NaN to every box. So non-finite cells are
+/// zeroed, and a further channel is 1 for those.
+Value* finite_columns(Builder& build, const Atlas& atlas) {
+  const Ints sizes = atlas.pages->sizes().value();
+  Value* cells = build.reshape(build.transpose(atlas.pages, {0, 3, 2, 1}), {-1, sizes[1]});
+  Value* sums = build.reduce(Op::ReduceSum, cells, {1}, true);
+  Value* is_finite = build.with(Op::Equal, build.op(Op::Sub, {sums, sums}), 0);
+  cells = build.concat({build.where(is_finite, cells, build.scalar(DType::Float32, 0)),
+                        build.cast(build.op(Op::Not, {is_finite}), DType::Float32)},
+                       1);
+  cells = build.transpose(build.reshape(cells, {sizes[0], sizes[3], sizes[2], -1}), {0, 1, 3, 2});
+  return build.reshape(cells, {sizes[0], sizes[3], -1});
+}
 
-/// A level's left and right padding repeats its edge, so it needs no columns: its weight goes to that edge.
-Atlas atlas_of(Builder& build, const PyramidRoiAlign& pyramid) {
-  Values maps;
-  std::vector<Span> spans;
-  for (const PyramidRoiAlign::Level& level : pyramid.levels) {
-    Value* features = build.pad(level.features, {0, 0, level.top, 0, 0, 0, level.bottom, 0}, "edge");
-    for (int64_t image = 0; image < size_of(features, 0); ++image) {
-      maps.push_back(build.narrow(features, 0, image, image + 1));
-      spans.push_back({level.left, size_of(features, 3)});
-    }
-  }
-  return {build.cast(build.concat(maps, 3), DType::Float32), spans};
+/// Larger groups need more fillers, and smaller ones fetch more pages.
+int64_t best_group_size(const Atlas& atlas, int64_t boxes, int64_t bins) {
+  const Ints sizes = atlas.pages->sizes().value();
+  const int64_t most = most_elements / (bins * (sizes[1] + 1) * sizes[2]), borders = sizes[0] - 1;
+  const auto best = borders > 0 ? std::llround(std::sqrt(rows_per_fetch * boxes / (borders * bins))) : boxes;
+  return std::max<int64_t>(1, std::min<int64_t>(best, most));
 }
 
 /// Averaging is linear along each axis: pooled = rows' weights x features x columns' weights.
 Value* by_products(Builder& build, const Node& node, int64_t samples) {
   const PyramidRoiAlign pyramid = PyramidRoiAlign::of(node);
-  const Axis y = axis_of_boxes(build, node, true), x = axis_of_boxes(build, node, false);
   const Atlas atlas = atlas_of(build, pyramid);
-  const int64_t boxes = size_of(pyramid.boxes, 0), channels = size_of(atlas.features, 1);
-  const int64_t width = size_of(atlas.features, 3);
-  // 0 * NaN and 0 * inf would spread NaN to every box. So non-finite cells are zeroed here, and a second pair of
-  // products finds the bins that read one.
-  Value* cells = build.reshape(build.transpose(atlas.features, {0, 3, 2, 1}), {-1, channels});
-  Value* sums = build.reduce(Op::ReduceSum, cells, {1}, true);
-  Value* is_finite = build.with(Op::Equal, build.op(Op::Sub, {sums, sums}), 0);
-  cells = build.reshape(build.where(is_finite, cells, build.scalar(DType::Float32, 0)), {1, width, y.cells, channels});
-  Value* by_column = build.reshape(build.transpose(cells, {0, 1, 3, 2}), {width, channels * y.cells});
+  const int64_t boxes = size_of(pyramid.boxes, 0), channels = size_of(atlas.pages, 1);
+  const Groups groups =
+      grouped_by_page(build, atlas, pyramid.batch_indices, best_group_size(atlas, boxes, node.get_int("output_width")));
+  const auto picked = [&](Value* x, Value* rows) { return rows ? build.gather(x, rows) : x; };
+  Value *corners = picked(pyramid.boxes, groups.boxes), *batch_indices = picked(pyramid.batch_indices, groups.boxes);
+  const Axis y = axis_of_boxes(build, node, corners, true), x = axis_of_boxes(build, node, corners, false);
+  Value* across = weights_of(build, x, samples, atlas, &Atlas::Map::columns, batch_indices);
+  Value* down = build.transpose(weights_of(build, y, samples, atlas, &Atlas::Map::rows, batch_indices), {0, 2, 1});
 
-  Value* across = weights_of(build, x, samples, atlas.spans);
-  if (atlas.spans.size() > 1) {
-    Ints owners;
-    for (size_t map = 0; map < atlas.spans.size(); ++map) owners.resize(owners.size() + atlas.spans[map].count, map);
-    Value* image = build.reshape(build.cast(pyramid.batch_indices, DType::Float32), {boxes, 1, 1});
-    Value* is_own = build.op(Op::Equal, {image, floats(build, {1, 1, width}, owners)});
-    across = build.op(Op::Mul, {across, build.cast(is_own, DType::Float32)});
+  Value* pages = finite_columns(build, atlas);
+  Values sums;
+  for (int64_t group = 0; group * groups.size < size_of(corners, 0); ++group) {
+    const int64_t start = group * groups.size, end = std::min(size_of(corners, 0), start + groups.size);
+    Value* page = picked(pages, groups.pages ? build.narrow(groups.pages, 0, group, group + 1) : nullptr);
+    Value* strips = build.op(Op::MatMul, {build.reshape(build.narrow(across, 0, start, end), {-1, x.cells}),
+                                          build.reshape(page, {x.cells, -1})});
+    sums.push_back(
+        build.op(Op::MatMul, {build.reshape(strips, {end - start, -1, y.cells}), build.narrow(down, 0, start, end)}));
   }
-  Value* down = build.transpose(weights_of(build, y, samples, {{0, y.cells}}), {0, 2, 1});
-
-  const int64_t group = std::max<int64_t>(1, most_elements / (x.bins * channels * y.cells));
-  Values groups;
-  for (int64_t start = 0; start < boxes; start += group) {
-    const int64_t end = std::min(boxes, start + group);
-    Value* strips = build.op(Op::MatMul, {build.reshape(build.narrow(across, 0, start, end), {-1, width}), by_column});
-    groups.push_back(build.op(Op::MatMul, {build.reshape(strips, {end - start, x.bins * channels, y.cells}),
-                                           build.narrow(down, 0, start, end)}));
-  }
-  Value* faulty = build.reshape(build.cast(build.op(Op::Not, {is_finite}), DType::Float32), {width, y.cells});
-  faulty = build.op(Op::MatMul, {build.reshape(across, {-1, width}), faulty});
-  faulty = build.op(Op::MatMul, {build.reshape(faulty, {boxes, x.bins, y.cells}), down});
-  Value* taint = build.where(build.with(Op::Equal, build.reshape(faulty, {boxes, x.bins, 1, y.bins}), 0),
+  Value* pooled = build.reshape(picked(build.concat(sums, 0), groups.slots), {boxes, x.bins, -1, y.bins});
+  pooled = build.reshape(build.transpose(pooled, {0, 2, 3, 1}), {boxes, channels + 1, -1});
+  Value* taint = build.where(build.with(Op::Equal, build.narrow(pooled, 1, channels, channels + 1), 0),
                              build.scalar(DType::Float32, 0), build.scalar(DType::Float32, NAN));
-  Value* pooled = build.reshape(build.concat(groups, 0), {boxes, x.bins, channels, y.bins});
-  return build.transpose(build.op(Op::Add, {pooled, taint}), {0, 2, 3, 1});
+  return build.reshape(build.op(Op::Add, {build.narrow(pooled, 1, 0, channels), taint}),
+                       {boxes, channels, y.bins, x.bins});
 }
 
 }  // namespace
@@ -244,7 +242,7 @@ Replacement roi_align_by_gathers(Node& node, Builder& build) {
 }
 
 Replacement roi_align_by_products(Node& node, Builder& build) {
-  if (takes_maximum(node)) return no_match;
+  if (takes_maximum(node) || !inputs_have_elements(node)) return no_match;
   return build.cast(by_products(build, node, node.get_int("sampling_ratio")), node.output()->dtype());
 }
 

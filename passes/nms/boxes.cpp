@@ -1,7 +1,5 @@
 #include "nms/boxes.h"
 
-#include <limits>
-
 namespace onnxcut::nms {
 
 Value* to_corners(Builder& build, Value* boxes, BoxFormat format) {
@@ -13,14 +11,6 @@ Value* to_corners(Builder& build, Value* boxes, BoxFormat format) {
   if (format == BoxFormat::Xywh) return build.concat({point, build.op(Op::Add, {point, size})}, last);
   Value* half = build.with(Op::Mul, size, 0.5);
   return build.concat({build.op(Op::Sub, {point, half}), build.op(Op::Add, {point, half})}, last);
-}
-
-Value* extent_of(Builder& build, Value* boxes, Value* counts) {
-  const int64_t last = boxes->rank().value() - 1;
-  Value* magnitude = build.op(Op::Abs, {boxes});
-  Value* finite = build.with(Op::Less, magnitude, std::numeric_limits<float>::max());
-  Value* counted = build.where(build.op(Op::And, {finite, counts}), magnitude, build.scalar(DType::Float32, 0));
-  return build.reduce(Op::ReduceMax, counted, {last - 1, last}, true);
 }
 
 Value* gather_rows(Builder& build, Value* x, Value* rows) {

@@ -15,10 +15,6 @@ enum class BoxFormat : uint8_t {
 /// [..., 4] in any format, as x1, y1, x2, y2.
 Value* to_corners(Builder& build, Value* boxes, BoxFormat format);
 
-/// The largest absolute coordinate of `boxes` [..., n, 4] where `counts` [..., n, 1] is true, as [..., 1, 1].
-/// Infinities and NaN are passed over.
-Value* extent_of(Builder& build, Value* boxes, Value* counts);
-
 /// result[b, k, ...] = x[b, rows[b, k], ...]
 Value* gather_rows(Builder& build, Value* x, Value* rows);
 

@@ -45,6 +45,9 @@ def test_a_static_detector_is_lowered_once(onnxcut, target):
     if target == "npu":
         network = {"Conv", "ConvTranspose", "Gemm", "MaxPool", "Resize", "Flatten", "Unsqueeze", "Transpose"}
         assert set(op_types(result)) <= PORTABLE | network | {"Sigmoid", "Softmax", "Exp", "Log", "Sqrt"}
+        floats = [onnx.numpy_helper.to_array(x) for x in result.graph.initializer if x.data_type == x.FLOAT]
+        beyond_float16 = {float(number) for x in floats for number in np.abs(x[np.abs(x) > 65504])}
+        assert beyond_float16 <= {2.0**23}, "only Floor's clamp may overflow"
 
 
 def test_a_target_asks_for_a_static_model(onnxcut):

@@ -1,11 +1,13 @@
 """Converts detectors with the real converters, and compares their detections with the originals' in ONNX Runtime.
 
-Prints a Markdown table. A model whose input is not named "image" is taken for a raw YOLOv8.
+Prints a Markdown table. A model without NMS is taken for a raw YOLOv8. One with NMS whose input is not named "image" is
+judged as by the acceptance script exports.py, which must then be on the search path.
 """
 
 import argparse
 import multiprocessing
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -20,22 +22,22 @@ import numpy as np
 import onnx
 from converters import CONVERTERS, Run
 from detections import COUNT, OBJECT_COUNTS, OVERFLOW, differing_rows, input_shape, picture, without_padding
-from harness import Failure, Runner, Tensors, brief, run_tool
+from harness import Failure, Runner, Tensors, brief, operators, run_tool
 from nms_reference import detect_yolov8
 
 MOST_TIME = 3.0
 SEEDS = 2 * len(OBJECT_COUNTS)  # the last images are the crowded ones
 
 
-def seconds(run: Run, feeds: Tensors) -> float:
-    """Processor time, which other work on the machine disturbs least."""
+def time_ratio(run: Callable[[], object], reference: Callable[[], object]) -> float:
+    """In processor time and by turns, which other work on the machine disturbs least."""
 
-    def once() -> float:
+    def seconds(action: Callable[[], object]) -> float:
         start = time.process_time()
-        run(feeds)
+        action()
         return time.process_time() - start
 
-    return min(once() for _ in range(3))
+    return statistics.median(seconds(run) / seconds(reference) for _ in range(9))
 
 
 def yolo_detections(outputs: Tensors) -> Tensors:
@@ -75,11 +77,21 @@ def compare(expect: Run, expect_unoptimised: Run, actual: Run, images: list[Tens
     return f"same {total} detections" + f" ({undecided} of {len(images)} images left out)" * (undecided > 0)
 
 
+def compare_export(original: onnx.ModelProto, actual: Run, image_count: int) -> tuple[str, Tensors]:
+    """For outputs of any names, and weights that answer to other images. Also gives a crowded one of those."""
+    from exports import agree, feeds_for
+
+    expect, images = Runner(original), [feeds_for(original, {}, None, seed) for seed in range(image_count)]
+    if (wrong := sum(not agree(expect(feeds), actual(feeds)) for feeds in images)) > 1:
+        raise Failure(f"wrong on {wrong} of {image_count} images")
+    return f"same on {image_count - wrong} of {image_count} images", feeds_for(original, {}, None, 6)
+
+
 def attempt(source: Path, converter: str, onnxcut: Path | None, image_count: int, timed: bool) -> str:
     """One cell of the table. Without `onnxcut`, the original itself is converted."""
     original = onnx.load(source)
     name, shape = original.graph.input[0].name, input_shape(original)
-    is_yolo = name != "image"
+    is_yolo = all(node.op_type != "NonMaxSuppression" for node in operators(original))
     images = [{name: picture(shape, seed)["image"]} for seed in range(SEEDS - image_count, SEEDS)]
     reference = Runner(original, optimise=True)
     read: Callable[[Tensors], Tensors] = yolo_detections if is_yolo else dict
@@ -96,19 +108,24 @@ def attempt(source: Path, converter: str, onnxcut: Path | None, image_count: int
                 dim.dim_value = size
             onnx.save(original, prepared)
         converted = convert(prepared, Path(folder, "converted"))
-    verdict = compare(
-        lambda x: read(reference(x)),
-        lambda x: read(Runner(original)(x)),
-        lambda x: read_converted(converted(x)),
-        images,
-    )
+    if is_yolo or name == "image":
+        verdict = compare(
+            lambda x: read(reference(x)),
+            lambda x: read(Runner(original)(x)),
+            lambda x: read_converted(converted(x)),
+            images,
+        )
+        crowded = {name: picture(shape, OBJECT_COUNTS.index(80))["image"]}
+    else:
+        verdict, crowded = compare_export(original, converted, image_count)
 
-    crowded = {name: picture(shape, OBJECT_COUNTS.index(80))["image"]}
-    ratio = seconds(converted, crowded) / seconds(reference, crowded)
+    # Each runtime gets the image in its own layout, so that NumPy's copy is not timed.
+    own_layout = {name: np.moveaxis(crowded[name], 1, -1).copy()} if target == "tflite" else crowded
+    ratio = time_ratio(partial(converted, own_layout), partial(reference, crowded))
     if onnxcut and timed and ratio > MOST_TIME:
         raise Failure(f"takes {ratio:.1f}x the original's time")
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return f"{verdict}, {ratio:.1f}x" + f", {peak / 2**20:.1f} GB" * (peak > 2**21)
+    return f"{verdict}, {ratio:.2f}x" + f", {peak / 2**20:.1f} GB" * (peak > 2**21)
 
 
 def cell(*arguments: object) -> tuple[bool, str]:

@@ -82,6 +82,26 @@ def roi_align_beside_nan() -> Case:
     return model, feeds
 
 
+def roi_align_of_levels(images: int) -> Case:
+    """Four levels, of which the smaller share a page of the atlas. No box is on the third."""
+    pools = " ".join(
+        f's{n} = AveragePool<kernel_shape=[{n},{n}], strides=[{n},{n}]>(x) p{n} = Pad<mode="edge">(s{n}, pads{n})'
+        for n in (2, 4, 8)
+    )
+    pads = ", ".join(f"int64[8] pads{n} = {{0, 0, {16 - 16 // n}, {24 - 24 // n}, 0, 0, 0, 0}}" for n in (2, 4, 8))
+    model = parse(f"""g (float[{images},3,16,24] x, float[150,4] boxes, int64[150] maps) => (float[150,18] flat) <{pads}> {{
+        {pools}
+        stack = Concat<axis=0>(x, p2, p4, p8)
+        pooled = RoiAlign<sampling_ratio=0, output_height=2, output_width=3>(stack, boxes, maps)
+        flat = Flatten(pooled)
+    }}""")
+    rng = np.random.default_rng(images)
+    start = rng.uniform(-2, 1, (150, 2)) + rng.random((150, 2)) * (24, 16)
+    boxes = np.hstack([start, start + rng.uniform(0, 4, (150, 2)) ** 2]).astype(np.float32)
+    maps = rng.choice([0, 0, 1, 3], 150) * images + rng.integers(0, images, 150)
+    return model, {"x": rng.random((images, 3, 16, 24), np.float32), "boxes": boxes, "maps": maps}
+
+
 def packed_rows() -> Case:
     """As --static moves the valid rows to the front."""
     model = parse("""g (float[5000] x) => (float[4000] flags, int64[4000] rows) <int64[1] k = {4000}, float half = {0.5}>
@@ -102,6 +122,15 @@ def filter_of_nan() -> Case:
         some = GreaterOrEqual(x, zero) kept = Compress(x, some)
         high = Greater(kept, two) found = NonZero(high) places = Reshape(found, flat) }""")
     return model, {"x": np.float32([np.nan, 1, 3, -1, 4] * 8)}
+
+
+def long_filter() -> Case:
+    """So many scores that LiteRT compares their differences with the threshold."""
+    model = parse("""g (float[12000] x) => (float[n] y) <float least = {0.3}>
+        { high = Greater(x, least) y = Compress(x, high) }""")
+    return model, {
+        "x": np.tile(np.float32([np.nan, np.inf, -np.inf, 0.3, np.nextafter(np.float32(0.3), 1), 1e-40]), 2000)
+    }
 
 
 def second_half() -> Case:
@@ -155,6 +184,7 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "nms_of_any_overlap": partial(nms, 0.0),
     "nms_of_no_overlap": partial(nms, 1.0, capacity=70),
     "nms_by_class": partial(nms, 0.25, capacity=9, classes=3, center=1),
+    "nms_of_many_classes": partial(nms, 0.25, capacity=9, classes=7),
     "nms_without_threshold": partial(nms_without_threshold, False),
     "nms_without_threshold_filtered": partial(nms_without_threshold, True),
     "top_k_ties": partial(top_k, (500,), 200),
@@ -165,12 +195,14 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "roi_align_adaptive": partial(roi_align, "half_pixel", 0),
     "roi_align_adaptive_pyramid": partial(roi_align, "half_pixel", 0, pyramid=True),
     "roi_align_adaptive_unaligned": partial(roi_align, "output_half_pixel", 0),
+    **{f"roi_align_of_levels_{images}": partial(roi_align_of_levels, images) for images in (1, 2)},
     "roi_align_beside_nan": roi_align_beside_nan,
     "roi_align_fixed": partial(roi_align, "half_pixel", 2),
     "roi_align_fixed_unaligned": partial(roi_align, "output_half_pixel", 2, pyramid=True, height=7),
     "roi_align_dense": partial(roi_align, "half_pixel", 5, pyramid=True),
     "roi_align_maximum": partial(roi_align, "half_pixel", 1, "max"),
     "masked_rows": masked_rows,
+    "long_filter": long_filter,
     "filter_of_nan": filter_of_nan,
     "second_half": second_half,
     "constant_output": constant_output,

@@ -17,14 +17,17 @@ ONNXCUT = Path(os.environ.get("ONNXCUT", "build/onnxcut")).absolute()
 @pytest.mark.parametrize("converter", CONVERTERS)
 @pytest.mark.parametrize("quirk", QUIRKS)
 def test_the_converted_model_gives_the_results_of_onnx_runtime(tmp_path, quirk, converter):
-    if (quirk, converter) == ("filter_of_nan", "openvino_static"):
+    if quirk in ("filter_of_nan", "long_filter") and converter == "openvino_static":
         pytest.skip("the portable set has only Greater, which OpenVINO's CPU plugin makes true for NaN")
     model, feeds = QUIRKS[quirk]()
     target, convert = CONVERTERS[converter]
     source, prepared = tmp_path / "source.onnx", tmp_path / "prepared.onnx"
     onnx.save(model, source)
     run_tool(f"'{ONNXCUT}' {{in}} -o {{out}}", source, prepared, "--target", target)
-    assert_same(Runner(model)(feeds), convert(prepared, tmp_path / "converted")(feeds))
+    actual = convert(prepared, tmp_path / "converted")(feeds)
+    if quirk.startswith("nms_without_threshold") and target == "npu":
+        assert actual.pop("overflow").all(), "some scores are too low for float16 to rank"
+    assert_same(Runner(model)(feeds), actual)
 
 
 @pytest.mark.parametrize("converter", CONVERTERS)
