@@ -7,7 +7,8 @@ import torch
 import torchvision
 from torch import nn
 
-from .common import Maker, calibrate_norms, export, pictures
+from .common import calibrate_norms, export, pictures
+from .runner import Maker
 
 SIZE = (224, 224)
 

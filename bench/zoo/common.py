@@ -1,4 +1,4 @@
-"""What the makers share: the zoo's place, pictures, exporting, and calibrating random weights."""
+"""What the makers share: pictures, exporting, and calibrating random weights."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -10,10 +10,6 @@ import torch
 from torch import nn
 
 from .scenes import scene
-
-ZOO = Path(__file__).parents[2] / ".models"
-
-Maker = Callable[[Path], object]  # Writes a model to the path, and perhaps other files beside it.
 
 
 def pictures(size: tuple[int, int], objects: Iterable[int]) -> torch.Tensor:

@@ -14,7 +14,8 @@ import torchvision
 from torch import nn
 
 from . import networks as net
-from .common import Maker, calibrate_heads, calibrate_norms, export, pictures
+from .common import calibrate_heads, calibrate_norms, export, pictures
+from .runner import Maker
 from .training import is_detectron2, weights
 
 

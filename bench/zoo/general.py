@@ -12,7 +12,8 @@ import torch
 import torchvision
 from torch import nn
 
-from .common import Maker, calibrate_norms, export, pictures, save_inputs
+from .common import calibrate_norms, export, pictures, save_inputs
+from .runner import Maker
 
 
 @dataclass

@@ -10,7 +10,7 @@ import torch
 from torch import nn, tensor
 
 from . import networks
-from .common import ZOO
+from .runner import ZOO
 from .scenes import Scene, scene
 
 # A network, the size of its pictures, and the number of steps.

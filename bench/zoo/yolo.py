@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .common import Maker, calibrate_heads, calibrate_norms, export, pictures, save_inputs
+from .common import calibrate_heads, calibrate_norms, export, pictures, save_inputs
+from .runner import Maker
 from .scenes import scene
 from .training import kept_state
 
@@ -21,16 +22,16 @@ CLASS_MEANS = torch.tensor([0.0] * 4 + [-2.0] * 76)  # A few classes are common,
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
 
 
-def samples() -> torch.Tensor:
+def samples(size: int = SIZE) -> torch.Tensor:
     """The first is the sample input of each export."""
-    return pictures((SIZE, SIZE), [12, 5, 2, 40])
+    return pictures((size, size), [12, 5, 2, 40])
 
 
-def ultralytics(config: str, path: Path, batch: int = 1, **options: bool) -> None:
+def ultralytics(config: str, path: Path, batch: int = 1, size: int = SIZE, **options: bool) -> None:
     """The options are the exporter's: nms=True adds NMS, and nms=False picks the end-to-end head where there is one."""
     from ultralytics import YOLO
 
-    yolo, images = YOLO(f"{config}.yaml"), samples() / 255
+    yolo, images = YOLO(f"{config}.yaml"), samples(size) / 255
     model, run = yolo.model, partial(yolo.model, images)
     head = model.model[-1]
     # Favours short distances to a box's four sides.
@@ -40,7 +41,7 @@ def ultralytics(config: str, path: Path, batch: int = 1, **options: bool) -> Non
     calibrate_norms(model, run)
     calibrate_heads({level[-1]: target for levels, target in branches for level in levels}, run)
     os.chdir(path.parent)
-    exported = yolo.export(format="onnx", imgsz=SIZE, batch=batch, opset=17, simplify=False, **options)
+    exported = yolo.export(format="onnx", imgsz=size, batch=batch, opset=17, simplify=False, **options)
     Path(exported).rename(path)
     save_inputs(path, {"images": images[:batch].numpy()})
 

@@ -1,0 +1,1 @@
+"""Detectors from TensorFlow and Paddle, which need an environment of their own."""
