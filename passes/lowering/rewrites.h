@@ -31,6 +31,11 @@ Replacement finite_sentinels(Node& node, Builder& build);
 bool overwrites_shared_operand(const Node& arithmetic);
 Replacement copy_shared_operand(Node& arithmetic, Builder& build);
 
+// quantized.cpp
+/// The operators of ONNX Runtime's QOperator format that are not standard.
+std::vector<Op> quantized_operators();
+Replacement lower_quantized(Node& node, Builder& build);
+
 // widen.cpp
 bool computes_in_int32(const Node& node);
 Replacement widen_integers(Node& node, Builder& build);

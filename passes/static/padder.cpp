@@ -65,7 +65,12 @@ void Padder::bind_constants(const Graph& subgraph) {
 
 void Padder::lower_speculatively(Node& node) {
   ++speculation_depth_;
-  blaming(node, [&] { lower(node); });
+  try {
+    blaming(node, [&] { lower(node); });
+  } catch (const NodeFailure&) {
+    --speculation_depth_;  // A loop may try another way.
+    throw;
+  }
   --speculation_depth_;
 }
 
@@ -74,7 +79,7 @@ void Padder::lower(Node& node) {
                              return is_lowered(input);
                            });
   // Lowering may have found the rank of an input that inference did not know.
-  if (is_affected && node.subgraphs().empty()) infer_node(model(), node);
+  if (is_affected && node.op() != Op::If) infer_node(model(), node);
   const bool is_static_already = !obstacle_in(node);
   if (is_static_already && !is_affected) return;
   // An NMS counts as static only together with the Reshape after it, so it cannot be copied alone.
@@ -84,7 +89,7 @@ void Padder::lower(Node& node) {
   if (stays && !is_speculating() && node.subgraphs().empty() &&
       std::ranges::any_of(results_of(node), [](const Value* result) { return !result->sizes(); }))
     return batch_nodes.push_back(&node);
-  const Lowering lowering = stays ? lower_unchanged : lowering_of(node.op());
+  const Lowering lowering = stays ? lower_unchanged : lowering_of(node);
   if (!lowering) {
     throw Unsupported(is_static_already || reads_rows(*this, node)
                           ? "it is not known how it treats rows that are only padding"
@@ -137,8 +142,10 @@ void Padder::bind(Value* original, Padded result) {
     std::ranges::transform(result.axes, std::back_inserter(shape), &Axis::count);
   }
   for (int64_t axis = 0; original->rank() == result.rank() && axis < result.rank(); ++axis) {
-    const Dim& size = (*original->shape())[axis];
+    Dim& size = (*original->facts.type.shape)[axis];
     if (size.symbol() && !rows.find(size)) counts_.emplace(size, result.axes[axis].count());
+    // Inference holds for all iterations of a loop at once, so it knows fewer sizes than unrolling finds.
+    if (original->producer_if(Op::Loop) && !result.axes[axis].rows) size = result.axes[axis].size;
   }
   padded_[original] = std::move(result);
 }

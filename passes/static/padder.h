@@ -17,8 +17,8 @@ class Padder : public PaddedBuilder {
   /// bool scalars, each true where a capacity that the user chose has changed the result.
   Values overflows;
 
-  /// An NMS result that the user's capacity has truncated. Dropped rows count as an overflow if a later node depends on
-  /// all rows, or else only if the model's outputs end up not full.
+  /// The result of an NMS or a loop that the user's capacity has truncated. Dropped rows count as an overflow if a
+  /// later node depends on all rows, or else only if the model's outputs end up not full.
   struct Cut {
     const BoundedDim* rows;
     Value* has_dropped;  ///< bool scalar
@@ -26,6 +26,8 @@ class Padder : public PaddedBuilder {
     bool shows_in_first_rows = false;
   };
   std::vector<Cut> cuts;
+  /// How many nodes of loops' bodies have been written out so far.
+  int64_t unrolled_nodes = 0;
 
   /// Nodes with a symbolic batch that read lowered values. They stay, and are rewired together with the outputs.
   std::vector<Node*> batch_nodes;

@@ -11,19 +11,21 @@
 #include "onnxcut/passes/simplify.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
+#include "static/loop/loop.h"
 #include "static/loop/sequence.h"
+#include "static/loop/slices.h"
 #include "static/obstacle.h"
 #include "static/outputs.h"
 #include "static/precompute.h"
 #include "static/pyramid.h"
 #include "static/refusal.h"
+#include "static/vendor_shapes.h"
 
 namespace onnxcut {
 namespace {
 
 // The first opset with TopK's `largest`, Range, CumSum and ScatterND.
 constexpr int64_t oldest_opset = 11;
-constexpr int64_t most_unrolled_iterations = 2048, most_unrolled_nodes = 1 << 16;
 
 std::vector<Node*> obstacles_among(std::vector<Node*> nodes) {
   std::erase_if(nodes, [](const Node* node) { return !obstacle_in(*node); });
@@ -56,6 +58,7 @@ StaticReport pad_rows(Model& model, const StaticOptions& options) {
 // Running all iterations at once gives the smaller graph, so unrolling is the second choice.
 StaticReport pad_rows_and_loops(Model& model, const StaticOptions& options, const PassRunner& passes) {
   if (!contains(model, {Op::Loop, Op::Scan})) return pad_rows(model, options);
+  fold_with({gather_single_row()}, passes);
   try {
     return pad_rows(model, options);
   } catch (const NodeFailure&) {
@@ -73,13 +76,14 @@ StaticReport pad_rows_and_loops(Model& model, const StaticOptions& options, cons
 
 StaticReport make_static(Model& model, const StaticOptions& options, const PassRunner& passes) {
   require_fixed_inputs(model);
+  const std::vector<std::string> believed = believe_vendor_shapes(model);
   Model original = model.clone();
   passes.simplify();
   if (contains(model, {Op::DequantizeLinear})) {
     fold_with({precompute_sizes()}, passes);
     passes.simplify();
   }
-  if (!first_obstacle(model)) return {};
+  if (!first_obstacle(model)) return {.notes = believed};
   if (const std::string reason = io::limits::unknown_opset(model.opset()); !reason.empty()) {
     throw RequestError("no shape can be derived, since ", reason);
   }
@@ -105,6 +109,7 @@ StaticReport make_static(Model& model, const StaticOptions& options, const PassR
     report.notes.push_back(cat("The batch stays symbolic, with that many rows ",
                                is_one_list ? "times the batch size." : "and a count for each image."));
   }
+  report.notes.insert(report.notes.end(), believed.begin(), believed.end());
   if (is_too_old) report.notes.push_back(cat("The opset is ", oldest_opset, " now, the oldest that can pad rows."));
   // The padded form ranks NaN in its own way already, so a full sort need not stay for its sake.
   fold_with({merge_pyramid_levels(), top_k_shrinking(false)}, passes);

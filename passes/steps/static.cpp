@@ -48,7 +48,8 @@ void run(const Arguments& arguments, StepContext& context) {
     return;
   }
   const StaticOptions options{arguments.optional_integer("max_detections"), arguments.optional_integer("max_proposals"),
-                              arguments.optional_integer("max_candidates")};
+                              arguments.optional_integer("max_candidates"),
+                              arguments.optional_integer("max_iterations")};
   const PassRunner passes{[&] { context.rewrite(context.rules()); },
                           [&](const Rules& rules) { context.rewrite(rules); }};
   report_to(context, make_static(context.model(), options, passes));
@@ -66,6 +67,7 @@ Step static_step() {
           .parameters = {capacity("max_detections", "The most rows in the outputs."),
                          capacity("max_proposals", "The most rows out of an NMS that feeds another."),
                          capacity("max_candidates", "The most rows into each NMS."),
+                         capacity("max_iterations", "The most iterations of each loop that may stop early."),
                          {.name = "allow_free_inputs",
                           .kind = Kind::Flag,
                           .description =

@@ -131,6 +131,23 @@ Maybe whole_number_in(const Value* value, int depth = 6) {
                                                                                                     : std::nullopt;
 }
 
+// tf2onnx compares a loop's counter as a float.
+Maybe compared_whole_numbers(const Node& test) {
+  const Maybe a = whole_number_in(test.input(0));
+  const Maybe b = a ? whole_number_in(test.input(1)) : std::nullopt;
+  return b ? combine(test, *a, *b) : std::nullopt;
+}
+
+// And(false, x) and Or(true, x) are known without x.
+Maybe short_circuited(const Node& node) {
+  const Dim decisive = node.op() == Op::Or ? 1 : 0;
+  const auto decides = [&](const Value* input) {
+    return input && input->facts.elements ? input->facts.elements == Elements{decisive}
+                                          : input && scalar_value(input) == *decisive.constant();
+  };
+  return std::ranges::any_of(node.inputs(), decides) ? Maybe(decisive) : std::nullopt;
+}
+
 // Adds a tensor's elements to a list, and gives their places there.
 template <class Element>
 Tensor append_to(std::vector<Element>& pool, const std::vector<Element>& elements, const Ints& shape) {
@@ -257,6 +274,12 @@ std::optional<Elements> infer_elements(const Inference& in) {
   if (node.is({Op::Clip, Op::Where})) {
     if (const Maybe bounded = node.op() == Op::Clip ? clipped(node, only_element) : extreme_by_comparison(node))
       return Elements(count, *bounded);
+  }
+  if (node.is({Op::Equal, Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual})) {
+    if (const Maybe holds = compared_whole_numbers(node)) return Elements{*holds};
+  }
+  if (node.is({Op::And, Op::Or})) {
+    if (const Maybe holds = short_circuited(node)) return Elements(count, *holds);
   }
   if (!are_followed(in, is_broadcasting(node.op()) || node.op() == Op::Concat ? node.inputs().size() : 1)) {
     return std::nullopt;

@@ -92,6 +92,16 @@ Shape transpose(const Inference& in) {
   return shape;
 }
 
+// A list that a loop appends to again and again outgrows what a Dim can spell.
+Dim joined_size(Inference& in, const Dim& a, const Dim& b) {
+  try {
+    return a + b;
+  } catch (const DimOverflow&) {
+    if (a.is_constant() || b.is_constant()) throw;
+    return in.unknown({0, a.bounds().high + std::min(b.bounds().high, unbounded - a.bounds().high)}, 0);
+  }
+}
+
 // ONNX Runtime lets an empty operand have any shape, and exporters rely on that. So only the parts that add to the
 // joined axis tell the other sizes, unless all agree.
 Shape concat(Inference& in) {
@@ -111,7 +121,7 @@ Shape concat(Inference& in) {
       if (tells) shape[axis] = is_told ? both : next[axis];
       is_doubtful[axis] = true;
     }
-    shape[joined] = shape[joined] + next[joined];
+    shape[joined] = joined_size(in, shape[joined], next[joined]);
     is_told = is_told || tells;
   }
   for (size_t axis = 0; axis < shape.size() && !is_told; ++axis) {

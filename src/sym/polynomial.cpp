@@ -63,6 +63,17 @@ Dim from_atom(Atom atom) {
   return Algebra::sum({{1, {std::make_shared<const Atom>(std::move(atom))}}});
 }
 
+// n - min(n, c) is what x[c:] leaves, and intervals alone would allow it as many rows as x.
+std::optional<Interval> bounds_of_remainder(const Term& whole, const Term& head) {
+  if (whole.coefficient != 1 || head.coefficient != -1 || whole.factors.size() != 1 || head.factors.size() != 1)
+    return std::nullopt;
+  const Atom &n = *whole.factors[0], &least = *head.factors[0];
+  const bool is_of_n =
+      least.kind == Atom::Kind::Min && Algebra::offset(least.a) == 0 && Algebra::lone_atom(least.a) == &n;
+  if (!is_of_n || !least.b.is_constant() || least.b.bounds().low < 0) return std::nullopt;
+  return Interval{0, n.bounds.high == unbounded ? unbounded : n.bounds.high - least.b.bounds().low};
+}
+
 }  // namespace
 
 Dim Algebra::sum(std::vector<Term> terms, int64_t offset) {
@@ -89,6 +100,8 @@ Dim Algebra::sum(std::vector<Term> terms, int64_t offset) {
     }
     result.bounds = result.bounds + bounds;
   }
+  if (const auto tight = result.list.size() == 2 ? bounds_of_remainder(result.list[0], result.list[1]) : std::nullopt)
+    result.bounds = *tight + Interval{offset, offset};
   if (result.length > longest_expression) throw DimOverflow();
   dim.terms_ = std::make_shared<const Dim::Terms>(std::move(result));
   return dim;

@@ -246,8 +246,21 @@ def test_a_vendors_operator_stays_only_if_its_shapes_are_derived(onnxcut):
     }"""
     outputs = run(onnxcut.apply(text, "--static"), {"x": np.float32([-1, 2, 0, 0.5])})
     assert (outputs["y"].tolist(), outputs["num_detections"].tolist()) == ([4, 1, 0, 0], [2])
-    opaque = text.replace("DequantizeLinear(a, s, z)", "com.microsoft.FastGelu(x)")
+    opaque = text.replace("DequantizeLinear(a, s, z)", "com.microsoft.Inverse(x)")
     assert "not a standard operator" in onnxcut.refuses(opaque, "--static", status=1)
+
+
+MYSTERY = """<ir_version: 8, opset_import: ["" : 17, "com.example" : 1]>
+g (float[4] x) => (float[n] y) <float t = {0.25}, float[6] d> {
+  d = com.example.Mystery(x)  m = Greater(d, t)  y = Compress(d, m) }"""
+
+
+def test_a_vendors_operator_has_the_shape_that_the_file_or_the_user_gives(onnxcut):
+    assert shapes(onnxcut.apply(MYSTERY, "--static").graph.output)["y"] == [6]
+    assert shapes(onnxcut.apply(MYSTERY, "--static", "--tensor-type", "d:float32:7").graph.output)["y"] == [7]
+    assert "not a standard operator" in onnxcut.refuses(MYSTERY.replace("[6]", "[k]"), "--static", status=1)
+    # The file's word is for the old input.
+    onnxcut.refuses(MYSTERY, "--static", "--input-shape", "x:8", status=1)
 
 
 def test_sizes_that_a_quantizer_has_been_over(onnxcut):

@@ -9,6 +9,7 @@ struct StaticOptions {
   std::optional<int64_t> max_detections;  ///< Rows out of the last NMS.
   std::optional<int64_t> max_proposals;   ///< Rows out of each NMS that feeds another.
   std::optional<int64_t> max_candidates;  ///< Rows into each NMS.
+  std::optional<int64_t> max_iterations;  ///< Of each loop that may stop early.
 };
 
 struct StaticReport {

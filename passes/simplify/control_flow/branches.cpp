@@ -4,6 +4,7 @@
 
 #include "fold/fold.h"
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "simplify/consumers.h"
 #include "simplify/control_flow/subgraphs.h"
@@ -19,14 +20,6 @@ bool has_sound_branches(const Node& branch) {
     const Graph* body = branch.get_graph(name);
     return body && body->inputs().empty() && body->outputs().size() == branch.outputs().size();
   });
-}
-
-// Whether no runtime relaxes its demands on shapes. ONNX Runtime lets an empty operand of Concat have any shape.
-bool is_strict(const Node& node) {
-  if (node.op() == Concat)
-    return std::ranges::all_of(node.inputs(), [](const Value* part) { return part->sizes().has_value(); });
-  return is_broadcasting(node.op()) ||
-         node.is({Conv, Expand, Gather, Gemm, MatMul, Reshape, Split, Squeeze, Tile, TopK, Transpose, Unsqueeze});
 }
 
 bool cannot_run(Graph& body, const Model& model) {
@@ -73,6 +66,22 @@ Replacement hoist_common_output(Node& branch, Rewriter& build) {
   return no_match;
 }
 
+// TorchScript writes the condition of a `while` or a `break` in this way.
+Replacement branch_as_condition(Node& branch, Rewriter& build) {
+  if (!has_sound_branches(branch) || !branch.input(0)->sizes()) return no_match;
+  for (size_t i = 0; i < branch.outputs().size(); ++i) {
+    const Value* yes = returned(*branch.get_graph("then_branch"), i);
+    const Value* no = returned(*branch.get_graph("else_branch"), i);
+    if (!is_read(branch.output(i)) || yes->dtype() != DType::Bool || yes->sizes() != no->sizes()) continue;
+    const std::optional<double> when_true = scalar_value(yes), when_false = scalar_value(no);
+    if (!when_true || !when_false || when_true == when_false) continue;
+    Values results(i + 1);
+    results[i] = build.reshape(when_true != 0 ? branch.input(0) : build.op(Not, {branch.input(0)}), *yes->sizes());
+    return results;
+  }
+  return no_match;
+}
+
 }  // namespace
 
 Rules branch_rules() {
@@ -80,6 +89,7 @@ Rules branch_rules() {
       {"drop_failing_branch", "If(c) {a} else {what cannot run on these shapes} = a", {If}, drop_failing_branch},
       {"drop_dead_branch_outputs", "y, unread = If(c) becomes y = If(c)", {If}, drop_dead_branch_outputs},
       {"hoist_common_output", "If(c) {x} else {x} = x", {If}, hoist_common_output},
+      {"branch_as_condition", "If(c) {true} else {false} = c", {If}, branch_as_condition},
   };
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/traits.h"
+
 namespace onnxcut {
 
 Value* returned(const Graph& graph, size_t index) {
@@ -13,6 +15,14 @@ void erase_body_output(Graph& body, size_t index, Rewriter& build) {
   Value* value = body.outputs()[index];
   body.erase_output(index);
   if (value->producer()) build.touch(*value->producer());
+}
+
+bool is_strict(const Node& node) {
+  using enum Op;
+  if (node.op() == Concat)
+    return std::ranges::all_of(node.inputs(), [](const Value* part) { return part->sizes().has_value(); });
+  return is_broadcasting(node.op()) ||
+         node.is({Conv, Expand, Gather, Gemm, MatMul, Reshape, Split, Squeeze, Tile, TopK, Transpose, Unsqueeze});
 }
 
 std::optional<Iteration> iteration_of(const Node& node, int64_t opset) {

@@ -10,6 +10,10 @@ namespace {
 
 Ints sizes_in_body(const Value* value) { return needed(value->sizes(), "the shape of a tensor in its body"); }
 
+bool is_crop(const Node& node) {
+  return node.op() == Op::Resize && node.get_string("coordinate_transformation_mode") == "tf_crop_and_resize";
+}
+
 }  // namespace
 
 Iterations::Iterations(Padder& padder, const Axis& iterations, Value* counter)
@@ -69,6 +73,7 @@ Value* Iterations::gather_rows(const Node& node) {
 
 Values Iterations::lower_stacked(const Node& node) {
   if (node.op() == Op::Gather && !varies(node.input(0)) && axis_of(node) == 0) return {gather_rows(node)};
+  if (is_crop(node)) return {crop_and_resize(node)};
   std::vector<BatchedOperand> operands;
   for (Value* input : node.inputs()) {
     const bool has_axis = input && varies(input);
@@ -89,7 +94,7 @@ void Iterations::lower(Node& node) {
   if (std::ranges::none_of(read, [this](const Value* input) { return varies(input); })) {
     padder_.lower_speculatively(node);
   } else if (std::ranges::any_of(read, [this](const Value* input) { return canvas_of(input); }) ||
-             node.is({Op::Resize, Op::ConstantOfShape})) {
+             (node.is({Op::Resize, Op::ConstantOfShape}) && !is_crop(node))) {
     lower_image(node);
   } else {
     const Values results = lower_stacked(node);

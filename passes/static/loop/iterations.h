@@ -31,6 +31,12 @@ class Iterations {
   /// Each iteration reads its own rows of a tensor from outside the loop, which may have padding.
   Value* gather_rows(const Node& node);
 
+  // crops.cpp
+  /// A Resize that reads another box of an image in each iteration.
+  Value* crop_and_resize(const Node& node);
+  /// Images, and for each iteration which of them `image` is.
+  std::pair<Value*, Value*> images_behind(Value* image);
+
   // images.cpp: tensors of another shape in each iteration.
   void lower_image(const Node& node);
   Canvas resize(const Node& node);

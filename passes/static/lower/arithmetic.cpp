@@ -41,9 +41,10 @@ Value* harmless_divisor(Padder& padder, Value* divisor) {
 }
 
 Lowered lower_elementwise(Padder& padder, const Node& node) {
-  const size_t arity = is_broadcasting(node.op()) ? node.inputs().size() : 1;
+  const size_t arity = is_unary_elementwise(node.op()) ? 1 : node.inputs().size();
+  // A quantized operator's scales and zero points broadcast like its data, and some may be omitted.
   std::vector<Padded> operands;
-  for (size_t i = 0; i < arity; ++i) operands.push_back(padder.input(node, i));
+  for (size_t i = 0; i < arity; ++i) operands.push_back(node.input(i) ? padder.input(node, i) : Padded());
   const int64_t rank = std::ranges::max(operands, {}, &Padded::rank).rank();
   Axes axes(rank);
   for (int64_t axis = 0; axis < rank; ++axis) {

@@ -1,6 +1,7 @@
 // If: both branches run, and the condition chooses between their results.
 #include <algorithm>
 
+#include "static/chooser.h"
 #include "static/lower/lower.h"
 
 namespace onnxcut {
@@ -43,61 +44,34 @@ bool is_needless_guard(const Dim& count, const Padded& guard, const Padded& work
   return guard.axes == empty || guard.axes == Axes{{0}};
 }
 
-class Chooser {
- public:
-  Chooser(Padder& padder, Value* condition) : padder_(padder), condition_(padder.reshape(condition, {})) {}
-
-  Padded choose(Padded yes, Padded no) {
-    if (yes.rank() != no.rank()) throw Unsupported("its branches give results of different ranks");
-    for (int64_t axis = 0; axis < yes.rank(); ++axis) {
-      if (yes.axes[axis] == no.axes[axis]) continue;
-      const Axis either = either_axis(yes.axes[axis], no.axes[axis]);
-      yes = padder_.resized(as_numbers(yes), axis, either);
-      no = padder_.resized(as_numbers(no), axis, either);
-    }
-    return {padder_.where(condition_, padder_.materialize(yes), padder_.materialize(no)), yes.axes};
-  }
-
- private:
-  Padded as_numbers(const Padded& x) { return {padder_.materialize(x), x.axes}; }
-
-  // The Axis of a result that is `yes` or `no` by the condition. Results with the same pair share it.
-  Axis either_axis(const Axis& yes, const Axis& no) {
-    const auto made = std::ranges::find(made_, Axes{yes, no}, &std::pair<Axes, Axis>::first);
-    if (made != made_.end()) return made->second;
-    const auto mask = [&](const Axis& axis) {
-      return padder_.resized(Padder::whole(padder_.rows.mask(axis)), 0, {std::max(yes.size, no.size)}).value;
-    };
-    const Axis either =
-        padder_.rows.fresh(padder_.where(condition_, mask(yes), mask(no)), yes.is_packed() && no.is_packed(), nullptr);
-    return made_.emplace_back(Axes{yes, no}, either).second;
-  }
-
-  Padder& padder_;
-  Value* condition_;
-  std::vector<std::pair<Axes, Axis>> made_;
-};
-
 }  // namespace
 
 Lowered lower_if(Padder& padder, const Node& node) {
   const Graph* then_branch = node.get_graph("then_branch");
   const Graph* else_branch = node.get_graph("else_branch");
   if (!then_branch || !else_branch) throw Unsupported("a branch is missing");
-  for (const Graph* branch : {then_branch, else_branch}) {
-    padder.bind_constants(*branch);
-    for (Node* inner : branch->nodes()) padder.lower_speculatively(*inner);
-  }
+  const auto lower_branch = [&padder](const Graph& branch) {
+    padder.bind_constants(branch);
+    for (Node* inner : branch.nodes()) padder.lower_speculatively(*inner);
+    Lowered results;
+    for (Value* output : branch.outputs()) results.push_back(padder.padded(output));
+    return results;
+  };
+  // In one iteration of a loop, a condition on the counter is known.
+  if (const auto known = known_ints(node.input(0)); known && known->size() == 1)
+    return lower_branch(known->front() != 0 ? *then_branch : *else_branch);
+  const Lowered then_results = lower_branch(*then_branch), else_results = lower_branch(*else_branch);
   const auto test = emptiness_test(node.input(0));
   Chooser chooser(padder, padder.operand(node, 0));
   Lowered results;
   for (size_t i = 0; i < node.outputs().size(); ++i) {
-    const Padded yes = padder.padded(then_branch->outputs().at(i));
-    const Padded no = padder.padded(else_branch->outputs().at(i));
+    const Padded& yes = then_results.at(i);
+    const Padded& no = else_results.at(i);
     const Padded& guard = test && test->holds_when_empty ? yes : no;
     const Padded& work = test && test->holds_when_empty ? no : yes;
-    results.push_back(test && is_needless_guard(padder.resolve(test->count), guard, work) ? work
-                                                                                          : chooser.choose(yes, no));
+    const bool is_guarded = test && is_needless_guard(padder.resolve(test->count), guard, work);
+    if (!is_guarded && yes.rank() != no.rank()) throw Unsupported("its branches give results of different ranks");
+    results.push_back(is_guarded ? work : chooser.choose(yes, no));
   }
   return results;
 }

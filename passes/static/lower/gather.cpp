@@ -61,7 +61,7 @@ Value* harmless_indices(Padder& padder, const Padded& indices, int64_t size) {
   Value* numbers = padder.materialize(indices);
   const auto [low, high] = range_of(numbers);
   const auto end = static_cast<double>(size);
-  if (low >= -end && high < end) return numbers;
+  if ((low >= -end && high < end) || element_count(indices.sizes()) == 0) return numbers;
   if (size == 0) throw Unsupported("it reads from a tensor that is always empty");
   // A real index is out of range only where the original fails or skips the node, so clipping changes no result.
   if (padder.is_speculating() || is_static(indices.axes)) return padder.clip(numbers, -end, end - 1);

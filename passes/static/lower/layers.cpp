@@ -1,6 +1,7 @@
 // Layers of networks, which treat each row by itself.
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "static/lower/lower.h"
 
 namespace onnxcut {
@@ -9,7 +10,9 @@ namespace {
 // The number of leading axes along which the layer treats each index independently.
 int64_t batch_rank(const Node& node, const Padded& x) {
   const int64_t before_axis = normalize_axis(node.get_int("axis"), x.rank()).value_or(0);
-  switch (node.op()) {
+  switch (is_standard(node.op()) ? node.op() : underlying_op(node)) {
+    case Op::Gemm: return node.get_int("transA") == 0 ? 1 : 0;
+    case Op::Softmax:
     case Op::LayerNormalization:
     case Op::LpNormalization:
     case Op::RMSNormalization: return before_axis;
@@ -28,11 +31,6 @@ Padded with_leading(Value* value, const Axes& leading) {
   Padded result = Padder::whole(value);
   std::copy_n(leading.begin(), std::min(leading.size(), result.axes.size()), result.axes.begin());
   return result;
-}
-
-Values operands_after(Padder& padder, const Node& node, Values first) {
-  while (first.size() < node.inputs().size()) first.push_back(padder.operand(node, first.size()));
-  return first;
 }
 
 }  // namespace

@@ -1,11 +1,27 @@
 #include "static/lower/lower.h"
 #include "analysis/look_through.h"
+#include "analysis/operators.h"
 
 #include <cmath>
 
 namespace onnxcut {
+namespace {
 
-Lowering lowering_of(Op op) {
+// A quantized or fused operator stays as it is, since the float operator behind it would round in another way.
+Lowering lowering_of_extension(const Node& node) {
+  const Op op = underlying_op(node);
+  if (op == Op::Concat) return lower_concat;
+  if (is_elementwise(op)) return lower_elementwise;
+  const bool is_layer = computes(node, {Op::AveragePool, Op::Conv, Op::DequantizeLinear, Op::Gemm,
+                                        Op::GlobalAveragePool, Op::QuantizeLinear, Op::Softmax});
+  return is_layer ? lower_layer : nullptr;
+}
+
+}  // namespace
+
+Lowering lowering_of(const Node& node) {
+  const Op op = node.op();
+  if (!is_standard(op)) return is_opaque(node) ? nullptr : lowering_of_extension(node);
   if (is_reshaping(op)) return lower_reshape;
   if (is_elementwise(op)) return lower_elementwise;
   if (is_reduction(op)) return lower_reduction;
@@ -86,6 +102,27 @@ int64_t bound_of(double high) { return high < 1e15 ? static_cast<int64_t>(std::c
 
 Value* element_of(Builder& build, Value* list, int64_t index) {
   return build.gather(build.cast(list, DType::Int64), build.scalar_int(index));
+}
+
+std::unordered_set<const Node*> nodes_after(const Node& first) {
+  std::vector<const Node*> pending = {&first};
+  std::unordered_set<const Node*> seen;
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    for (const Value* output : node->outputs()) {
+      for (const Use& use : output ? output->uses() : std::vector<Use>{}) {
+        const Node* consumer = use.node->op() == Op::Return ? use.node->graph().owner() : use.node;
+        if (consumer && seen.insert(consumer).second) pending.push_back(consumer);
+      }
+    }
+  }
+  return seen;
+}
+
+Values operands_after(Padder& padder, const Node& node, Values first) {
+  while (first.size() < node.inputs().size()) first.push_back(padder.operand(node, first.size()));
+  return first;
 }
 
 const Value* unreshaped(const Value* value) { return look_through(value, Through::Reshapes); }

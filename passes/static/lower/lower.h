@@ -13,7 +13,7 @@ using Lowered = std::vector<Padded>;
 using Lowering = Lowered (*)(Padder& padder, const Node& node);
 
 /// Null for an operator that cannot take padded inputs.
-Lowering lowering_of(Op op);
+Lowering lowering_of(const Node& node);
 
 template <class T>
 T needed(std::optional<T> answer, std::string_view what) {
@@ -27,6 +27,10 @@ Dim size_at(const Value& sizes, int64_t index);
 int64_t bound_of(double high);
 /// One element of a list, as an int64 scalar.
 Value* element_of(Builder& build, Value* list, int64_t index);
+/// The nodes downstream of this one, including those after the subgraph that it lies in.
+std::unordered_set<const Node*> nodes_after(const Node& first);
+/// `first`, then the static forms of the node's further operands, which must not have rows.
+Values operands_after(Padder& padder, const Node& node, Values first);
 /// The value before any reshaping.
 const Value* unreshaped(const Value* value);
 /// The indices, with those in the padding moved into [-size, size), so that a Gather cannot fail on them.

@@ -1,30 +1,12 @@
 // NonMaxSuppression, and the smaller capacities that users may ask for around it.
 #include <algorithm>
 #include <limits>
-#include <unordered_set>
 
 #include "static/lower/lower.h"
 #include "tail/nms.h"
 
 namespace onnxcut {
 namespace {
-
-// The nodes downstream of the NMS, including those after the subgraph that it lies in.
-std::unordered_set<const Node*> nodes_after(const Node& nms) {
-  std::vector<const Node*> pending = {&nms};
-  std::unordered_set<const Node*> seen;
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    for (const Value* output : node->outputs()) {
-      for (const Use& use : output ? output->uses() : std::vector<Use>{}) {
-        const Node* consumer = use.node->op() == Op::Return ? use.node->graph().owner() : use.node;
-        if (consumer && seen.insert(consumer).second) pending.push_back(consumer);
-      }
-    }
-  }
-  return seen;
-}
 
 Value* any_of(Builder& build, Value* flags) {
   if (element_count(flags->sizes().value()) == 1) return build.reshape(flags, {});

@@ -137,13 +137,18 @@ Padded pad_rows(Padder& padder, const Node& node, Padded x, int64_t axis, const 
 }  // namespace
 
 Lowered lower_concat(Padder& padder, const Node& node) {
+  // QLinearConcat takes the result's scale and zero point, then each part with its own two.
+  const bool is_quantized = node.op() != Op::Concat;
+  const size_t first_part = is_quantized ? 2 : 0, stride = is_quantized ? 3 : 1;
   std::vector<Padded> parts;
-  for (Value* input : node.inputs()) parts.push_back(padder.padded(input));
+  for (size_t i = first_part; i < node.inputs().size(); i += stride) parts.push_back(padder.input(node, i));
   const int64_t rank = std::ranges::max(parts, {}, &Padded::rank).rank();
   const int64_t joined = needed(normalize_axis(node.get_int("axis"), rank), "its axis");
-  const Padded first = parts[0];
-  std::erase_if(parts, [&](const Padded& x) { return x.rank() != rank || x.axes[joined].size == 0; });
-  if (parts.size() <= 1) return {parts.empty() ? first : parts[0]};
+  if (!is_quantized) {
+    const Padded first = parts[0];
+    std::erase_if(parts, [&](const Padded& x) { return x.rank() != rank || x.axes[joined].size == 0; });
+    if (parts.size() <= 1) return {parts.empty() ? first : parts[0]};
+  }
   Axes axes(rank);
   for (int64_t axis = 0; axis < rank; ++axis) {
     AxisRefs all;
@@ -151,13 +156,16 @@ Lowered lower_concat(Padder& padder, const Node& node) {
     if (axis != joined) axes[axis] = padder.align(all);
   }
   Axes lengths;
-  Values values;
+  Values inputs;
   for (const Padded& x : parts) {
+    while (inputs.size() < first_part + stride * lengths.size()) inputs.push_back(padder.operand(node, inputs.size()));
     lengths.push_back(x.axes[joined]);
-    values.push_back(padder.materialize(x));
+    inputs.push_back(padder.materialize(x));
   }
   axes[joined] = padder.rows.concatenated(lengths);
-  return {{padder.concat(values, joined), axes}};
+  return {
+      {is_quantized ? padder.copy(node, operands_after(padder, node, inputs)).output() : padder.concat(inputs, joined),
+       axes}};
 }
 
 Lowered lower_split(Padder& padder, const Node& node) {

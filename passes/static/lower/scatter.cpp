@@ -36,14 +36,18 @@ std::optional<Padded> masked_assignment(Padder& padder, const Node& scatter, con
 Value* scatter_with_spare(Padder& padder, const Node& node, const Padded& data, int64_t axis, Padded slots,
                           Value* updates) {
   const int64_t size = data.axes[axis].size;
+  const auto scatter = [&](Value* target, Value* places) {
+    return padder
+        .copy(node, {target, node.op() == Op::ScatterND ? padder.unsqueeze(places, {slots.rank()}) : places, updates})
+        .output();
+  };
+  if (is_static(slots.axes)) return scatter(padder.materialize(data), slots.value);
   if (range_of(slots.value).low < 0) {
     Value* wrapped = padder.with(Op::Add, slots.value, static_cast<double>(size));
     slots.value = padder.where(padder.with(Op::Less, slots.value, 0), wrapped, slots.value);
   }
   Value* places = padder.filled_out(slots, static_cast<double>(size));
-  if (node.op() == Op::ScatterND) places = padder.unsqueeze(places, {slots.rank()});
-  Value* longer = padder.resized(data, axis, {size + 1}).value;
-  return padder.narrow(padder.copy(node, {longer, places, updates}).output(), axis, 0, size);
+  return padder.narrow(scatter(padder.resized(data, axis, {size + 1}).value, places), axis, 0, size);
 }
 
 }  // namespace

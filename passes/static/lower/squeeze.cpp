@@ -27,16 +27,24 @@ bool passes_leading_axes_on(const Use& use) {
   return node.op() == Op::Identity || is_elementwise(node.op());
 }
 
-const Node* first_to_notice_rank(const Value* squeezed) {
-  std::vector<const Value*> pending = {squeezed};
+bool fails_on_a_scalar(const Use& use) {
+  const Node& node = *use.node;
+  if (node.is({Op::Concat, Op::GatherElements, Op::GatherND, Op::MatMul})) return true;
+  return use.index == 0 && node.is({Op::Gather, Op::Slice, Op::Split, Op::TopK});
+}
+
+// `is_list` says that a single row leaves a scalar.
+const Node* first_to_notice_rank(const Value* squeezed, bool is_list) {
+  std::vector<std::pair<const Value*, bool>> pending = {{squeezed, is_list}};
   std::unordered_set<const Node*> seen;
   while (!pending.empty()) {
-    const Value* value = pending.back();
+    const auto [value, is_scalar] = pending.back();
     pending.pop_back();
     for (const Use& use : value->uses()) {
-      if (absorbs_leading_axes(use)) continue;
+      if (absorbs_leading_axes(use) || (is_scalar && fails_on_a_scalar(use))) continue;
       if (!passes_leading_axes_on(use)) return use.node;
-      if (seen.insert(use.node).second) pending.push_back(use.node->output());
+      const bool keeps_rank = is_unary_elementwise(use.node->op()) || use.node->op() == Op::Identity;
+      if (seen.insert(use.node).second) pending.emplace_back(use.node->output(), is_scalar && keeps_rank);
     }
   }
   return nullptr;
@@ -50,7 +58,7 @@ Axes squeezed_axes(const Node& squeeze, Axes axes) {
   if (squeeze.input(1) || squeeze.attribute("axes") || axes.empty() || !is_static({axes.begin() + 1, axes.end()})) {
     throw Unsupported("the rank of its result depends on the data");
   }
-  if (const Node* consumer = first_to_notice_rank(squeeze.output())) {
+  if (const Node* consumer = first_to_notice_rank(squeeze.output(), axes.size() == 1)) {
     throw Unsupported(cat("it drops an axis where there is exactly one row, which may change the result of ",
                           describe(consumer->op() == Op::Return ? *consumer->graph().owner() : *consumer)));
   }

@@ -1,0 +1,119 @@
+// ONNX Runtime's quantized operators, as float operators between DequantizeLinear and QuantizeLinear.
+#include <algorithm>
+
+#include "analysis/operators.h"
+#include "lowering/rewrites.h"
+#include "onnxcut/ir/registry.h"
+#include "onnxcut/ops/views.h"
+
+namespace onnxcut::lowering {
+namespace {
+
+using enum Op;
+
+Attributes attributes_without(const Node& node, std::initializer_list<std::string_view> names) {
+  Attributes attributes = node.attributes();
+  std::erase_if(attributes, [&](const Attribute& each) { return std::ranges::count(names, each.name) > 0; });
+  return attributes;
+}
+
+// ONNX Runtime takes a list of one scale for a scalar, and the standard does not.
+Value* per_tensor(Builder& build, Value* x) { return x && x->sizes() == Ints{1} ? build.reshape(x, {}) : x; }
+
+/// The operand at `index`, which its scale and its zero point follow. `axis` is that of several scales.
+Value* dequantized(Builder& build, const Node& node, size_t index, int64_t axis = 0) {
+  const Values inputs = {node.input(index), per_tensor(build, node.input(index + 1)),
+                         per_tensor(build, node.input(index + 2))};
+  if (inputs[1]->rank() == 0) return build.op(DequantizeLinear, inputs);
+  // Before opset 13, DequantizeLinear takes one scale.
+  const auto along_axis = [&](Value* list) {
+    return build.reshape(build.cast(list, DType::Float32), axis == 0 ? Ints{-1, 1} : Ints{-1});
+  };
+  if (build.opset() >= 13) return build.op(DequantizeLinear, inputs, {{"axis", axis}});
+  Value* x = build.cast(inputs[0], DType::Float32);
+  return build.op(Mul, {inputs[2] ? build.op(Sub, {x, along_axis(inputs[2])}) : x, along_axis(inputs[1])});
+}
+
+/// With the scale at `index`, and the zero point after it.
+Value* quantized(Builder& build, const Node& node, Value* x, size_t index) {
+  Value* zero =
+      node.input(index + 1) ? per_tensor(build, node.input(index + 1)) : build.scalar(node.output()->dtype(), 0);
+  return build.op(QuantizeLinear, {x, per_tensor(build, node.input(index)), zero});
+}
+
+Value* pooled(Builder& build, const Node& node, Value* x) {
+  Ints to_first = iota(x->rank().value()), to_last = to_first;
+  if (node.get_int("channels_last") != 0) {
+    std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
+    std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
+  }
+  return build.transpose(
+      build.op(underlying_op(node), {build.transpose(x, to_first)}, attributes_without(node, {"channels_last"})),
+      to_last);
+}
+
+// Its attribute `opset` says whether it takes one axis, or all from that one on.
+Value* softmax(Builder& build, const Node& node, Value* x) {
+  const Ints sizes = x->sizes().value();
+  const int64_t axis = normalize_axis(node.get_int("axis", -1), x->rank()).value_or(0);
+  if (axis + 1 == x->rank() || (node.get_int("opset") < 13) == (build.opset() < 13))
+    return build.op(Softmax, {x}, {{"axis", axis}});
+  if (node.get_int("opset") < 13) {
+    Value* rows = build.reshape(x, {element_count({sizes.begin(), sizes.begin() + axis}), -1});
+    return build.reshape(build.op(Softmax, {rows}, {{"axis", 1}}), sizes);
+  }
+  Ints swapped = iota(std::ssize(sizes));
+  std::swap(swapped[axis], swapped.back());
+  return build.transpose(build.op(Softmax, {build.transpose(x, swapped)}, {{"axis", -1}}), swapped);
+}
+
+// The bias is an integer at the scale of the product. Without a scale for the result, that is float.
+Value* gemm(Builder& build, const Node& node) {
+  Values inputs = {dequantized(build, node, 0), dequantized(build, node, 3, node.get_int("transB") != 0 ? 0 : 1)};
+  if (node.input(6))
+    inputs.push_back(
+        build.op(Mul, {build.cast(node.input(6), DType::Float32), build.op(Mul, {node.input(1), node.input(4)})}));
+  Attributes attributes = node.attributes();
+  attributes.push_back({"beta", node.get_float("alpha", 1)});
+  Value* product = build.op(Gemm, inputs, attributes);
+  return node.input(7) ? quantized(build, node, product, 7) : product;
+}
+
+}  // namespace
+
+std::vector<Op> quantized_operators() {
+  std::vector<Op> ops;
+  for (const char* type : {"QGemm", "QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearGlobalAveragePool",
+                           "QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid", "QLinearSoftmax", "QLinearWhere"}) {
+    ops.push_back(find_operator("com.microsoft", type));
+  }
+  return ops;
+}
+
+Replacement lower_quantized(Node& node, Builder& build) {
+  const Op op = underlying_op(node);
+  const size_t last_scale = op == Gemm               ? 4
+                            : op == Where            ? 7
+                            : op == Concat           ? node.inputs().size() - 2
+                            : op == Add || op == Mul ? 6
+                                                     : 3;
+  if (build.opset() < 11 || !node.input(last_scale) || !node.output()->sizes()) return no_match;
+  const auto operand = [&](size_t index) { return dequantized(build, node, index); };
+  switch (op) {
+    case Gemm: return gemm(build, node);
+    case Add:
+    case Mul: return quantized(build, node, build.op(op, {operand(0), operand(3)}), 6);
+    case Where: return quantized(build, node, build.where(node.input(0), operand(1), operand(4)), 7);
+    case Softmax: return quantized(build, node, softmax(build, node, operand(0)), 3);
+    case AveragePool:
+    case GlobalAveragePool: return quantized(build, node, pooled(build, node, operand(0)), 3);
+    case Concat: {
+      Values parts;
+      for (size_t i = 2; i < node.inputs().size(); i += 3) parts.push_back(operand(i));
+      return quantized(build, node, build.concat(parts, node.get_int("axis")), 0);
+    }
+    default: return quantized(build, node, build.op(op, {operand(0)}, node.attributes()), 3);
+  }
+}
+
+}  // namespace onnxcut::lowering
