@@ -83,6 +83,9 @@ class Scheduler {
 
   Evaluation decide(const Node& node, Form form, const Demand& demand) const {
     if (form == Form::Whole || demand.depth > most_depth) return Evaluation::Stored;
+    // A list with one element from each iteration of a loop would split its consumers into as many copies.
+    const auto parts = static_cast<double>(node.op() == Op::Concat ? node.inputs().size() : 0);
+    if (parts > most_copies && parts == static_cast<double>(count_of(node.output()))) return Evaluation::Stored;
     if (form == Form::Row)
       return is_read_by_rows(node.output(), row_axis(node)) ? Evaluation::Inline : Evaluation::Stored;
     if (form == Form::View) return demand.places <= most_copies ? Evaluation::Inline : shared(demand, false);

@@ -28,6 +28,13 @@ Replacement lower_lp_norm(Node& node, Builder& build) {
   return build.op(Op::Div, {x, build.op(Op::Add, {norm, build.cast(build.with(Op::Equal, norm, 0), x->dtype())})});
 }
 
+Replacement lower_global_pool(Node& node, Builder& build) {
+  const Ints axes = iota(node.input(0)->rank().value());
+  if (axes.size() < 3) return no_match;
+  return build.reduce(node.op() == Op::GlobalMaxPool ? Op::ReduceMax : Op::ReduceMean, node.input(0),
+                      {axes.begin() + 2, axes.end()}, true);
+}
+
 Replacement lower_dequantize(Node& node, Builder& build) {
   Value* x = node.input(0);
   const DType dtype = node.output()->dtype();

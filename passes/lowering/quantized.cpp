@@ -1,10 +1,11 @@
-// ONNX Runtime's quantized operators, as float operators between DequantizeLinear and QuantizeLinear.
+// Quantized operators in terms of float ones.
 #include <algorithm>
 
 #include "analysis/operators.h"
 #include "lowering/rewrites.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
+#include "tail/tensors.h"
 
 namespace onnxcut::lowering {
 namespace {
@@ -25,12 +26,13 @@ Value* dequantized(Builder& build, const Node& node, size_t index, int64_t axis 
   const Values inputs = {node.input(index), per_tensor(build, node.input(index + 1)),
                          per_tensor(build, node.input(index + 2))};
   if (inputs[1]->rank() == 0) return build.op(DequantizeLinear, inputs);
-  // Before opset 13, DequantizeLinear takes one scale.
-  const auto along_axis = [&](Value* list) {
-    return build.reshape(build.cast(list, DType::Float32), axis == 0 ? Ints{-1, 1} : Ints{-1});
-  };
   if (build.opset() >= 13) return build.op(DequantizeLinear, inputs, {{"axis", axis}});
+  // Before that, DequantizeLinear takes one scale.
   Value* x = build.cast(inputs[0], DType::Float32);
+  const auto along_axis = [&](Value* list) {
+    list = build.cast(list, DType::Float32);
+    return list->rank() == 0 ? list : reshape_for_broadcast(build, list, axis, x->rank().value());
+  };
   return build.op(Mul, {inputs[2] ? build.op(Sub, {x, along_axis(inputs[2])}) : x, along_axis(inputs[1])});
 }
 
@@ -67,22 +69,40 @@ Value* softmax(Builder& build, const Node& node, Value* x) {
   return build.transpose(build.op(Softmax, {build.transpose(x, swapped)}, {{"axis", -1}}), swapped);
 }
 
-// The bias is an integer at the scale of the product. Without a scale for the result, that is float.
-Value* gemm(Builder& build, const Node& node) {
-  Values inputs = {dequantized(build, node, 0), dequantized(build, node, 3, node.get_int("transB") != 0 ? 0 : 1)};
-  if (node.input(6))
+// A Gemm or a Conv. Its bias is an integer at the scale of the product.
+Value* layer(Builder& build, const Node& node, size_t bias, int64_t axis_of_channels, const Attributes& attributes) {
+  Values inputs = {dequantized(build, node, 0), dequantized(build, node, 3, axis_of_channels)};
+  if (node.input(bias)) {
     inputs.push_back(
-        build.op(Mul, {build.cast(node.input(6), DType::Float32), build.op(Mul, {node.input(1), node.input(4)})}));
+        build.op(Mul, {build.cast(node.input(bias), DType::Float32), build.op(Mul, {node.input(1), node.input(4)})}));
+  }
+  return build.op(underlying_op(node), inputs, attributes);
+}
+
+// Its alpha scales the bias too. Without a scale for the result, that is float.
+Value* gemm(Builder& build, const Node& node) {
   Attributes attributes = node.attributes();
   attributes.push_back({"beta", node.get_float("alpha", 1)});
-  Value* product = build.op(Gemm, inputs, attributes);
+  Value* product = layer(build, node, 6, node.get_int("transB") != 0 ? 0 : 1, attributes);
   return node.input(7) ? quantized(build, node, product, 7) : product;
+}
+
+size_t index_of_last_scale(const Node& node) {
+  switch (underlying_op(node)) {
+    case Gemm: return 4;
+    case Add:
+    case Conv:
+    case Mul: return 6;
+    case Where: return 7;
+    case Concat: return node.inputs().size() - 2;
+    default: return 3;
+  }
 }
 
 }  // namespace
 
 std::vector<Op> quantized_operators() {
-  std::vector<Op> ops;
+  std::vector<Op> ops = {QLinearConv};
   for (const char* type : {"QGemm", "QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearGlobalAveragePool",
                            "QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid", "QLinearSoftmax", "QLinearWhere"}) {
     ops.push_back(find_operator("com.microsoft", type));
@@ -92,15 +112,11 @@ std::vector<Op> quantized_operators() {
 
 Replacement lower_quantized(Node& node, Builder& build) {
   const Op op = underlying_op(node);
-  const size_t last_scale = op == Gemm               ? 4
-                            : op == Where            ? 7
-                            : op == Concat           ? node.inputs().size() - 2
-                            : op == Add || op == Mul ? 6
-                                                     : 3;
-  if (build.opset() < 11 || !node.input(last_scale) || !node.output()->sizes()) return no_match;
+  if (build.opset() < 11 || !node.input(index_of_last_scale(node)) || !node.output()->sizes()) return no_match;
   const auto operand = [&](size_t index) { return dequantized(build, node, index); };
   switch (op) {
     case Gemm: return gemm(build, node);
+    case Conv: return quantized(build, node, layer(build, node, 8, 0, node.attributes()), 6);
     case Add:
     case Mul: return quantized(build, node, build.op(op, {operand(0), operand(3)}), 6);
     case Where: return quantized(build, node, build.where(node.input(0), operand(1), operand(4)), 7);
@@ -114,6 +130,21 @@ Replacement lower_quantized(Node& node, Builder& build) {
     }
     default: return quantized(build, node, build.op(op, {operand(0)}, node.attributes()), 3);
   }
+}
+
+bool quantizes_whole_tensor_to_bytes(const Node& quantize) {
+  const DType dtype = quantize.output()->dtype();
+  return (dtype == DType::Int8 || dtype == DType::UInt8) && quantize.input(0)->dtype() == DType::Float32 &&
+         scalar_value(quantize.input(1)) && !quantize.input(0)->constant();
+}
+
+Replacement quantize_by_division(Node& quantize, Builder& build) {
+  const DType dtype = quantize.output()->dtype();
+  Value* steps = build.op(Round, {build.op(Div, {quantize.input(0), per_tensor(build, quantize.input(1))})});
+  if (quantize.input(2))
+    steps = build.op(Add, {steps, build.cast(per_tensor(build, quantize.input(2)), DType::Float32)});
+  const double least = dtype == DType::Int8 ? -128 : 0;
+  return build.cast(build.clip(steps, least, least + 255), dtype);
 }
 
 }  // namespace onnxcut::lowering

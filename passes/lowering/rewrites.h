@@ -32,9 +32,15 @@ bool overwrites_shared_operand(const Node& arithmetic);
 Replacement copy_shared_operand(Node& arithmetic, Builder& build);
 
 // quantized.cpp
-/// The operators of ONNX Runtime's QOperator format that are not standard.
+/// QLinearConv, and the operators of ONNX Runtime's QOperator format that are not standard.
 std::vector<Op> quantized_operators();
 Replacement lower_quantized(Node& node, Builder& build);
+bool quantizes_whole_tensor_to_bytes(const Node& quantize);
+Replacement quantize_by_division(Node& quantize, Builder& build);
+
+// float16_rounding.cpp
+bool reads_unrounded_float16(const Node& node);
+Replacement round_to_float16(Node& node, Builder& build);
 
 // widen.cpp
 bool computes_in_int32(const Node& node);
@@ -102,6 +108,7 @@ Replacement normalize_planes(Node& norm, Builder& build);
 // formulas.cpp
 Replacement lower_gemm(Node& gemm, Builder& build);
 Replacement lower_lp_norm(Node& node, Builder& build);
+Replacement lower_global_pool(Node& node, Builder& build);
 Replacement lower_dequantize(Node& node, Builder& build);
 Replacement lower_round(Node& node, Builder& build);
 

@@ -14,6 +14,7 @@ enum class Annotation : uint8_t {
   CombinedNms,      ///< NMS: it is the heart of a CombinedNms's standard form.
   Widened,          ///< Cast: it narrows the int64 result of a node that computed in int32.
   DistinctIndices,  ///< ScatterND: no index repeats, but that of a row which nothing reads.
+  Rounded,          ///< Cast: it leads into or out of the arithmetic that rounds to float16.
 };
 
 void annotate(Node& node, Annotation annotation);

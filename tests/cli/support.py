@@ -20,6 +20,8 @@ def parse(text: str, opset: int = 17, **weights: np.ndarray) -> onnx.ModelProto:
     """A model from ONNX text, whose header may be left out. Keyword arguments become initializers."""
     header = "" if text.lstrip().startswith("<") else f'<ir_version: 8, opset_import: ["" : {opset}]>\n'
     model = onnx.parser.parse_model(header + text)
+    if header and "com.microsoft." in text:
+        model.opset_import.add(domain="com.microsoft", version=1)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
     return model
 

@@ -32,15 +32,15 @@ class Unroller {
       running = may_run(running, loop_.body.outputs()[0]);
     }
     const Axis iterations = iteration_axis();
-    if (running && std::ssize(rounds_) < proven) {
-      if (asked < by_detections || !iterations.rows)
-        padder_.overflows.push_back(running);
-      else
-        padder_.cuts.push_back({iterations.rows, running, nodes_after(node_)});
-    }
     Lowered results;
     for (size_t i = 0; i < node_.outputs().size(); ++i)
       results.push_back(is_used(i) ? result(i, iterations) : Padded());
+    if (!running || std::ssize(rounds_) == proven) return results;
+    if (asked < by_detections) padder_.overflows.push_back(running);
+    for (const Padded& list : results) {
+      if (asked >= by_detections && list.rank() > 0)
+        padder_.cuts.push_back({list.axes[0].rows, running, nodes_after(node_)});
+    }
     return results;
   }
 
@@ -61,22 +61,31 @@ class Unroller {
     return piece && piece->sizes() && piece->rank() == loop_.state(state)->rank() ? piece : nullptr;
   }
 
-  /// Whether each result that is read is a list with one row from each iteration.
-  bool only_lists_rows() const {
-    for (size_t i = 0; i < loop_.states; ++i) {
-      if (is_used(i) && !(pieces_[i] && size_of(pieces_[i], 0) == 1)) return false;
-    }
-    return true;
+  /// Whether `value` is the list with more rows at its end, or else the list itself after a `break`.
+  bool extends(const Value* value, const Value* list) const {
+    const Node* node = value->producer();
+    if (!node || node->op() != Op::If)
+      return node && node->op() == Op::Concat && node->input(0) == list && axis_of(*node) == 0;
+    const Value* yes = returned(*node->get_graph("then_branch"), value->index());
+    const Value* no = returned(*node->get_graph("else_branch"), value->index());
+    return (yes == list || no == list) && extends(yes == list ? no : yes, list) &&
+           upstream_of({loop_.body.outputs()[0]}).contains(node->input(0));
   }
 
-  /// As soft-NMS does, in place of the last NMS.
+  /// As soft-NMS does, in place of the last NMS: each iteration adds to the lists that are read.
   bool gives_detections() const {
-    return !runs_every_iteration(node_) && !node_.graph().owner() && only_lists_rows() &&
+    for (size_t i = 0; i < loop_.states; ++i) {
+      if (is_used(i) && !extends(loop_.result(i), loop_.state(i))) return false;
+    }
+    return !runs_every_iteration(node_) && !node_.graph().owner() &&
            std::ranges::count(nodes_after(node_), Op::NonMaxSuppression, &Node::op) == 0;
   }
 
+  /// Where each iteration adds a row to the lists, and only their first rows are read.
   int64_t iterations_needed() const {
-    if (!only_lists_rows()) return unbounded;
+    for (size_t i = 0; i < loop_.states; ++i) {
+      if (is_used(i) && !(pieces_[i] && size_of(pieces_[i], 0) > 0)) return unbounded;
+    }
     int64_t most = 1;
     for (const Value* output : node_.outputs()) most = std::max(most, rows_needed(output, 0));
     return most;

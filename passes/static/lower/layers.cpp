@@ -60,7 +60,7 @@ Lowered lower_resize(Padder& padder, const Node& node) {
   if (node.output()->rank() != x.rank()) throw Unsupported("the shape of its result cannot be derived");
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Dim size = padder.resolve((*node.output()->shape())[axis]);
-    const bool stays = size == x.axes[axis].count();
+    const bool stays = size == x.axes[axis].count() || size == padder.resolve((*node.input(0)->shape())[axis]);
     if (!stays && (x.axes[axis].rows || !size.is_constant()))
       throw Unsupported("it resizes by an amount that depends on the data");
     axes.push_back(stays ? x.axes[axis] : Axis{*size.constant()});

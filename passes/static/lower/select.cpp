@@ -25,6 +25,21 @@ Padded without_nan(Padder& padder, const Padded& x, bool largest, double last) {
   return {padder.where(padder.op(largest ? Op::Greater : Op::Less, {x.value, filler}), x.value, filler), x.axes};
 }
 
+// Whether `max_detections` applies: it is the last sort, as of all classes after NMS, and the data decides its count.
+bool picks_detections(const Padder& padder, const Node& top_k, int64_t axis) {
+  const Dim& count = top_k.output(0)->shape()->at(axis);
+  if (!padder.options.max_detections || padder.resolve(count).is_constant()) return false;
+  const auto follows = [&top_k](const Padder::Cut& cut) { return cut.later_nodes.contains(&top_k); };
+  const auto has_count = [&count](const Value* output) {
+    return output->shape() && std::ranges::count(*output->shape(), count) > 0;
+  };
+  const auto is_static = [](const Value* output) { return output->sizes().has_value(); };
+  if (std::ranges::all_of(padder.graph().outputs(), is_static)) return false;
+  const auto sorts = [](const Node* node) { return node->is({Op::NonMaxSuppression, Op::TopK}); };
+  return (std::ranges::any_of(padder.cuts, follows) || std::ranges::any_of(padder.graph().outputs(), has_count)) &&
+         std::ranges::none_of(nodes_after(top_k), sorts);
+}
+
 }  // namespace
 
 // NonZero moves no data: every element keeps its slot, and the input becomes the mask.
@@ -59,8 +74,9 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   const bool largest = node.get_int("largest") != 0;
   const bool is_list = element_count(x.sizes()) == x.axes[axis].size;
   const Dim asked = padder.resolve(node.output(0)->shape()->at(axis));
-  const int64_t k = std::min({asked.bounds().high, bound_of(range_of(node.input(1)).high), x.axes[axis].size,
-                              std::max(rows_needed(node.output(0), axis), rows_needed(node.output(1), axis))});
+  const int64_t proven = std::min({asked.bounds().high, bound_of(range_of(node.input(1)).high), x.axes[axis].size,
+                                   std::max(rows_needed(node.output(0), axis), rows_needed(node.output(1), axis))});
+  const int64_t k = picks_detections(padder, node, axis) ? std::min(proven, *padder.options.max_detections) : proven;
 
   // Padding must rank below every real key. A real key may be infinite too; packing lets it win that tie.
   const bool passed_threshold =
@@ -73,8 +89,9 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   const bool may_meet_nan = are_floats && source.rows && !passed_threshold;
   const Padded keys = may_meet_nan ? without_nan(padder, x, largest, last) : x;
   // The model's own TopK stays a standard one, so that the simplifier can still fuse those of several classes.
-  const Node& sort =
-      padder.top_k(padder.neutralized(node, keys, {axis}, largest ? -infinity : infinity), k, axis, largest);
+  // Converters narrow int64, so integers are filled with the last that may occur, and not with the last of their type.
+  const double filler = are_floats || passed_threshold ? (largest ? -infinity : infinity) : last;
+  const Node& sort = padder.top_k(padder.neutralized(node, keys, {axis}, filler), k, axis, largest);
   Value* values =
       may_meet_nan ? padder.op(Op::GatherElements, {x.value, sort.output(1)}, {{"axis", axis}}) : sort.output(0);
 
@@ -91,6 +108,11 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
     axes[axis] = padder.counted_axis(count, k, [&] { return padder.operand(node, 1); });
   }
   if (axes[axis].size != k) throw Unsupported("it takes more rows than there can ever be");
+  if (k < proven) {
+    Value* has_dropped =
+        padder.with(Op::Greater, element_of(padder, padder.operand(node, 1), 0), static_cast<double>(k));
+    padder.cuts.push_back({axes[axis].rows, has_dropped, nodes_after(node)});
+  }
   const Padded slots{nullptr, axes, PaddedIndices::into({source}, padder.reshape(sort.output(1), {-1}))};
   if (is_list && axes[axis].rows && std::ranges::count_if(axes, &Axis::rows) == 1) return {{values, axes}, slots};
   Value* places = source.is_packed() ? sort.output(1) : padder.gather(padder.rows.positions(source), sort.output(1));
