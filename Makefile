@@ -12,7 +12,7 @@ ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
 .PHONY: accept-batches accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
-.PHONY: accept-yolo
+.PHONY: accept-yolo accept-exports zoo-exports
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
@@ -91,6 +91,8 @@ accept: build .env-newest/.installed
 	$(PYTHON) -B $(SHARED)/judge/traps.py $(JUDGED)
 	ls $(SHARED)/detectors/*.onnx | xargs -n 5 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py $(JUDGED)
 	ls $(SHARED)/detectors/*.onnx | xargs -n 1 -P 2 $(PYTHON) -B $(SHARED)/judge/detections.py --static $(JUDGED)
+	$(PYTHON) -B $(SHARED)/judge/cases.py $(ONNXCUT) $(SHARED)/cases/detectors
+	$(PYTHON) -B $(SHARED)/judge/exports.py '$(ONNXCUT) {in} -o {out} --static' $(SHARED)/exports/*.onnx
 
 CONVERT := .env-targets/bin/python -B tests/targets/accept.py --onnxcut $(ONNXCUT)
 CONVERTED := PYTHONPATH=tests/judge:tests/cli $(CONVERT)
@@ -162,6 +164,19 @@ accept-yolo: build
 	PYTHONPATH=tests/judge:tests/cli:. .env-zoo/bin/python -B tests/yolo/accept.py --onnxcut $(ONNXCUT) \
 	  .models/heads/yolov8*.onnx .models/heads/yolo26*.onnx .models/other/yolo*.onnx .models/trained/*.onnx
 
+# Other exporters' detectors in the converters. onnx2tf takes minutes for each of the two with long loops.
+accept-exports: build zoo-exports .env-targets/.installed
+	$(PYTHON) -B $(SHARED)/judge/exports.py '$(ONNXCUT) {in} -o {out} --static' .models/exports/*.onnx
+	$(WITH_JUDGES) .env-targets/bin/python -B tests/targets/openvino_exports.py '$(ONNXCUT) {in} -o {out} --target openvino' \
+	  $(SHARED)/exports/*.onnx .models/exports/*.onnx
+	.env-targets/bin/python -B $(SHARED)/judge/exports.py --runtime litert '$(ONNXCUT) {in} -o {out} --target tflite' \
+	  $(SHARED)/exports/*.onnx
+
+zoo-exports: .env-exporters/.installed
+	$(MAKE) zoo MODELS="'exports/*'"
+	.env-exporters/bin/python -m bench.zoo.converted.make
+	cp bench/zoo/exports.json .models/exports/index.json
+
 # The zoo's further detectors too, and all of them with other names and another order of nodes.
 accept-zoo: build zoo
 	$(PYTHON) -B tests/judge/detections.py --static $(JUDGED) .models/detectors/*.onnx
@@ -218,6 +233,9 @@ endef
 	$(install_environment)
 
 .env-zoo/.installed: bench/zoo/environment.yml | .env-installer/.installed
+	$(install_environment)
+
+.env-exporters/.installed: bench/zoo/converted/environment.yml | .env-installer/.installed
 	$(install_environment)
 
 .env-bench/.installed: bench/environment.yml | .env-installer/.installed

@@ -22,7 +22,7 @@ def samples() -> Tensor:
     return pictures((SIZE, SIZE), [12, 5, 2, 40]) / 255
 
 
-class Detector(nn.Module):
+class Detector(nn.Module):  # type: ignore[misc]
     """One level of anchor points. `tail` takes the model, the features, and the first image's boxes and scores."""
 
     def __init__(self, tail: Callable[..., tuple[Tensor, ...]]) -> None:
@@ -125,7 +125,7 @@ def half(path: Path) -> None:
     model.save_model_to_file(str(path))
 
 
-class PostProcessed(nn.Module):
+class PostProcessed(nn.Module):  # type: ignore[misc]
     def __init__(self, model: nn.Module, processor: Any, threshold: float) -> None:
         super().__init__()
         self.model, self.processor, self.threshold = model, processor, threshold
