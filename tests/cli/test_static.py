@@ -250,6 +250,37 @@ def test_a_vendors_operator_stays_only_if_its_shapes_are_derived(onnxcut):
     assert "not a standard operator" in onnxcut.refuses(opaque, "--static", status=1)
 
 
+FUSED = {
+    "FusedConv": 'y = com.microsoft.FusedConv<activation="Relu", strides=[2,1]>(x, w)',
+    "FusedGemm": 'f = Flatten<axis=3>(x)  y = com.microsoft.FusedGemm<activation="Relu", transA=1>(f, f)',
+    "FusedMatMul": "y = com.microsoft.FusedMatMul<transB=1>(x, x)",
+    "QuickGelu": "y = com.microsoft.QuickGelu(x)",
+    "GridSample": "y = com.microsoft.GridSample(x, w1)",
+    "SkipLayerNormalization": 'f = Squeeze(x)  n, "", "", y = com.microsoft.SkipLayerNormalization(f, f, gain)',
+    "DynamicQuantizeMatMul": "y = com.microsoft.DynamicQuantizeMatMul(x, m, s)",
+    "MatMulIntegerToFloat": "y = com.microsoft.MatMulIntegerToFloat(q, m, s, s)",
+    "QGemm": "f = Flatten<axis=3>(q)  y = com.microsoft.QGemm(f, s, z, m, s, z)",
+    "QLinearAveragePool": """p = com.microsoft.QLinearAveragePool<kernel_shape=[2,3], channels_last=1>(q, s, z, s, z)
+        y = DequantizeLinear(p, s)""",
+    "QLinearWhere": """c = Greater(gain, s)  p = com.microsoft.QLinearWhere(c, z, s, z, q, s, z, s, z)
+        y = DequantizeLinear(p, s)""",
+}
+
+
+@pytest.mark.parametrize("operator", FUSED)
+def test_the_shapes_of_onnx_runtimes_own_operators(onnxcut, operator):
+    text = f"""g (float[1,2,5,4] x) => (float[?] kept) <float s = {{0.25}}, uint8 z = {{3}}> {{
+      q = QuantizeLinear(x, s, z)  {FUSED[operator]}  found = NonZero(y)  columns = Transpose(found)  kept = GatherND(y, columns) }}"""
+    weights = {"w": np.ones((3, 2, 2, 2), "f"), "w1": np.zeros((1, 3, 6, 2), "f"), "m": np.full((4, 7), 9, "B")}
+    original, feeds = (
+        parse(text, gain=np.ones(4, "f"), **weights),
+        {"x": np.arange(1, 41, dtype="f").reshape(1, 2, 5, 4)},
+    )
+    result = onnxcut.apply(original, "--static")
+    assert operator in op_counts(result)
+    np.testing.assert_array_equal(run(result, feeds)["kept"], run(original, feeds)["kept"], strict=True)
+
+
 MYSTERY = """<ir_version: 8, opset_import: ["" : 17, "com.example" : 1]>
 g (float[4] x) => (float[n] y) <float t = {0.25}, float[6] d> {
   d = com.example.Mystery(x)  m = Greater(d, t)  y = Compress(d, m) }"""
