@@ -14,6 +14,9 @@ ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 .PHONY: accept-batches accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
 .PHONY: accept-yolo accept-exports zoo-exports
 
+.PHONY: accept-peers
+.PHONY: accept-yolo
+
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
 
@@ -176,6 +179,17 @@ zoo-exports: .env-exporters/.installed
 	$(MAKE) zoo MODELS="'exports/*'"
 	.env-exporters/bin/python -m bench.zoo.converted.make
 	cp bench/zoo/exports.json .models/exports/index.json
+
+PEERS = PYTHONPATH=$(SITE):$(CURDIR)/tests/python .env-$(1)/bin/python -B tests/peers/accept.py
+
+# Real exporters with onnxcut in the place of onnxslim and onnxsim, and the manual's calls beside the peers' own.
+accept-peers: python .env-zoo/.installed .env-language/.installed .env-targets/.installed
+	.env-zoo/bin/python -m pip install --quiet --no-deps -r bench/zoo/without-dependencies.txt onnx-graphsurgeon==0.6.1
+	.env-targets/bin/python -m pip install --quiet 'onnx2tf[tensorflow]'
+	$(call PEERS,zoo) manual
+	$(call PEERS,zoo) ultralytics
+	$(call PEERS,language) optimum
+	$(call PEERS,targets) onnx2tf
 
 # The zoo's further detectors too, and all of them with other names and another order of nodes.
 accept-zoo: build zoo

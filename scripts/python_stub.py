@@ -1,11 +1,15 @@
 """Writes the typed stub of the extension that `import onnxcut` finds: python_stub.py FILE."""
 
 import sys
-from importlib import import_module
+from importlib import import_module, util
 from pathlib import Path
 
 from nanobind.stubgen import StubGen
 
+# Without running __init__.py, which wraps the extension's methods.
+package = util.find_spec("onnxcut")
+assert package
+sys.modules["onnxcut"] = util.module_from_spec(package)
 core = import_module("onnxcut._core")
 generator = StubGen(core, quiet=True)
 generator.put(core)

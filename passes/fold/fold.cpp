@@ -80,9 +80,7 @@ bool renames_constant(const Node& node) {
 }
 
 Replacement fold_constants(Node& node, Rewriter& build) {
-  if (renames_constant(node)) return no_match;
-  if (!has_constant_inputs(node) || !node.subgraphs().empty()) return no_match;
-  if (!is_standard(node.op()) || is_quantization(node) || !is_deterministic(node)) return no_match;
+  if (!is_constant_expression(node)) return no_match;
   if (node.op() != Op::Constant) {
     const auto bytes = most_output_bytes(node);
     if (!bytes || (*bytes > most_computed_bytes && !is_reshaping(node.op()) && *bytes > freed_bytes(node)))
@@ -122,6 +120,11 @@ Replacement inline_constant_if(Node& node, Rewriter& build) {
 }
 
 }  // namespace
+
+bool is_constant_expression(const Node& node) {
+  return has_constant_inputs(node) && !renames_constant(node) && node.subgraphs().empty() && is_standard(node.op()) &&
+         !is_quantization(node) && is_deterministic(node);
+}
 
 Values hoist(Graph& branch, Rewriter& build) {
   Values results = branch.outputs();

@@ -36,8 +36,9 @@ struct Target {
 
   // Both throw InputError. `release` is the toolchain's, such as "10.3"; without one, the result holds for all.
   static Target read(const std::string& path, const std::string& release = {});
-  /// A built-in target by its name in any letter case, or else a file.
+  /// A built-in target by its name in any letter case, or else a file, or what such a file holds.
   static Target find(const std::string& name_or_path, const std::string& release = {});
+  static bool is_json(std::string_view text) { return text.starts_with('{') && text.ends_with('}'); }
 };
 
 struct BuiltinTarget {

@@ -214,6 +214,8 @@ Target find_target(const std::string& name_or_path, const std::string& folder, c
 Target Target::read(const std::string& path, const std::string& release) { return read_target(path, {release}); }
 
 Target Target::find(const std::string& name_or_path, const std::string& release) {
+  if (is_json(name_or_path))
+    return in_place("the target", [&] { return parse_target(name_or_path, "custom", {}, {release}); });
   return find_target(name_or_path, {}, {release});
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/messages.h"
 #include "edit/graft/graft.h"
-#include "io/fragment.h"
+#include "edit/pattern/replacement.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/io/verbatim.h"
 #include "onnxcut/recipe/select.h"
@@ -23,15 +23,11 @@ std::vector<Parameter> with_source(std::vector<Parameter> parameters) {
 Model read_source(const Arguments& arguments, const Model* host) {
   if (arguments.has("text") == arguments.has("model")) throw InputError("give either 'text' or 'model'");
   if (arguments.has("model")) return in_place("'model'", [&] { return load(arguments.text("model")); });
-  Model fragment = in_place("'text'", [&] { return parse_fragment(arguments.text("text"), host); });
+  Model fragment = in_place("'text'", [&] { return parse_replacement(arguments.text("text"), host); });
   for (const Node* node : fragment.graph().all_nodes()) {
     for (const Attribute& attribute : node->attributes()) {
       if (!std::holds_alternative<AttributeReference>(attribute.value)) continue;
       throw InputError("'text': an attribute can be an @reference only in the step 'rewrite'");
-    }
-    for (Value* output : node->outputs()) {
-      // What the user writes of a custom operator's output is the only word on it.
-      if (output && !is_standard(node->op())) output->trust_declared_type = output->declared.is_known();
     }
   }
   return fragment;

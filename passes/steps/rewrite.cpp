@@ -1,9 +1,11 @@
-// The step that rewrites by the user's own pattern.
+// The steps that rewrite by the user's own pattern.
 #include <algorithm>
 #include <utility>
 
 #include "base/messages.h"
+#include "edit/pattern/replacement.h"
 #include "infer/signature.h"
+#include "onnxcut/infer/infer.h"
 #include "onnxcut/ops/views.h"
 #include "onnxcut/passes/pattern.h"
 #include "steps/steps.h"
@@ -158,47 +160,90 @@ void rewrite_matches(const Arguments& arguments, StepContext& context) {
   context.note(cat("Rewrote ", count_of(count, "place"), " ending in ", printable(pattern.root().op_type()), '.'));
 }
 
-}  // namespace
+Rule rule_of(const Arguments& arguments) {
+  const Pattern pattern = pattern_of(arguments);
+  Rule rule = in_place("'replacement'", [&] {
+    return replacement_rule(arguments.text("name"), pattern, arguments.text("replacement"));
+  });
+  if (arguments.flag("exact")) rule.exactness = Exactness::BitExact;
+  return rule;
+}
 
-Steps rewrite_steps() {
+/// Those that `pattern_of` reads, around a step's own.
+std::vector<Parameter> pattern_parameters(const std::vector<Parameter>& own) {
+  std::vector<Parameter> parameters{
+      {.name = "pattern", .kind = Kind::Code, .description = "What to find, in ONNX text.", .required = true},
+      {.name = "replacement",
+       .kind = Kind::Code,
+       .description = "What to put there. Its inputs are tensors of the pattern, by name.",
+       .required = true},
+      {.name = "where",
+       .kind = Kind::Any,
+       .description = "Conditions on a tensor of the pattern, or an @attribute.",
+       .by_name = true},
+      {.name = "ignore_other_attributes",
+       .kind = Kind::Flag,
+       .description = "Match whatever the attributes are that the pattern does not mention.",
+       .fallback = false},
+      {.name = "tolerance",
+       .kind = Kind::Number,
+       .description = "How far, relatively, a float may lie from the pattern's.",
+       .fallback = 1e-6,
+       .minimum = 0}};
+  parameters.insert(parameters.begin() + 3, own.begin(), own.end());
+  return parameters;
+}
+
+Step rewrite_step() {
   return {
-      {.name = "rewrite",
-       .summary = "Replace every match of your own pattern",
-       .details =
-           "See [patterns](recipes.md#patterns). Subgraphs are searched too, and what is put in is not matched again. "
-           "Where nothing matches, the error says how the nearest candidate missed.",
-       .parameters =
-           {{.name = "pattern", .kind = Kind::Code, .description = "What to find, in ONNX text.", .required = true},
-            {.name = "replacement",
-             .kind = Kind::Code,
-             .description = "What to put there. Its inputs are tensors of the pattern, by name.",
-             .required = true},
-            {.name = "where",
-             .kind = Kind::Any,
-             .description = "Conditions on a tensor of the pattern, or an @attribute.",
-             .by_name = true},
-            {.name = "matches",
-             .kind = Kind::Integer,
-             .description = "Fail unless there are just so many.",
-             .minimum = 0},
-            {.name = "optional", .kind = Kind::Flag, .description = "No match is no error.", .fallback = false},
-            {.name = "ignore_other_attributes",
-             .kind = Kind::Flag,
-             .description = "Match whatever the attributes are that the pattern does not mention.",
-             .fallback = false},
-            {.name = "tolerance",
-             .kind = Kind::Number,
-             .description = "How far, relatively, a float may lie from the pattern's.",
-             .fallback = 1e-6,
-             .minimum = 0}},
-       .example = R"json({
+      .name = "rewrite",
+      .summary = "Replace every match of your own pattern",
+      .details =
+          "See [patterns](recipes.md#patterns). Subgraphs are searched too, and what is put in is not matched again. "
+          "Where nothing matches, the error says how the nearest candidate missed.",
+      .parameters = pattern_parameters(
+          {{.name = "matches",
+            .kind = Kind::Integer,
+            .description = "Fail unless there are just so many.",
+            .minimum = 0},
+           {.name = "optional", .kind = Kind::Flag, .description = "No match is no error.", .fallback = false}}),
+      .example = R"json({
   "step": "rewrite",
   "pattern": "(x) => (y) { y = LeakyRelu<alpha = @a>(x) }",
   "where": {"@a": {"max": 0.1}},
   "replacement": "(x) => (y) { y = Relu(x) }"
 })json",
-       .run = checked_edit(rewrite_matches),
-       .check = [](const Arguments& arguments) { pattern_of(arguments); }}};
+      .run = checked_edit(rewrite_matches),
+      .check = [](const Arguments& arguments) { pattern_of(arguments); }};
 }
+
+Step add_rule_step() {
+  return {
+      .name = "add_rule",
+      .summary = "Give the simplifier a rule of your own, for all later steps",
+      .details =
+          "See [your own rules](recipes.md#your-own-rules). The rule must keep results, and a run in which it fires "
+          "is verified.",
+      .parameters =
+          pattern_parameters({{.name = "name", .description = "For the summary, and for --skip.", .required = true},
+                              {.name = "exact",
+                               .kind = Kind::Flag,
+                               .description = "It keeps every bit, so --exact runs it too.",
+                               .fallback = false}}),
+      .example = R"json({
+  "step": "add_rule",
+  "name": "drop_abs_of_exp",
+  "pattern": "(x) => (y) { e = Exp(x) y = Abs(e) }",
+  "replacement": "(e) => (e) {}"
+})json",
+      .effect = Effect::KeepsResults,
+      .run = [](const Arguments& /*arguments*/, StepContext& context) { infer_shapes(context.model()); },
+      .infers = true,
+      .added_rule = rule_of};
+}
+
+}  // namespace
+
+Steps rewrite_steps() { return {rewrite_step(), add_rule_step()}; }
 
 }  // namespace onnxcut

@@ -18,14 +18,19 @@ namespace onnxcut {
 namespace {
 
 Target target_of(const Arguments& arguments) {
-  if (arguments.has("name") == arguments.has("file")) throw InputError("give either 'name' or 'file'");
+  if (std::ranges::count_if(std::array{"name", "file", "definition"}, [&](auto key) { return arguments.has(key); }) !=
+      1)
+    throw InputError("give either 'name' or 'file', or else 'definition'");
+  if (arguments.has("definition") && !arguments.datum("definition").as<Datum::Map>())
+    throw InputError("'definition' takes an object");
   std::string release;
   if (arguments.has("version")) {
     const Datum& version = arguments.datum("version");
     release = version.as<std::string>() ? *version.as<std::string>() : to_json(version);
   }
-  Target target = arguments.has("name") ? Target::find(arguments.text("name"), release)
-                                        : Target::read(arguments.text("file"), release);
+  Target target = arguments.has("file")   ? Target::read(arguments.text("file"), release)
+                  : arguments.has("name") ? Target::find(arguments.text("name"), release)
+                                          : Target::find(to_json(arguments.datum("definition"), -1), release);
   if (!release.empty() && !target.has_releases)
     throw InputError("the target ", quote(target.name), " is the same for every 'version'");
   if (arguments.flag("plugin")) {
@@ -133,41 +138,42 @@ Steps target_steps() {
   const lowering::LoweringOptions defaults;
   std::vector<std::string> names;
   for (const BuiltinTarget& target : builtin_targets()) names.push_back(target.name);
-  return {
-      {.name = "target",
-       .summary = "Rewrite a static model into what a chip, a converter or a runtime gets right",
-       .details = "A job simplifies before this step and not after it. See [targets.md](targets.md).",
-       .parameters = {{.name = "name", .description = "A built-in target.", .choices = names},
-                      {.name = "file", .kind = Kind::Path, .description = "In place of that, a target file."},
-                      {.name = "version",
-                       .kind = Kind::Any,
-                       .description = "The toolchain's release, such as 10.3, if a later one may be relied on."},
-                      {.name = "max_candidates",
-                       .kind = Kind::Integer,
-                       .description = cat("For NMS by matrices or in the plugin: how many boxes go in; ",
-                                          defaults.max_candidates, " unless given."),
-                       .minimum = 1},
-                      {.name = "rounds",
-                       .kind = Kind::Integer,
-                       .description = cat("For NMS by matrices: the rounds that it has to settle; ", defaults.rounds,
-                                          " unless given."),
-                       .minimum = 1},
-                      {.name = "plugin",
-                       .kind = Kind::Flag,
-                       .description = "Runs every NMS in TensorRT's EfficientNMS_TRT; see [plugins.md](plugins.md).",
-                       .fallback = false},
-                      {.name = "allow_unsupported",
-                       .kind = Kind::Flag,
-                       .description = "Goes on even if illegal nodes are left, and names them in the summary.",
-                       .fallback = false}},
-       .example = R"({"step": "target", "name": "tflite"})",
-       .effect = Effect::ReplacesPostProcessing,
-       .run = run_target,
-       .infers = true,
-       .takes_tail_operators = true,
-       .check = target_of,
-       .phase = Phase::Legalize,
-       .limits_capacity = true}};
+  return {{.name = "target",
+           .summary = "Rewrite a static model into what a chip, a converter or a runtime gets right",
+           .details = "A job simplifies before this step and not after it. See [targets.md](targets.md).",
+           .parameters =
+               {{.name = "name", .description = "A built-in target.", .choices = names},
+                {.name = "file", .kind = Kind::Path, .description = "In place of that, a target file."},
+                {.name = "definition", .kind = Kind::Any, .description = "In place of that, what such a file holds."},
+                {.name = "version",
+                 .kind = Kind::Any,
+                 .description = "The toolchain's release, such as 10.3, if a later one may be relied on."},
+                {.name = "max_candidates",
+                 .kind = Kind::Integer,
+                 .description = cat("For NMS by matrices or in the plugin: how many boxes go in; ",
+                                    defaults.max_candidates, " unless given."),
+                 .minimum = 1},
+                {.name = "rounds",
+                 .kind = Kind::Integer,
+                 .description =
+                     cat("For NMS by matrices: the rounds that it has to settle; ", defaults.rounds, " unless given."),
+                 .minimum = 1},
+                {.name = "plugin",
+                 .kind = Kind::Flag,
+                 .description = "Runs every NMS in TensorRT's EfficientNMS_TRT; see [plugins.md](plugins.md).",
+                 .fallback = false},
+                {.name = "allow_unsupported",
+                 .kind = Kind::Flag,
+                 .description = "Goes on even if illegal nodes are left, and names them in the summary.",
+                 .fallback = false}},
+           .example = R"({"step": "target", "name": "tflite"})",
+           .effect = Effect::ReplacesPostProcessing,
+           .run = run_target,
+           .infers = true,
+           .takes_tail_operators = true,
+           .check = target_of,
+           .phase = Phase::Legalize,
+           .limits_capacity = true}};
 }
 
 }  // namespace onnxcut

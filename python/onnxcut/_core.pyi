@@ -1,5 +1,5 @@
 # Written by scripts/python_stub.py.
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 import os
 from typing import Any
 
@@ -24,6 +24,8 @@ def version() -> str: ...
 class Value:
     """A tensor: an input, an initializer, or a node's output."""
 
+    def __init__(self) -> None: ...
+
     def __eq__(self, other: object, /) -> bool: ...
 
     def __hash__(self) -> int: ...
@@ -41,13 +43,21 @@ class Value:
 
     @property
     def dtype(self) -> str | None:
-        """The inferred element type, such as 'float32'."""
+        """
+        The inferred element type, such as 'float32'. Set it for an input, or where none can be inferred.
+        """
+
+    @dtype.setter
+    def dtype(self, dtype: numpy.typing.DTypeLike | int, /) -> None: ...
 
     @property
     def shape(self) -> list[int | str] | None:
         """
-        The inferred shape, such as ['batch', 3, '?']; None where the rank is unknown.
+        The inferred shape, such as ['batch', 3, '?']; None where the rank is unknown. Set it like dtype.
         """
+
+    @shape.setter
+    def shape(self, shape: Sequence[int | str | None] | None) -> None: ...
 
     @property
     def producer(self) -> Node | None:
@@ -71,6 +81,8 @@ class Value:
 class Node:
     """An operator in a graph. Once removed, it raises RemovedError."""
 
+    def __init__(self) -> None: ...
+
     def __eq__(self, other: object, /) -> bool: ...
 
     def __hash__(self) -> int: ...
@@ -86,19 +98,30 @@ class Node:
 
     @property
     def op_type(self) -> str:
-        """Such as 'Conv'."""
+        """Such as 'Conv'. Setting it keeps the inputs, outputs and attributes."""
+
+    @op_type.setter
+    def op_type(self, arg: str, /) -> None: ...
 
     @property
     def domain(self) -> str:
-        """Empty for ONNX's own."""
+        """Empty for ONNX's own, and for TensorRT's plugins."""
+
+    @domain.setter
+    def domain(self, arg: str, /) -> None: ...
 
     @property
     def graph(self) -> Graph:
         """The graph that holds it."""
 
     @property
-    def inputs(self) -> tuple[Value | None, ...]:
-        """None stands for one that is omitted."""
+    def inputs(self) -> list[Value | None]:
+        """
+        None stands for one that is omitted. Changing the list rewires the node.
+        """
+
+    @inputs.setter
+    def inputs(self, inputs: Sequence[Value | numpy.typing.ArrayLike | None], /) -> None: ...
 
     @property
     def outputs(self) -> tuple[Value | None, ...]:
@@ -108,12 +131,17 @@ class Node:
     def output(self) -> Value:
         """The first output."""
 
-    def set_input(self, index: int, value: Value | None) -> None:
+    def set_input(self, index: int, value: Value | numpy.typing.ArrayLike | None) -> None:
         """Rewires one input, or adds one; None omits it."""
 
+    def add_output(self, name: str = '') -> Value:
+        """Adds an output after the last."""
+
     @property
-    def attributes(self) -> Mapping[str, Any]:
-        """Numbers, text, arrays, graphs and lists of them; None for other kinds."""
+    def attributes(self) -> MutableMapping[str, Any]:
+        """
+        Numbers, text, arrays, graphs and lists of them; None for other kinds. Entries may be set and deleted.
+        """
 
     def set_attribute(self, name: str, value: object | None) -> None:
         """Adds or replaces one; None removes it."""
@@ -124,9 +152,17 @@ class Node:
 class Graph:
     """A model's main graph, or a subgraph of an If, Loop or Scan."""
 
+    def __init__(self) -> None: ...
+
     def __eq__(self, other: object, /) -> bool: ...
 
     def __hash__(self) -> int: ...
+
+    def __str__(self) -> str: ...
+
+    @property
+    def tensors(self) -> dict[str, Value]:
+        """A snapshot of those that it defines, by name."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -134,11 +170,16 @@ class Graph:
 
     @property
     def inputs(self) -> list[Value]:
-        """A snapshot."""
+        """
+        Change or assign the list. A computed tensor becomes an input, and a weight an input with a default.
+        """
+
+    @inputs.setter
+    def inputs(self, arg: Sequence[Value], /) -> None: ...
 
     @property
     def outputs(self) -> list[Value]:
-        """A snapshot. Assign a list to change them."""
+        """Change or assign the list."""
 
     @outputs.setter
     def outputs(self, arg: Sequence[Value], /) -> None: ...
@@ -161,22 +202,27 @@ class Graph:
     def find_tensors(self, selector: object) -> list[Value]:
         """All tensors that a selector selects; perhaps none."""
 
-    def add_node(self, op_type: str, inputs: Sequence[Value | None], attributes: Mapping[str, object] = {}, *, outputs: int | Sequence[str] = 1, name: str = '', domain: str = '') -> Node:
+    def add_node(self, op_type: str, inputs: Sequence[Value | numpy.typing.ArrayLike | None], attributes: Mapping[str, object] = {}, *, outputs: int | Sequence[str | Value] = 1, name: str = '', domain: str = '') -> Node:
         """
-        Its place follows from its edges. `outputs` is a count, or their names.
+        Its place follows from its edges. `outputs` is a count, their names, or the tensors that it now gives.
         """
 
     def add_constant(self, array: numpy.typing.ArrayLike, name: str = '') -> Value:
         """Adds an initializer."""
 
-    def add_input(self, name: str, dtype: str, shape: Sequence[int | str]) -> Value:
-        """A word in the shape is a symbolic dimension."""
+    def add_input(self, name: str, dtype: numpy.typing.DTypeLike | int, shape: Sequence[int | str | None] | None) -> Value:
+        """
+        A word in the shape is a symbolic dimension, and None is one without a name.
+        """
 
     def remove_dead_code(self) -> None:
         """Removes the nodes and initializers that no output needs."""
 
 class Model:
     """A model to edit, run or save."""
+
+    def __init__(self, *, opset: int = 17) -> None:
+        """An empty model, to build node by node."""
 
     def __repr__(self) -> str: ...
 
@@ -331,6 +377,8 @@ class Job:
 
     def set_rules(self, skip: Sequence[str], exact: bool) -> None: ...
 
+    def set_logging(self, verbose: bool, print_steps: bool) -> None: ...
+
     def set_data(self, paths: Sequence[str | os.PathLike[str]], samples: Sequence[Sequence[tuple[str, object]]]) -> None: ...
 
     def find_recipe(self, name: str | os.PathLike[str]) -> None: ...
@@ -341,7 +389,13 @@ class Job:
 
 def run(model: Model, job: Job, output: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
 
-def split(model: Model, job: Job, name: str, folder: str | os.PathLike[str], emit: str, chip_type: str, chip_layout: str) -> tuple[dict[str, Any], str]: ...
+def split(model: Model, job: Job, name: str, folder: str | os.PathLike[str] | None, emit: str, chip_type: str, chip_layout: str) -> tuple[dict[str, Any], str]: ...
+
+def list_tables(table: str | None) -> tuple[dict[str, Any], str]: ...
+
+def builtin(table: str, name: str) -> dict[str, Any]: ...
+
+def dtype_name(dtype: object) -> str: ...
 
 def join(folder: str | os.PathLike[str]) -> Model: ...
 

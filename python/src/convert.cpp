@@ -12,8 +12,6 @@
 namespace onnxcut::python {
 namespace {
 
-nb::object helper(const char* name) { return nb::module_::import_("onnxcut._convert").attr(name); }
-
 /// ONNX's strings are bytes, though nearly always text.
 nb::object text_or_bytes(const std::string& value) {
   PyObject* text = PyUnicode_DecodeUTF8(value.data(), std::ssize(value), nullptr);
@@ -51,8 +49,9 @@ std::string to_text(nb::handle object) {
 
 int64_t to_integer(nb::handle object) {
   const int64_t number = PyLong_AsLongLong(object.ptr());
-  if (PyErr_Occurred()) throw nb::python_error();
-  return number;
+  if (!PyErr_Occurred()) return number;
+  PyErr_Clear();
+  throw InputError("an attribute's integers have 64 bits");
 }
 
 float to_float(nb::handle object) { return static_cast<float>(static_cast<double>(nb::float_(object))); }
@@ -87,6 +86,8 @@ Datum datum_of_plain(nb::handle object, size_t depth) {
 }
 
 }  // namespace
+
+nb::object helper(const char* name) { return nb::module_::import_("onnxcut._convert").attr(name); }
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
@@ -123,22 +124,45 @@ Tensor to_tensor(nb::handle array) {
   return Tensor::from_strings(nb::cast<Ints>(encoded.attr("shape")), std::move(texts));
 }
 
+Tensor to_operand(nb::handle array, DType wanted) {
+  const ExitGuard guard;
+  return to_tensor(helper("as_operand")(array, is_plain(wanted) ? to_string(wanted) : ""));
+}
+
+DType to_dtype(nb::handle dtype) {
+  const ExitGuard guard;
+  const auto name = nb::cast<std::string>(helper("dtype_name")(dtype));
+  std::vector<std::string> names;
+  for (auto number = 1; parse_dtype(to_string(DType(number))); ++number) {
+    if (name == cat(number)) return DType(number);
+    names.push_back(to_string(DType(number)));
+  }
+  if (const std::optional<DType> parsed = parse_dtype(name)) return *parsed;
+  throw InputError("there is no element type ", quote(name), did_you_mean(name, names));
+}
+
 nb::object to_object(const NodeHandle& node, const AttributeValue& value) {
   return std::visit(ObjectMaker{node}, value);
 }
 
 Attribute to_attribute(const Signature* signature, const std::string& name, nb::handle object) {
   const ExitGuard guard;
-  const bool is_list = nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
-  const nb::list items(is_list ? nb::borrow(object) : nb::object(nb::make_tuple(object)));
+  if (nb::isinstance<nb::type_object>(object) || is_a(object, "numpy", "dtype"))
+    return {name, static_cast<int64_t>(to_dtype(object))};
+  const Signature::Setting* setting = signature ? signature->attribute(name) : nullptr;
+  const AttributeValue kind = setting ? setting->kind.value_or(Ints()) : Ints();
+  // NumPy's numbers are a tensor where the operator takes one, and its arrays are a list where it takes that.
+  const bool is_numpy = is_a(object, "numpy", "ndarray") || is_a(object, "numpy", "generic");
+  if (is_numpy && std::holds_alternative<Tensor>(kind)) return {name, to_tensor(object)};
+  const nb::object given = is_numpy && setting ? object.attr("tolist")() : nb::borrow(object);
+  const bool is_list = nb::isinstance<nb::list>(given) || nb::isinstance<nb::tuple>(given);
+  const nb::list items(is_list ? given : nb::object(nb::make_tuple(given)));
   const auto all_are = [&items](const char* module, const char* type) {
     for (const nb::handle item : items) {
       if (!is_a(item, module, type)) return false;
     }
     return true;
   };
-  const Signature::Setting* setting = signature ? signature->attribute(name) : nullptr;
-  const AttributeValue kind = setting ? setting->kind.value_or(Ints()) : Ints();
   const bool takes_floats = std::holds_alternative<float>(kind) || std::holds_alternative<std::vector<float>>(kind);
 
   if (items.empty() && std::holds_alternative<std::vector<std::string>>(kind)) return {name, kind};

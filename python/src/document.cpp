@@ -1,5 +1,6 @@
 #include "document.h"
 
+#include "analysis/walks.h"
 #include "infer/signature.h"
 #include "interface.h"
 #include "io/validate.h"
@@ -21,7 +22,68 @@ void Document::edited(Node* node) {
   edited_nodes_.push_back(node);
 }
 
+void Document::retyped(Value& input) {
+  input.facts = {input.declared};
+  inference_ = LazyInference();  // only a whole pass gives each axis of each input a symbol of its own
+  edited();
+  for (const Use use : input.uses()) edited(use.node);
+}
+
+void Document::succeed(const Value& old, Value& with) { successions_.emplace(&old, std::pair(successions(), &with)); }
+
+Value* Document::successor_of(Value* value, size_t since) const {
+  while (since < successions()) {
+    std::pair<size_t, Value*> next{successions(), value};
+    const auto [first, last] = successions_.equal_range(value);
+    for (auto entry = first; entry != last; ++entry) {
+      if (entry->second.first >= since && entry->second.first < next.first) next = entry->second;
+    }
+    since = next.first + 1;
+    value = next.second;
+  }
+  return value;
+}
+
+void Document::set_inputs(Values inputs) {
+  Graph& graph = model_.graph();
+  const ValueSet listed(inputs.begin(), inputs.end());
+  unlisted_inputs_.clear();
+  for (Value* old : graph.inputs()) {
+    if (listed.contains(old) || !is_fed(old) || old->uses().empty()) continue;
+    unlisted_inputs_.insert(old);
+    inputs.push_back(old);
+  }
+  for (Value* input : inputs) {
+    if (!input->is_input() && input->initializer()) input->declared = Type::of(*input->initializer());
+  }
+  graph.set_inputs(inputs);
+  inference_ = LazyInference();
+  for (Value* input : inputs) retyped(*input);
+}
+
+Values Document::listed_inputs(const Graph& graph) const {
+  Values inputs = graph.inputs();
+  std::erase_if(inputs, [this](const Value* input) { return unlisted_inputs_.contains(input); });
+  return inputs;
+}
+
+void Document::drop_unlisted_inputs(Model& copy) const {
+  if (unlisted_inputs_.empty()) return;
+  copy.graph().remove_dead_code();
+  Values kept;
+  for (size_t i = 0; i < copy.graph().inputs().size(); ++i) {
+    Value* input = copy.graph().inputs()[i];
+    if (!unlisted_inputs_.contains(model_.graph().inputs()[i])) {
+      kept.push_back(input);
+    } else if (!input->uses().empty()) {
+      throw InputError("the outputs still need ", quote(input->name), ", which is no longer among the inputs");
+    }
+  }
+  copy.graph().set_inputs(kept);
+}
+
 const Type& Document::type_of(const Value& value) {
+  if (value.is_input() && !value.graph().owner()) return value.declared;
   inference_.update(model_, value);
   return value.facts.type;
 }
@@ -44,7 +106,9 @@ void Document::check_edits() {
 
 Model Document::snapshot() {
   check_edits();
-  return model_.clone();
+  Model copy = model_.clone();
+  drop_unlisted_inputs(copy);
+  return copy;
 }
 
 void Document::write(const std::function<void(const Model&)>& writer) {

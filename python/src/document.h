@@ -20,6 +20,19 @@ class Document {
   void will_rewire();
   /// Notes an edit, and the node that it added or changed.
   void edited(Node* node = nullptr);
+  /// Notes that an input of the main graph is new, or declares another type.
+  void retyped(Value& input);
+  /// The handles that exist now lead from `old` to `with` from here on.
+  void succeed(const Value& old, Value& with);
+  /// How many values have been succeeded. A handle is led only past the later ones.
+  size_t successions() const { return successions_.size(); }
+  Value* successor_of(Value* value, size_t since) const;
+
+  /// An input that is left out while something reads it stays in the graph, unlisted, until that has gone.
+  void set_inputs(Values inputs);
+  Values listed_inputs(const Graph& graph) const;
+
+  void infer() { inference_.update_all(model_); }
   /// Up to date.
   const Type& type_of(const Value& value);
   /// Valid until the next edit.
@@ -31,12 +44,15 @@ class Document {
 
  private:
   void check_edits();
+  void drop_unlisted_inputs(Model& copy) const;
 
   Model model_;
   LazyInference inference_;
   std::map<const Graph*, Selection> selections_;
   std::vector<Node*> edited_nodes_;
   std::optional<TypesBeforeEdit> types_before_;
+  std::unordered_multimap<const Value*, std::pair<size_t, Value*>> successions_;  // with their numbers
+  std::unordered_set<const Value*> unlisted_inputs_;
 };
 
 struct ModelHandle {

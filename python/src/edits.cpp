@@ -2,24 +2,75 @@
 
 #include <algorithm>
 
+#include "bindings.h"
+#include "cut/end_types.h"
 #include "io/validate.h"
 #include "onnxcut/ir/registry.h"
 
 namespace onnxcut::python {
 namespace {
 
-/// The value, if nodes of `graph` may read it.
-Value* readable(const ValueHandle& handle, const Graph& graph) {
-  Value& value = handle.get();
-  if (!value.graph().encloses(graph))
-    throw InputError("tensor ", quote(value.name), " is of another model or subgraph");
-  return &value;
+using Operand = std::variant<std::optional<ValueHandle>, Tensor>;
+
+/// The type that the operator wants at `index`, as far as its signature and the other operands tell.
+DType dtype_at(const Signature* signature, size_t index, const Operands& operands) {
+  if (!signature || signature->inputs.empty()) return DType::Undefined;
+  const Signature::Operand& wanted = signature->input(index);
+  if (wanted.dtypes.size() == 1) return wanted.dtypes.front();
+  for (size_t i = 0; i < operands.size() && !wanted.type_variable.empty(); ++i) {
+    if (signature->input(i).type_variable != wanted.type_variable || !nb::isinstance<ValueHandle>(operands[i]))
+      continue;
+    const auto other = nb::cast<ValueHandle>(operands[i]);
+    return other.document().type_of(other.get()).dtype;
+  }
+  return DType::Undefined;
 }
 
-Values readable(const Operands& operands, const Graph& graph) {
+/// This runs Python code, and so other threads, which must not see half an edit.
+std::vector<Operand> convert(const Signature* signature, const Operands& operands) {
+  std::vector<Operand> converted;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].is_none() || nb::isinstance<ValueHandle>(operands[i])) {
+      converted.emplace_back(operands[i].is_none() ? std::nullopt : std::optional(nb::cast<ValueHandle>(operands[i])));
+    } else {
+      converted.emplace_back(to_operand(operands[i], dtype_at(signature, i, operands)));
+    }
+  }
+  return converted;
+}
+
+/// Arrays become initializers, once all else has been checked.
+Values place(const std::vector<Operand>& operands, Graph& graph) {
   Values values;
-  for (const auto& operand : operands) values.push_back(operand ? readable(*operand, graph) : nullptr);
+  for (const Operand& operand : operands) {
+    const auto* handle = std::get_if<0>(&operand);
+    values.push_back(handle && *handle ? readable(**handle, graph) : nullptr);
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (const auto* tensor = std::get_if<Tensor>(&operands[i])) values[i] = graph.add_initializer(*tensor);
+  }
   return values;
+}
+
+OperatorId operator_named(const std::string& domain, const std::string& op_type) {
+  if (op_type.empty()) throw InputError("an operator's type cannot be empty");
+  return {domain == "ai.onnx" ? "" : domain, op_type};
+}
+
+void assign_operator(Model& model, Node& node, const OperatorId& id) {
+  if (!id.domain.empty() && model.opset(id.domain) == 0) model.set_opset(id.domain, 1);
+  const Op op = find_operator(id.domain, id.type);
+  const int64_t opset = model.opset(id.domain);
+  const bool is_function = std::ranges::count(model.functions, id, &Function::id) > 0;
+  op != Op::Other&& io::is_known_at(op, opset) && !is_function ? node.set_op(op) : node.set_op(id);
+}
+
+/// Nothing is derived after a custom operator, so it is taken to give what was there before.
+void keep_type(Document& document, const Value& old, Value& result) {
+  Type type = document.type_of(old);
+  fill_in(type, old.declared);
+  result.declared = std::move(type);
+  result.trust_declared_type = old.trust_declared_type;
 }
 
 bool fits(const Tensor& tensor, const Type& type) {
@@ -27,13 +78,14 @@ bool fits(const Tensor& tensor, const Type& type) {
   return tensor.dtype() == type.dtype && (!type.shape || std::ranges::equal(*type.shape, tensor.shape(), allows));
 }
 
-Graph& main_graph(const GraphHandle& self) {
-  if (self.get().owner()) throw InputError("a subgraph's inputs and outputs are fixed by its node");
-  self.document().edited();
-  return self.get();
-}
-
 }  // namespace
+
+Value* readable(const ValueHandle& handle, const Graph& graph) {
+  Value& value = handle.get();
+  if (!value.graph().encloses(graph))
+    throw InputError("tensor ", quote(value.name), " is of another model or subgraph");
+  return &value;
+}
 
 std::string name_of(const Value& value) {
   if (!value.is_output() || value.is_input()) return value.name;
@@ -87,13 +139,41 @@ void replace_uses(const ValueHandle& self, const ValueHandle& other) {
   }
 }
 
-void set_input(const NodeHandle& self, size_t index, const std::optional<ValueHandle>& value) {
-  constexpr size_t most_omitted = 8;
+void set_operator(const NodeHandle& self, const std::string& domain, const std::string& op_type) {
+  const OperatorId id = operator_named(domain, op_type);
   Node& node = self.get();
-  if (index > node.inputs().size() + most_omitted) throw nb::index_error("the node has no such input");
   self.document().will_rewire();
-  node.set_input(index, value ? readable(*value, node.graph()) : nullptr);
+  for (Value* result : node.outputs()) {
+    if (result) keep_type(self.document(), *result, *result);
+  }
+  assign_operator(self.document().model(), node, id);
   self.document().edited(&node);
+}
+
+void set_input(const NodeHandle& self, int64_t index, const nb::object& value) {
+  constexpr int64_t most_omitted = 8;
+  Operands operands;
+  for (Value* input : self.get().inputs()) operands.push_back(nb::cast(self.to_optional(input)));
+  const int64_t count = std::ssize(operands);
+  if (index < -count || index > count + most_omitted) throw nb::index_error("the node has no such input");
+  if (index >= count) operands.resize(index + 1, nb::none());
+  operands[index < 0 ? index + count : index] = value;
+  set_operands(self, operands);
+}
+
+void set_operands(const NodeHandle& self, const Operands& inputs) {
+  const std::vector<Operand> operands = convert(signature_of(self.document().model(), self.get()), inputs);
+  Node& node = self.get();
+  self.document().will_rewire();
+  node.set_inputs(place(operands, node.graph()));
+  self.document().edited(&node);
+}
+
+ValueHandle add_output(const NodeHandle& self, const std::string& name) {
+  Value* output = self.get().add_output();
+  output->name = name;
+  self.document().edited(&self.get());
+  return self.to(output);
 }
 
 void set_attribute(const NodeHandle& self, const std::string& name, nb::handle value) {
@@ -118,71 +198,52 @@ void remove(const NodeHandle& self) {
 }
 
 NodeHandle add_node(const GraphHandle& self, const std::string& op_type, const Operands& inputs,
-                    const std::map<std::string, nb::object>& attributes,
-                    const std::variant<uint16_t, std::vector<std::string>>& outputs, const std::string& name,
-                    const std::string& domain) {
-  Model& model = self.document().model();
-  const OperatorId id{domain == "ai.onnx" ? "" : domain, op_type};
-  // This runs Python code, and so other threads, which must not see half a node.
+                    const std::map<std::string, nb::object>& attributes, const Results& outputs,
+                    const std::string& name, const std::string& domain) {
+  Document& document = self.document();
+  const OperatorId id = operator_named(domain, op_type);
+  const Signature* signature = signature_of(id, document.model().opset(id.domain));
   Attributes converted;
   for (const auto& [key, value] : attributes) {
-    if (!value.is_none()) converted.push_back(to_attribute(signature_of(id, model.opset(id.domain)), key, value));
+    if (!value.is_none()) converted.push_back(to_attribute(signature, key, value));
   }
+  const std::vector<Operand> operands = convert(signature, inputs);
   const auto* count = std::get_if<uint16_t>(&outputs);
-  const auto names = count ? std::vector<std::string>(*count) : std::get<1>(outputs);
-  const Op found = find_operator(id.domain, op_type);
-  const Op op = io::is_known_at(found, model.opset(id.domain)) ? found : Op::Other;
+  const auto results = count ? std::variant_alternative_t<1, Results>(*count) : std::get<1>(outputs);
   Graph& graph = self.get();
-  Node& node = graph.add_node(op, readable(inputs, graph), std::move(converted), names.size());
-  if (op == Op::Other) node.set_op(id);
+  Values replaced;
+  for (const auto& result : results) {
+    const auto* handle = std::get_if<ValueHandle>(&result);
+    Value* old = replaced.emplace_back(handle ? readable(*handle, graph) : nullptr);
+    if (!old) continue;
+    if (&old->graph() != &graph || old->is_input() || std::ranges::count(replaced, old) > 1)
+      throw InputError("the node cannot give ", quote(old->name),
+                       ": it is an input, of another graph, or listed twice");
+    document.will_rewire();
+    document.type_of(*old);  // throws on a cycle, before anything is added
+  }
+
+  Node& node = graph.add_node(Op::Other, place(operands, graph), std::move(converted), results.size());
+  assign_operator(document.model(), node, id);
   node.name = name;
-  for (size_t i = 0; i < names.size(); ++i) node.output(i)->name = names[i];
-  if (!id.domain.empty() && model.opset(id.domain) == 0) model.set_opset(id.domain, 1);
-  self.document().edited(&node);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (replaced[i]) keep_type(document, *replaced[i], *node.output(i));
+    node.output(i)->name = replaced[i] ? std::exchange(replaced[i]->name, {}) : std::get<std::string>(results[i]);
+  }
+  document.edited(&node);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!replaced[i]) continue;
+    replace_uses(self.to(replaced[i]), self.to(node.output(i)));
+    document.succeed(*replaced[i], *node.output(i));
+  }
   return self.to(&node);
-}
-
-void set_outputs(const GraphHandle& self, const std::vector<ValueHandle>& outputs) {
-  Graph& graph = main_graph(self);
-  std::vector<std::pair<Value*, Port>> wanted;
-  for (const ValueHandle& output : outputs) {
-    Value* value = readable(output, graph);
-    const auto old = std::ranges::find(graph.outputs(), value);
-    wanted.emplace_back(value,
-                        old == graph.outputs().end() ? Port{value->name} : graph.port(old - graph.outputs().begin()));
-  }
-  graph.clear_outputs();
-  for (auto& [value, port] : wanted) {
-    graph.add_output(value, std::move(port));
-    self.document().edited(value->uses().back().node);
-  }
-}
-
-ValueHandle add_input(const GraphHandle& self, const std::string& name, const std::string& dtype,
-                      const std::vector<Size>& sizes) {
-  Graph& graph = main_graph(self);
-  const std::optional<DType> parsed = parse_dtype(dtype);
-  if (!parsed) throw InputError("there is no element type ", quote(dtype));
-  std::map<std::string, Dim> named;
-  for (const Value* input : graph.inputs()) {
-    for (const Dim& dim : input->declared.shape.value_or(Shape())) {
-      if (dim.symbol() && !dim.symbol()->name.empty()) named.emplace(dim.symbol()->name, dim);
-    }
-  }
-  Value* input = graph.add_input(name, {*parsed, Shape()});
-  for (const Size& size : sizes) {
-    const auto* number = std::get_if<int64_t>(&size);
-    const std::string word = number || std::get<1>(size) == "?" ? "" : std::get<1>(size);
-    const Dim fresh = number && *number >= 0 ? Dim(*number) : Dim(Symbol{Origin::Input, word, {}, input->id()});
-    input->declared.shape->push_back(word.empty() ? fresh : named.emplace(word, fresh).first->second);
-  }
-  input->facts = {input->declared};
-  return self.to(input);
 }
 
 void remove_dead_code(const GraphHandle& self) {
   self.get().all_nodes();  // throws on a cycle, before anything is removed
   self.get().remove_dead_code();
+  const Values listed = self.document().listed_inputs(self.get());
+  if (listed != self.get().inputs()) self.document().set_inputs(listed);
   self.document().edited();
 }
 

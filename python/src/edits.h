@@ -8,8 +8,13 @@
 /// them, and has their docstrings.
 namespace onnxcut::python {
 
-using Operands = std::vector<std::optional<ValueHandle>>;
-using Size = std::variant<int64_t, std::string>;
+/// Each is a Value, None, or what NumPy makes an array of.
+using Operands = std::vector<nb::object>;
+/// A count; or for each a name, or the tensor whose place it takes.
+using Results = std::variant<uint16_t, std::vector<std::variant<std::string, ValueHandle>>>;
+
+/// The value, if nodes of `graph` may read it.
+Value* readable(const ValueHandle& handle, const Graph& graph);
 
 /// An output goes by the name of its port, whatever its own label is.
 std::string name_of(const Value& value);
@@ -17,17 +22,16 @@ void rename(const ValueHandle& self, const std::string& name);
 void set_weights(const ValueHandle& self, nb::handle array);
 void replace_uses(const ValueHandle& self, const ValueHandle& other);
 
-void set_input(const NodeHandle& self, size_t index, const std::optional<ValueHandle>& value);
+void set_operator(const NodeHandle& self, const std::string& domain, const std::string& op_type);
+void set_input(const NodeHandle& self, int64_t index, const nb::object& value);
+void set_operands(const NodeHandle& self, const Operands& inputs);
+ValueHandle add_output(const NodeHandle& self, const std::string& name);
 void set_attribute(const NodeHandle& self, const std::string& name, nb::handle value);
 void remove(const NodeHandle& self);
 
 NodeHandle add_node(const GraphHandle& self, const std::string& op_type, const Operands& inputs,
-                    const std::map<std::string, nb::object>& attributes,
-                    const std::variant<uint16_t, std::vector<std::string>>& outputs, const std::string& name,
-                    const std::string& domain);
-ValueHandle add_input(const GraphHandle& self, const std::string& name, const std::string& dtype,
-                      const std::vector<Size>& sizes);
-void set_outputs(const GraphHandle& self, const std::vector<ValueHandle>& outputs);
+                    const std::map<std::string, nb::object>& attributes, const Results& outputs,
+                    const std::string& name, const std::string& domain);
 void remove_dead_code(const GraphHandle& self);
 
 }  // namespace onnxcut::python

@@ -26,16 +26,20 @@ inline void expect_alive(const Graph& graph) {
 template <class Part>
 class Handle {
  public:
-  Handle(std::shared_ptr<Document> document, Part* part) : document_(std::move(document)), part_(part) {}
+  Handle(std::shared_ptr<Document> document, Part* part)
+      : document_(std::move(document)), part_(part), successions_(document_->successions()) {}
 
   Document& document() const { return *document_; }
   /// Throws RemovedError.
   Part& get() const {
-    expect_alive(*part_);
-    return *part_;
+    expect_alive(*address());
+    return *address();
   }
   /// Even if it has been removed.
-  const Part* address() const { return part_; }
+  Part* address() const {
+    if constexpr (std::is_same_v<Part, Value>) return document_->successor_of(part_, successions_);
+    return part_;
+  }
 
   /// Handles to other parts of the same model.
   template <class Other>
@@ -57,6 +61,7 @@ class Handle {
  private:
   std::shared_ptr<Document> document_;
   Part* part_;
+  size_t successions_;
 };
 
 using GraphHandle = Handle<Graph>;

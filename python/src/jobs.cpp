@@ -1,6 +1,8 @@
 // What the commands do. Each returns its report as plain data and as text; _commands.py gives them their signatures.
 #include "bindings.h"
 #include "interface.h"
+#include "job/listing.h"
+#include "job/print_step.h"
 #include "onnxcut/catalog.h"
 #include "onnxcut/inspect/inspect.h"
 #include "onnxcut/job/job.h"
@@ -17,6 +19,15 @@ using Arrays = std::vector<std::pair<std::string, nb::object>>;
 
 Report report_of(const Datum& datum, std::string text) {
   return {nb::borrow<nb::dict>(to_object(datum)), std::move(text)};
+}
+
+template <class OfJob>
+Report report_of(const OfJob& report, const Job& job) {
+  return report_of(to_datum(report), to_text(report, {}, job.rewrite.log != nullptr));
+}
+
+std::optional<std::string> text_of(const std::optional<Path>& path) {
+  return path ? std::optional(path->string()) : std::nullopt;
 }
 
 Texts to_texts(const Paths& paths) { return {paths.begin(), paths.end()}; }
@@ -61,6 +72,13 @@ void bind_job(nb::module_& module) {
           },
           "skip"_a, "exact"_a)
       .def(
+          "set_logging",
+          [](Job& job, bool verbose, bool print_steps) {
+            if (verbose) job.rewrite.log = [](const std::string& line) { std::fputs((line + '\n').c_str(), stderr); };
+            if (print_steps) job.after_step = print_step;
+          },
+          "verbose"_a, "print_steps"_a)
+      .def(
           "set_data",
           [](Job& job, const Paths& paths, const std::vector<Arrays>& samples) {
             job.data = to_texts(paths);
@@ -83,21 +101,20 @@ void bind_job(nb::module_& module) {
 Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>& output) {
   Model model = std::exchange(handle.document->model(), {});
   name_interface(model.graph());
-  const std::optional<std::string> path = output ? std::optional(output->string()) : std::nullopt;
   JobReport report;
-  without_gil([&] { report = run_job(model, job, builtin_catalog(), path); });
+  without_gil([&] { report = run_job(model, job, builtin_catalog(), text_of(output)); });
   *handle.document = Document(std::move(model), true);
-  return report_of(to_datum(report), to_text(report));
+  return report_of(report, job);
 }
 
-Report split(const ModelHandle& handle, const Job& job, const std::string& name, const Path& folder,
+Report split(const ModelHandle& handle, const Job& job, const std::string& name, const std::optional<Path>& folder,
              const std::string& emit, const std::string& chip_type, const std::string& chip_layout) {
   const PartsOptions options = parse_parts_options(emit, chip_type, chip_layout);
   Model model = named_snapshot(handle);
   PartsReport report;
   without_gil(
-      [&] { report = split_into_parts(std::move(model), name, folder.string(), job, builtin_catalog(), options); });
-  return report_of(to_datum(report), to_text(report));
+      [&] { report = split_into_parts(std::move(model), name, text_of(folder), job, builtin_catalog(), options); });
+  return report_of(report, job);
 }
 
 ModelHandle join_folder(const Path& folder) {
@@ -145,7 +162,22 @@ std::pair<bool, Report> compare_models(const ModelHandle& first, const std::opti
 void bind_jobs(nb::module_& module) {
   bind_job(module);
   module.def("run", run, "model"_a, "job"_a, "output"_a.none());
-  module.def("split", split, "model"_a, "job"_a, "name"_a, "folder"_a, "emit"_a, "chip_type"_a, "chip_layout"_a);
+  module.def("split", split, "model"_a, "job"_a, "name"_a, "folder"_a.none(), "emit"_a, "chip_type"_a, "chip_layout"_a);
+  module.def(
+      "list_tables",
+      [](const std::optional<std::string>& table) {
+        const Listing listing = list_tables(builtin_catalog(), table);
+        return report_of(listing.data, listing.text);
+      },
+      "table"_a.none());
+  module.def(
+      "builtin",
+      [](const std::string& table, const std::string& name) {
+        return nb::borrow<nb::typed<nb::dict, nb::str, nb::any>>(
+            to_object(parse_json(builtin_source(builtin_catalog(), table, name))));
+      },
+      "table"_a, "name"_a);
+  module.def("dtype_name", [](nb::handle dtype) { return to_string(to_dtype(dtype)); }, "dtype"_a);
   module.def("join", join_folder, "folder"_a);
   module.def("network_nodes", network_nodes, "model"_a);
   module.def("inspect", inspect_model, "model"_a, "find"_a.none(), "target"_a.none(), "suggest"_a, "draw"_a.none());

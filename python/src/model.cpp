@@ -1,11 +1,25 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "bindings.h"
+#include "io/limits.h"
 #include "onnxcut/io/io.h"
+#include "opset/ir_version.h"
 #include "proto.h"
 
 namespace onnxcut::python {
 namespace {
+
+void create(ModelHandle& uninitialized, const nb::args& args, const nb::kwargs& keywords) {
+  int64_t opset = 17;
+  const bool has_opset = keywords.contains("opset") && nb::try_cast(keywords["opset"], opset);
+  if (args.size() > 0 || keywords.size() > (has_opset ? 1 : 0))
+    throw nb::type_error("Model() is an empty model, and takes only opset=, an integer; onnxcut.load reads one");
+  if (!io::limits::knows_opset(opset)) throw InputError("onnxcut does not know opset ", opset);
+  const std::string text = cat("<ir_version: 4, opset_import: [\"\" : ", opset, "]> main () => () {}");
+  Model model = parse_text(text);
+  model.ir_version = ir_version_of_opset(opset);
+  new (&uninitialized) ModelHandle{std::make_shared<Document>(std::move(model))};
+}
 
 ModelHandle from_path(const Path& path, bool lazy) {
   return read_model([&] { return lazy ? load(path.string()) : load_copy(path.string()); });
@@ -57,6 +71,8 @@ nb::dict to_dict(const Entries& entries) {
 
 void bind_model(nb::module_& module) {
   nb::class_<ModelHandle>(module, "Model", "A model to edit, run or save.")
+      .def("__init__", create, nb::sig("def __init__(self, *, opset: int = 17) -> None"),
+           "An empty model, to build node by node.")
       .def("__repr__", describe_model)
       .def("__copy__", copy_of)
       .def(

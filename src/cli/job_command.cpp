@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "ir/print.h"
+#include "job/print_step.h"
 #include "job/version.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/catalog.h"
@@ -60,11 +60,6 @@ std::vector<Option> c_options() {
   return {{"--emit", Takes::One, "c", "Also write the host parts as C99"},
           {"--chip-type", Takes::One, "TYPE", "The C takes the network's outputs as float32, int8 or uint8"},
           {"--chip-layout", Takes::One, "nchw|nhwc", "The C takes them with channels first, or last"}};
-}
-
-void print_step(const PlannedStep& planned, const Model& model) {
-  const std::string title = planned.place.empty() ? planned.step->name : planned.place;
-  std::fputs(cat("# After ", printable(title), '\n', to_text(model.graph())).c_str(), stderr);
 }
 
 Job job_of(const Invocation& call) {

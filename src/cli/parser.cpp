@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/system.h"
+#include "cli/foreign_flags.h"
 #include "onnxcut/base/error.h"
 
 namespace onnxcut::cli {
@@ -91,7 +92,26 @@ std::string advice_on_extra(const std::string& word, const Words& words, const s
                                                               : "see --help";
 }
 
-void refuse_extras(const CLI::App& app, const Words& words, const std::vector<Option>& options) {
+/// The right spelling of an option that the command lacks, to follow the error's first words.
+std::string advice_on_unknown(const std::string& flag, const std::vector<Option>& options,
+                              const std::vector<const Command*>& commands) {
+  Words names, owners;
+  std::ranges::transform(options, std::back_inserter(names), name_of);
+  for (const Command* command : commands) {
+    if (flag == "--" + command->name) return cat("; the command comes first: onnxcut ", command->name, " ...");
+    if (std::ranges::count(command->options, flag, name_of) > 0)
+      owners.push_back(cat("`onnxcut ", command->name.empty() ? "MODEL" : command->name, '`'));
+  }
+  const std::string near = did_you_mean(flag, names);
+  if (!owners.empty()) return cat("; it goes with ", join(owners, " or "), near);
+  // The advice names options of the commands that write models.
+  const std::string foreign = std::ranges::count(names, "--recipe") > 0 ? advice_on_foreign_flag(flag) : "";
+  if (!foreign.empty()) return "; " + foreign;
+  return near.empty() ? "; see --help" : near;
+}
+
+void refuse_extras(const CLI::App& app, const Words& words, const std::vector<Option>& options,
+                   const std::vector<const Command*>& commands) {
   Words extras = app.remaining(true);
   std::erase(extras, "--");
   if (extras.empty()) return;
@@ -100,10 +120,8 @@ void refuse_extras(const CLI::App& app, const Words& words, const std::vector<Op
   const std::string word = unmarked(extras.front());
   if (!word.starts_with('-'))
     throw InputError("unexpected argument ", quote(word), "; ", advice_on_extra(word, words, options));
-  Words names;
-  std::ranges::transform(options, std::back_inserter(names), name_of);
-  const std::string near = did_you_mean(word.substr(0, word.find('=')), names);
-  throw InputError("unknown option ", quote(word), near.empty() ? "; see --help" : near);
+  throw InputError("unknown option ", quote(word),
+                   advice_on_unknown(word.substr(0, word.find('=')), options, commands));
 }
 
 /// CLI11 speaks of numbers of arguments where an option lacks its value or is repeated.
@@ -125,7 +143,9 @@ std::variant<Call, Help> parse(const Command& main, const std::vector<Command>& 
   Call call{.command = &main};
   CLI::App* app = &program;
   Words names;
+  std::vector<const Command*> commands{&main};
   for (const Command& subcommand : subcommands) {
+    commands.push_back(&subcommand);
     names.push_back(subcommand.name);
     CLI::App* added = program.add_subcommand(subcommand.name, subcommand.summary);
     if (words.empty() || !added->check_name(words.front())) continue;
@@ -146,10 +166,10 @@ std::variant<Call, Help> parse(const Command& main, const std::vector<Command>& 
   } catch (const CLI::CallForHelp&) {
     return Help{cat(program.help(), "\nEXAMPLES:\n", call.command->examples)};
   } catch (const CLI::ParseError& error) {
-    refuse_extras(program, words, options);  // A required option may be missing because it is misspelled.
+    refuse_extras(program, words, options, commands);  // A required option may be missing because it is misspelled.
     throw InputError(message_of(error, options));
   }
-  refuse_extras(program, words, options);
+  refuse_extras(program, words, options, commands);
   for (const Option& option : options) {
     const std::string name = name_of(option);
     for (const std::string& word : app->get_option(name)->results())

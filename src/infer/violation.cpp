@@ -97,6 +97,18 @@ std::string violation(const Node& node, int64_t opset) {
   return fault;
 }
 
+namespace {
+
+/// TensorRT's plugins go without a domain, so only a name that is near one of ONNX's is taken for a mistake.
+std::string misspelling(const Node& node) {
+  const auto is_declared = [](const Value* output) { return output && output->trust_declared_type; };
+  const std::string near = did_you_mean(node.op_type(), standard_operators());
+  if (near.empty() || std::ranges::any_of(node.outputs(), is_declared)) return {};
+  return cat("there is no such operator", near, " If it is a plugin, give it a domain, or declare its output's type");
+}
+
+}  // namespace
+
 std::string violation(const Node& node, const Model& model) {
   const OperatorId id = node.operator_id();
   const Op named = parse_op(id.type);
@@ -104,6 +116,7 @@ std::string violation(const Node& node, const Model& model) {
                               ? model.opset() <= newest_known_opset()
                               : io::limits::knows_opset(model.opset()) && model.opset() < first_opset(named);
   const bool is_wrong = node.op() == Op::Other && id.domain.empty() && !model.function_of(node) && is_missing;
+  if (is_wrong && named == Op::Other && !signature_of(id, model.opset())) return misspelling(node);
   return is_standard(node.op()) || is_wrong || signature_of(model, node) ? violation(node, model.opset(id.domain)) : "";
 }
 

@@ -6,6 +6,7 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "edit/interface/input_shapes.h"
+#include "fold/fold.h"
 #include "io/limits.h"
 #include "ir/roles.h"
 
@@ -59,9 +60,18 @@ std::string on_unknown_operators(const Model& model, const std::vector<Node*>& n
              "; --tensor-type gives the shapes that follow them.");
 }
 
-std::string on_budget(size_t count) {
-  if (count == 0) return {};
-  return cat("Left ", count_of(count, "constant expression"), " unfolded, since the file would have grown too much.");
+/// The budget stops other rewrites too, such as a fusion into a shared weight, which only -v speaks of.
+std::string on_budget(const std::vector<Node*>& nodes, size_t rewrites_left) {
+  if (rewrites_left == 0) return {};
+  std::vector<const Node*> unfolded;
+  std::ranges::copy_if(nodes, std::back_inserter(unfolded), [](const Node* node) {
+    return node->op() != Op::Constant && is_constant_expression(*node) && node->output() && node->output()->sizes();
+  });
+  if (unfolded.empty()) return {};
+  return cat("Left ", describe(*unfolded.front()), ", of ",
+             printable(to_string(unfolded.front()->output()->facts.type)), ',',
+             unfolded.size() > 1 ? cat(" and ", unfolded.size() - 1, " more") : "",
+             " unfolded, since the file would have grown too much.");
 }
 
 std::string on_cycling(const std::set<std::string>& rules) {
@@ -77,7 +87,7 @@ std::vector<std::string> advice_for(const Model& model, const RunReport& run) {
                                   on_dynamic_inputs(model),
                                   on_overridable_inputs(model),
                                   on_unknown_operators(model, nodes),
-                                  on_budget(run.rewrites.over_budget),
+                                  on_budget(nodes, run.rewrites.over_budget),
                                   on_cycling(run.rewrites.cycling)};
   std::erase(advice, "");
   return advice;

@@ -85,7 +85,9 @@ Recipe allowing_free_inputs(Recipe recipe) {
 Recipe target_recipe(const std::string& target) {
   Target::find(target);  // says which names there are
   const bool is_builtin = std::ranges::count(builtin_targets(), lowercase(target), &BuiltinTarget::name) > 0;
-  const Map step{{"step", "target"},        {is_builtin ? "name" : "file", literal(target)},
+  const Datum::Entry source = Target::is_json(target) ? Datum::Entry{"definition", parse_json(literal(target))}
+                                                      : Datum::Entry{is_builtin ? "name" : "file", literal(target)};
+  const Map step{{"step", "target"},        source,
                  {"version", "${version}"}, {"max_candidates", "${max_candidates}"},
                  {"rounds", "${rounds}"},   {"plugin", "${plugin}"}};
   return {

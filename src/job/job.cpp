@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "analysis/walks.h"
+#include "base/messages.h"
 #include "batch/vectorize.h"
 #include "job/advice.h"
 #include "job/command_line.h"
@@ -81,6 +82,17 @@ Model snapshot_of(const Model& model, std::set<std::string>& stand_ins) {
   return std::move(*lowered);
 }
 
+size_t firings_of(const Rule& rule, const RunReport& run) {
+  const auto found = run.rewrites.applied.find(rule.name);
+  return found == run.rewrites.applied.end() ? 0 : found->second;
+}
+
+std::string note_on_added_rule(const Rule& rule, const RunReport& run) {
+  const size_t count = firings_of(rule, run);
+  return cat("The rule ", quote(rule.name), count == 0 ? " did not fire; -v tells how candidates missed" : " fired ",
+             count == 0 ? "" : count_of(count, "time"), '.');
+}
+
 /// Runs the plan a group at a time, and keeps the model as it was between them to compare.
 void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, JobReport& report) {
   std::deque<Model> snapshots;
@@ -120,7 +132,9 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
         {.steps = {"load"}, .before = &snapshots.back(), .after = stand_ins.empty() ? &model : &snapshots.back()});
   }
   const bool replaced = std::ranges::count(report.run.steps, Effect::ReplacesPostProcessing, &StepReport::effect) > 0;
-  if (!job.verify.value_or(replaced || job.has_data())) return;
+  const bool rests_on_added_rule =
+      std::ranges::any_of(added_rules(plan), [&](const Rule& rule) { return firings_of(rule, report.run) > 0; });
+  if (!job.verify.value_or(replaced || rests_on_added_rule || job.has_data())) return;
   report.verification = verify_step_groups(groups, job);
   if (!stand_ins.empty()) {
     report.verification->lines.push_back(
@@ -175,7 +189,8 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
   if (broken) plan.erase(closing_simplify(plan));
   if (last_step) plan.push_back({last_step});
   const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
-  if (job.verify.value_or(may_replace || job.has_data())) {
+  const Rules added = added_rules(plan);
+  if (job.verify.value_or(may_replace || !added.empty() || job.has_data())) {
     run_and_verify(model, plan, job, catalog, report);
   } else {
     report.run = run_plan(model, plan, catalog,
@@ -184,6 +199,7 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
   // Simplifying may have inlined the functions that held the IR version up. A recipe may have set it on purpose.
   if (job.opset && !job.ir_version && !job.recipe) lower_ir_version(model);
   report.after = summarize(model);
+  for (const Rule& rule : added) report.run.notes.push_back(note_on_added_rule(rule, report.run));
   if (broken) report.run.notes.push_back(cat("Not simplified, since this would then fail: ", *broken, '.'));
   std::ranges::copy(advice_for(model, report.run), std::back_inserter(report.run.notes));
   return report;

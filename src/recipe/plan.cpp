@@ -30,7 +30,9 @@ class Planner {
  public:
   Plan plan;
 
-  explicit Planner(const Catalog& catalog) : catalog_(catalog) {}
+  explicit Planner(const Catalog& catalog) : catalog_(catalog), skippable_{.lowerings = catalog.lowerings} {
+    for (const Rule& rule : catalog.rules) skippable_.rules.push_back({.name = rule.name});
+  }
 
   Params params_of(const Recipe& recipe) {
     return in_place(recipe.origin, [&] {
@@ -50,6 +52,7 @@ class Planner {
       if (!place.empty()) place += cat(" (", step.name, ')');
       std::optional<Arguments> arguments = in_place(place, [&] { return read_arguments(step, written, params); });
       if (!arguments) continue;
+      if (step.added_rule) in_place(place, [&] { add_rule(step.added_rule(*arguments).name); });
       if (step.name != include_name) {
         plan.push_back({&step, std::move(*arguments), place, recipe.folder});
         continue;
@@ -82,6 +85,12 @@ class Planner {
     throw InputError("unknown step ", quote(*name->as<std::string>()), suggest(*name->as<std::string>(), names));
   }
 
+  void add_rule(const std::string& name) {
+    if (std::ranges::count(skippable_.rules, name, &Rule::name) + std::ranges::count(skippable_.lowerings, name) > 0)
+      throw InputError("there is a rule ", quote(name), " already");
+    skippable_.rules.push_back({.name = name});
+  }
+
   static bool is_wanted(const Datum& written, const Params& params) {
     const Datum* condition = written.find("if");
     if (!condition) return true;
@@ -104,7 +113,7 @@ class Planner {
         const Datum expanded = given ? params.expand(*given) : Datum();
         if (!expanded.is_null()) {
           const Giver& giver = params.giver_of(*given);
-          return validate(parameter, giver.is_setting ? split_list(parameter, expanded) : expanded, catalog_,
+          return validate(parameter, giver.is_setting ? split_list(parameter, expanded) : expanded, skippable_,
                           giver.folder);
         }
         return parameter.fallback.is_null() ? Datum() : validate(parameter, parameter.fallback, catalog_, {});
@@ -133,6 +142,7 @@ class Planner {
   }
 
   const Catalog& catalog_;
+  Catalog skippable_;  // only the names of rules and lowerings, with those that earlier steps add
   size_t steps_seen_ = 0;
   size_t budget_ = max_expanded_bytes;
 };

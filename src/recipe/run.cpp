@@ -39,11 +39,12 @@ class Context final : public StepContext {
  public:
   Effect effect;
 
-  Context(Model& model, std::span<const PlannedStep> steps, const Catalog& catalog, const RunOptions& options,
+  Context(Model& model, const Plan& plan, size_t index, const Catalog& catalog, const RunOptions& options,
           RunReport& report)
-      : effect(steps.front().step->effect),
+      : effect(plan[index].step->effect),
         model_(model),
-        steps_(steps),
+        plan_(plan),
+        steps_(std::span(plan).subspan(index)),
         catalog_(catalog),
         options_(options),
         report_(report),
@@ -69,7 +70,13 @@ class Context final : public StepContext {
     return planned().arguments.has(key) ? select(key, &Selection::nodes) : std::vector<Node*>{};
   }
 
-  const Rules& rules() const override { return catalog_.rules; }
+  const Rules& rules() const override {
+    if (rules_.empty()) {
+      rules_ = added_rules(plan_, plan_.size() - steps_.size());
+      rules_.insert(rules_.end(), catalog_.rules.begin(), catalog_.rules.end());
+    }
+    return rules_;
+  }
 
   RewriteOptions rewrite_options() const override {
     RewriteOptions options = options_.rewrite;
@@ -104,11 +111,13 @@ class Context final : public StepContext {
   }
 
   Model& model_;
+  const Plan& plan_;
   std::span<const PlannedStep> steps_;  // this one and all that follow
   const Catalog& catalog_;
   const RunOptions& options_;
   RunReport& report_;
   size_t earlier_notes_;
+  mutable Rules rules_;  // listed on first need
 };
 
 /// Runs a step that edits an inferred graph by hand, infers it again, and returns whether its shapes fit. Where they
@@ -142,13 +151,21 @@ void add_to(RewriteReport& sum, const RewriteReport& more) {
   sum.over_budget = std::max(sum.over_budget, more.over_budget);
 }
 
+Rules added_rules(const Plan& plan, size_t last) {
+  Rules rules;
+  for (const PlannedStep& planned : std::span(plan).first(std::min(last, plan.size()))) {
+    if (planned.step->added_rule) rules.push_back(planned.step->added_rule(planned.arguments));
+  }
+  return rules;
+}
+
 RunReport run_plan(Model& model, const Plan& plan, const Catalog& catalog, const RunOptions& options) {
   RunReport report;
   std::optional<bool> shapes_fit;  // known after an edit, which has left the model inferred
   for (size_t index = options.first; index < std::min(options.last, plan.size()); ++index) {
     const auto start = std::chrono::steady_clock::now();
     const PlannedStep& planned = plan[index];
-    Context context(model, std::span(plan).subspan(index), catalog, options, report);
+    Context context(model, plan, index, catalog, options, report);
     in_place(planned.place, [&] {
       if (planned.step->infers) {
         planned.step->run(planned.arguments, context);

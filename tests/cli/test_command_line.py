@@ -241,7 +241,13 @@ def test_verbose_logs_each_stage_on_standard_error(onnxcut):
         ("inspect", "MODEL is required"),
         ("inspect model.onnx list", "unexpected argument 'list'"),
         ("inspect model.onnx -- other.onnx", "unexpected argument 'other.onnx'"),
-        ("inspect model.onnx --static", "unknown option '--static'"),
+        ("inspect model.onnx --static", "unknown option '--static'; it goes with `onnxcut MODEL` or `onnxcut split`"),
+        ("model.onnx --fp16", "unknown option '--fp16'; write --recipe float16"),
+        ("model.onnx --int32", "write --recipe int32"),
+        ("model.onnx out.onnx --overwrite-input-shape x:1,2", "write --input-shape"),
+        ("--input_onnx_file_path model.onnx", "name the model first"),
+        ("model.onnx --input_shape=x:1,2", "did you mean '--input-shape'"),
+        ("model.onnx --inspect", "the command comes first: onnxcut inspect"),
         ("compare model.onnx model.onnx --rtol 0,001", "--rtol takes a number, not '0,001'"),
         ("compare model.onnx model.onnx --atol nan", "--atol cannot be negative"),
         ("split model.onnx --att a", "did you mean '--at'"),
@@ -252,6 +258,31 @@ def test_a_typing_mistake_is_told_its_way_out(onnxcut, words, message):
     onnxcut.save(CHAIN)
     (onnxcut.folder / "mine.json").write_text('{"steps": []}')
     assert message in onnxcut(*words.split(), status=2).stderr
+
+
+def test_each_flag_of_the_peers_is_told_ours(onnxcut):
+    page = (ROOT / "docs/coming-from.md").read_text().split("## onnxsim 0.8")[1]
+    flags = set(
+        re.findall(r"--[\w-]+", " ".join(line.split("|")[1] for line in page.splitlines() if line[:3] == "| `"))
+    )
+    assert len(flags) > 30
+    for flag in flags - set(re.findall(r"--[\w-]+", onnxcut("--help").stdout)):
+        assert not re.search("see --help|did you mean", onnxcut("model.onnx", flag, status=2).stderr), flag
+
+
+def test_what_is_left_unfolded_is_named(onnxcut):
+    tiled = parse(
+        "g (float[n,1] x) => (float[n,m] y) { k = Tile(w, size) y = Mul(x, k) }",
+        w=np.float32([1, 2]),
+        size=np.int64([50000]),
+    )
+    assert "Left the Tile node that gives 'k', of float32[100000], unfolded" in onnxcut(onnxcut.save(tiled)).stdout
+    shared = parse(
+        "g (float[1,64,1,1] x) => (float[1,128,1,1] y, float[1,128,1,1] z) { c = Conv(x, w) y = Mul(c, two) n = Neg(x) z = Conv(n, w) }",
+        w=np.ones((128, 64, 1, 1), np.float32),
+        two=np.float32(2),
+    )
+    assert "unfolded," not in onnxcut(onnxcut.save(shared)).stdout
 
 
 def test_a_leading_zero_does_not_make_a_number_octal(onnxcut):

@@ -183,6 +183,33 @@ def test_split_join_and_network_nodes(tmp_path):
         onnxcut.split(path, tmp_path, emit="c", chip_type="int4")
 
 
+def test_a_target_is_a_dict_too():
+    model = parse("g (float[2] x) => (float[2] y) { y = Mish(x) }", 18)
+    target = {"version": 1, "ops": {op: {} for op in ("Mul", "Softplus", "Tanh")}}
+    assert "Mish" in str(onnxcut.inspect(model, target=target))
+    assert_same_results(model, result := onnxcut.simplify(model, target=target))
+    assert set(op_types(result)) <= set(target["ops"])
+    assert onnxcut.simplify(model, target=onnxcut.builtin_target("npu")) == onnxcut.simplify(model, target="npu")
+    with pytest.raises(onnxcut.InputError, match="did you mean 'max_rank'"):
+        onnxcut.simplify(model, target={"extends": "npu", "max_rnak": 4})
+
+
+def test_rules_of_ones_own():
+    model = parse("g (float[2] x) => (float[2] y) { e = Exp(x) y = Abs(e) }")
+    pattern = "(x) => (y) { e = Exp(x) y = Abs(e) }"
+    result = onnxcut.run(model, rules=onnxcut.Rule("mine", pattern, "(e) => (e) {}", {"x": {"type": np.float32}}))
+    assert (op_types(result.model.to_proto()), result.report["rules"]["mine"]) == (["Exp"], 1)
+    with pytest.raises(onnxcut.RequestError, match="wrong on "):
+        onnxcut.simplify(model, rules=[{"name": "wrong", "pattern": pattern, "replacement": "(x) => (x) {}"}])
+
+
+def test_listing_and_logging(capfd):
+    assert "fuse_gelu" in [rule["name"] for rule in onnxcut.catalog("rules")["rules"]]
+    assert onnxcut.builtin_recipe("float16")["steps"][-1]["step"] in str(onnxcut.catalog())
+    assert "fold_constants x1" in str(onnxcut.run(MODEL, verbose=True, print_steps=True).report)
+    assert "# After simplify" in capfd.readouterr().err
+
+
 def test_lowering_and_several_recipes():
     model = parse('g (int64[2,2] x) => (int64[2] y) { y = Einsum<equation="ii->i">(x) }')
     recipes = ["int32", {"step": "fold"}, {"step": "infer_shapes"}, {"version": 1, "steps": [{"step": "limit_rank"}]}]

@@ -160,6 +160,8 @@ struct Step {
   Phase phase = Phase::Edit;
   /// It may leave less room for rows than the graph needs, and then adds an overflow output, which verification heeds.
   bool limits_capacity = false;
+  /// A rule that the simplifier has in all later steps. It is the user's claim, so its firing turns verification on.
+  std::function<Rule(const Arguments& arguments)> added_rule;
 };
 
 using Steps = std::vector<Step>;

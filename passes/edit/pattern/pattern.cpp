@@ -6,7 +6,10 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "edit/graft/graft.h"
+#include "edit/pattern/replacement.h"
+#include "infer/signature.h"
 #include "io/fragment.h"
+#include "onnxcut/infer/infer.h"
 #include "onnxcut/io/verbatim.h"
 #include "onnxcut/rewrite/rewriter.h"
 
@@ -26,6 +29,18 @@ std::vector<std::string> references_in(const Graph& graph) {
 void require(const std::string& name, const std::vector<std::string>& names, std::string_view noun) {
   if (std::ranges::count(names, name) == 0)
     throw InputError("the pattern has no ", noun, ' ', quote(name), suggest(name, names));
+}
+
+/// ONNX's checker refuses a plugin in the default domain. TensorRT finds it by its type, in any domain.
+void give_plugin_a_domain(Node& node, Model& fragment, const Model* host) {
+  const OperatorId id = node.operator_id();
+  const bool is_call = fragment.function_of(node) || (host && host->function_of(node));
+  if (node.op() != Op::Other || !id.domain.empty() || is_call || fragment.opset() > newest_known_opset()) return;
+  if (parse_op(id.type) != Op::Other || signature_of(id, fragment.opset()) || !violation(node, fragment).empty())
+    return;
+  const std::string domain = "trt.plugins";
+  node.set_op(OperatorId{domain, id.type});
+  if (fragment.opset(domain) == 0) fragment.set_opset(domain, 1);
 }
 
 /// The matches of the graph as it stands, less those that lie over an earlier one's root.
@@ -108,9 +123,20 @@ void check_replacement(const Pattern& pattern, std::string_view replacement) {
   }
 }
 
+Model parse_replacement(std::string_view text, const Model* host) {
+  Model fragment = parse_fragment(text, host);
+  for (Node* node : fragment.graph().all_nodes()) {
+    for (Value* output : node->outputs()) {
+      if (output && !is_standard(node->op())) output->trust_declared_type = output->declared.is_known();
+    }
+    give_plugin_a_domain(*node, fragment, host);
+  }
+  return fragment;
+}
+
 size_t replace_matches(Model& model, const Pattern& pattern, std::string_view replacement, Miss* nearest) {
   check_replacement(pattern, replacement);
-  Model fragment = parse_fragment(replacement, &model);
+  Model fragment = parse_replacement(replacement, &model);
   mark_verbatim(fragment.graph());
   Graft graft(model, std::move(fragment));
   const std::vector<Match> matches = find_matches(model, pattern, nearest);
