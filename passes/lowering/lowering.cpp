@@ -3,6 +3,7 @@
 #include "ir/plugins.h"
 #include "lowering/plugins/plugins.h"
 #include "lowering/rewrites.h"
+#include "lowering/runtime/runtime.h"
 #include "tail/standard.h"
 
 namespace onnxcut::lowering {
@@ -220,8 +221,8 @@ Table workaround_lowerings() {
 const Table& lowerings() {
   static const Table all = [] {
     Table table = tail_lowerings();
-    for (const Table& more :
-         {plugin_lowerings(), decomposition_lowerings(), operator_lowerings(), workaround_lowerings()})
+    for (const Table& more : {plugin_lowerings(), runtime::lowerings(), decomposition_lowerings(), operator_lowerings(),
+                              workaround_lowerings()})
       table.insert(table.end(), more.begin(), more.end());
     return table;
   }();

@@ -9,7 +9,6 @@
 #include "io/limits.h"
 #include "ir/clone.h"
 #include "ir/functions.h"
-#include "ir/plugins.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/ops/views.h"
 #include "opset/change.h"
@@ -63,7 +62,8 @@ class Conversion {
   void for_each_node(const Visitor& visit) {
     for (Node* node : graph_.all_nodes()) {
       if (node->is_removed() || !node->operator_id().domain.empty() || build_.model().function_of(*node)) continue;
-      if (plugin_of(node->op())) continue;
+      // Plugins and ONNX Runtime's own operators may lie in the default domain, and have no opset.
+      if (node->op() >= Op::FirstRegistered) continue;
       build_.build_in(node->graph());
       try {
         if (!is_standard(node->op())) recognise(*node);

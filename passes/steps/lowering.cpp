@@ -63,7 +63,9 @@ class OperatorNames {
     std::vector<std::string> types;
     bool is_found = false;
     for (const OperatorId& id : known) {
-      const std::string full = cat(id.domain.empty() ? "ai.onnx" : id.domain, '.', id.type);
+      // ONNX Runtime has put one operator of its own into the default domain.
+      const std::string domain = id.type == "SimplifiedLayerNormalization" ? "com.microsoft" : "ai.onnx";
+      const std::string full = cat(id.domain.empty() ? domain : id.domain, '.', id.type);
       types.push_back(id.type);
       if (pattern ? !pattern->matches(full) && !pattern->matches(id.type) : name != full && name != id.type) continue;
       chosen_.emplace(id.domain, id.type);

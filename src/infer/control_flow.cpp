@@ -219,6 +219,11 @@ void attach_control_flow_inference() {
 
 void infer_by_default(Inference& in) {
   if (const Function* function = in.model.function_of(in.node)) return call(in, *function);
+  // Before opset 17 it is ONNX Runtime's own, whose result has the scale's type.
+  if (in.node.op() == Op::Other && in.node.operator_id() == OperatorId{"", "LayerNormalization", ""}) {
+    in.result() = {in.input(1).dtype(), in.shape(0)};
+    return;
+  }
   const std::vector<Graph*> subgraphs = in.node.subgraphs();
   if (subgraphs.empty()) return infer_with_libonnx(in);
   for (Graph* graph : subgraphs) {

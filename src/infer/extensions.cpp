@@ -79,10 +79,11 @@ void binary(Inference& in) {
 
 void fused_matrix_product(Inference& in) {
   in.set_dtype(in.input(0).dtype());
-  if (in.node.get_int("transBatchA") != 0 || in.node.get_int("transBatchB") != 0) throw Inference::Unknown();
   std::vector<Shape> operands = {in.shape(0), in.shape(1)};
   for (const size_t i : {0, 1}) {
     Shape& shape = operands[i];
+    if (in.node.get_int(i == 0 ? "transBatchA" : "transBatchB") != 0 && shape.size() > 2)
+      std::rotate(shape.begin(), shape.begin() + 1, shape.end() - 1);
     if (in.node.get_int(i == 0 ? "transA" : "transB") != 0 && shape.size() > 1)
       std::swap(shape.back(), shape.end()[-2]);
   }
@@ -111,11 +112,6 @@ void conversion(Inference& in) {
   in.result().shape = in.shape(0);
 }
 
-void elementwise_to_float(Inference& in) {
-  in.set_dtype(DType::Float32);
-  in.result().shape = in.shape(0);
-}
-
 }  // namespace
 
 void attach_extension_inference() {
@@ -137,8 +133,6 @@ void attach_extension_inference() {
   attach_inference({microsoft("SkipLayerNormalization")}, skip_normalization);
   attach_inference({microsoft("QuantizeLinear")}, conversion<2>);
   attach_inference({microsoft("DequantizeLinear")}, conversion<1>);
-  attach_inference({find_operator("ai.onnx.ml", "Normalizer"), find_operator("ai.onnx.ml", "Scaler")},
-                   elementwise_to_float);
 }
 
 }  // namespace onnxcut

@@ -52,6 +52,8 @@ InferenceFunction inference_of(Op op) {
     attach_control_flow_inference();
     attach_extension_inference();
     attach_plugin_inference();
+    attach_transformer_inference();
+    attach_ml_inference();
   });
   const InferenceFunction infer = operator_of(op).infer;
   return infer ? infer : infer_by_default;

@@ -16,6 +16,8 @@ void attach_layer_inference();
 void attach_control_flow_inference();
 void attach_extension_inference();
 void attach_plugin_inference();
+void attach_transformer_inference();
+void attach_ml_inference();
 
 /// For a node whose row has no function: a call of a local function, or an operator that libonnx may know.
 void infer_by_default(Inference& in);

@@ -16,7 +16,7 @@ OperatorRow microsoft(const char* type, Op underlying, size_t second_operand = 1
 
 std::vector<OperatorRow> extension_operators() {
   using enum Op;
-  return {
+  std::vector<OperatorRow> rows{
       // What ONNX Runtime's quantizer writes.
       microsoft("DequantizeLinear", DequantizeLinear),
       microsoft("DynamicQuantizeLSTM", LSTM),
@@ -59,9 +59,23 @@ std::vector<OperatorRow> extension_operators() {
       microsoft("Trilu", Trilu),
       microsoft("Unique", Unique),
 
-      {{.domain = "ai.onnx.ml", .type = "Normalizer", .opset = 5}},
-      {{.domain = "ai.onnx.ml", .type = "Scaler", .opset = 5}},
+      // Its operators for transformers. One lies in the default domain, whatever that one's opset.
+      microsoft("EmbedLayerNormalization", Other),
+      microsoft("GatherBlockQuantized", Gather, 1, {{"bits", 4}}),
+      microsoft("GroupQueryAttention", Attention),
+      microsoft("MultiHeadAttention", Attention),
+      microsoft("QEmbedLayerNormalization", Other),
+      microsoft("SkipSimplifiedLayerNormalization", RMSNormalization),
+      {.description = {.type = "SimplifiedLayerNormalization", .opset = INT32_MAX, .arity = {2, 1, 2}},
+       .underlying = RMSNormalization},
   };
+  for (const char* type : {"ArrayFeatureExtractor", "Binarizer", "CastMap", "CategoryMapper", "DictVectorizer",
+                           "FeatureVectorizer", "Imputer", "LabelEncoder", "LinearClassifier", "LinearRegressor",
+                           "Normalizer", "OneHotEncoder", "SVMClassifier", "SVMRegressor", "Scaler", "TreeEnsemble",
+                           "TreeEnsembleClassifier", "TreeEnsembleRegressor", "ZipMap"}) {
+    rows.push_back({{.domain = "ai.onnx.ml", .type = type, .opset = 5, .arity = {1, 0, Arity::many}}});
+  }
+  return rows;
 }
 
 }  // namespace onnxcut

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <utility>
 
 #include "ir/functions.h"
@@ -191,6 +192,7 @@ class Driver final : public Rewriter {
   void on_added(Node& node) override {
     sensitivity_.add(node);
     enqueue(node);
+    added_.push_back(&node);
   }
 
   void on_declined(std::string reason) override { reason_ = std::move(reason); }
@@ -286,13 +288,16 @@ class Driver final : public Rewriter {
   bool apply(const Rule& rule, Node& node) {
     Replacement replacement;
     reason_.clear();
+    added_.clear();
     try {
       replacement = rule.apply(node, *this);
     } catch (const DimOverflow&) {
+      take_back_added();
       return false;
     }
     build_in(node.graph());
     if (!replacement.matched) {
+      take_back_added();
       if (!reason_.empty())
         declined_[{node.id(), rule.name}] = cat(rule.name, " did not fire on ", describe(node), ": ", reason_);
       return false;
@@ -300,6 +305,13 @@ class Driver final : public Rewriter {
     cycles_->count(rule.name, report_.cycling);
     commit(node, replacement.values, rule.name);
     return true;
+  }
+
+  // What a rule built before it declined. Discarding that like other dead nodes would requeue the rule's root for ever.
+  void take_back_added() {
+    for (Node* node : std::views::reverse(added_)) {
+      if (!node->is_removed() && !node->is_used()) node->graph().remove(*node);
+    }
   }
 
   // Rewires the node's consumers to equal values. Outputs stay where that would only trade the node for an Identity.
@@ -378,6 +390,7 @@ class Driver final : public Rewriter {
   const RewriteOptions& options_;
   SizeBudget budget_;
   RewriteReport report_;
+  std::vector<Node*> added_;  // by the rule that is running
   std::vector<const Rule*> enabled_;
   std::vector<std::optional<std::vector<const Rule*>>> rules_by_root_;
   ConstantTable constants_;

@@ -46,10 +46,13 @@ class Onnxcut:
         onnx.save(parse(model) if isinstance(model, str) else model, self.folder / name)
         return self.folder / name
 
-    def apply(self, model: Source, *flags: object, steps: list[Any] | None = None) -> onnx.ModelProto:
-        """The model that the flags and recipe steps give, which must pass the full checker."""
+    def apply(
+        self, model: Source, *flags: object, steps: list[Any] | None = None, checks: bool = True
+    ) -> onnx.ModelProto:
+        """The model that the flags and recipe steps give, which must pass the full checker unless `checks` is off."""
         self(self.save(model), "-o", "result.onnx", *flags, *self._recipe(steps))
-        onnx.checker.check_model(self.folder / "result.onnx", full_check=True)
+        if checks:
+            onnx.checker.check_model(self.folder / "result.onnx", full_check=True)
         return onnx.load(self.folder / "result.onnx")
 
     def refuses(self, model: Source, *flags: object, steps: list[Any] | None = None, status: int = 2) -> str:

@@ -137,9 +137,9 @@ def plugins_in(model):
 
 
 def parse_with_plugins(text, opset=17, **weights):
-    """As `parse`, and imports the plugins' domains."""
+    """As `parse`, and imports the domains of its nodes."""
     model = parse(text, opset, **weights)
-    for domain in sorted({node.domain for node in plugins_in(model)} - {""}):
+    for domain in sorted({node.domain for node in model.graph.node} - {""}):
         model.opset_import.add(domain=domain, version=1)
     return model
 

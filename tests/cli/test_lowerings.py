@@ -31,7 +31,7 @@ COMMON = {
         "Identity",
     ]
 }
-SETTING = re.compile(r"^(target|workaround|steps|opset|values|finite|reference): (.*)\n", re.M)
+SETTING = re.compile(r"^(target|workaround|steps|opset|values|finite|reference|unchecked): (.*)\n", re.M)
 
 
 @dataclass
@@ -95,7 +95,9 @@ def test_case(onnxcut, case):
 
     def legalize(model):
         steps = [step | {"allow_unsupported": not case.fires}]
-        result = onnxcut.apply(model, "--no-simplify", "--no-verify", "--json", steps=steps)
+        result = onnxcut.apply(
+            model, "--no-simplify", "--no-verify", "--json", steps=steps, checks="unchecked" not in case.settings
+        )
         lowerings = listed(onnxcut.binary, "lowerings")
         return result, [lowerings[name] for name in onnxcut.last.json["rules"] if name in lowerings]
 

@@ -150,8 +150,7 @@ KEPT = [
 
 @pytest.mark.parametrize(("model", "expected"), KEPT)
 def test_tensorrt_keeps_a_plugin_and_knows_its_shapes(onnxcut, model, expected):
-    onnxcut(onnxcut.save(model), "-o", "kept.onnx", "--target", "tensorrt")
-    result = onnx.load(onnxcut.folder / "kept.onnx")
+    result = onnxcut.apply(model, "--target", "tensorrt", checks=bool(model.graph.node[0].domain))
     (kept,), (plugin,) = result.graph.node, model.graph.node
     assert (kept.domain, kept.op_type, kept.attribute) == (plugin.domain, plugin.op_type, plugin.attribute)
     assert expected.items() <= shapes(result.graph.output).items()

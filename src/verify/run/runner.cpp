@@ -1,4 +1,5 @@
 #include "verify/run/runner.h"
+#include "verify/run/semantics.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -45,6 +46,7 @@ bool takes_all_cores(const Model& model) { return cost_of(model) > 1e10; }
 
 Session open_as_it_is(const Model& model, Shapes shapes) {
   Model bare = inferred(model);
+  multiply_in_floats(bare);
   const int threads = takes_all_cores(bare) ? 0 : 1;
   if (shapes == Shapes::AsSaved) return Session(bare, threads);
   for (const Node* node : bare.graph().all_nodes()) {

@@ -70,6 +70,12 @@ void round_after_each_float16_node(Model& model) {
   }
 }
 
+void multiply_in_floats(Model& model) {
+  for (Node* node : model.graph().all_nodes()) {
+    if (node->op_type() == "MatMulNBits") node->erase_attribute("accuracy_level");
+  }
+}
+
 void suppress_at_iou_threshold(Model& model) {
   constexpr float float_below_one = 1 - 0x1p-24F;
   for (Node* node : model.graph().all_nodes()) {

@@ -14,4 +14,7 @@ void round_after_each_float16_node(Model& model);
 /// threshold, as in OpenVINO and TFLite.
 void suppress_at_iou_threshold(Model& model);
 
+/// MatMulNBits may allow the runtime to round its input to int8, which would turn any last bit into a large error.
+void multiply_in_floats(Model& model);
+
 }  // namespace onnxcut::verify
