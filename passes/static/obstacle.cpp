@@ -39,8 +39,8 @@ Values shape_operands(const Node& node) {
 
 std::optional<std::string> obstacle_in(const Node& node) {
   if (tail::is_in_fixed_shape_nms(node)) return std::nullopt;
-  // A plugin that a recipe has put in comes with the shapes of its results.
-  const auto is_declared = [](const Value* output) { return !output || output->trust_declared_type; };
+  // A recipe may have declared the operator, or the shapes of its results.
+  const auto is_declared = [](const Value* output) { return !output || output->shape(); };
   if (is_opaque(node) && !std::ranges::all_of(node.outputs(), is_declared)) {
     return "it is not a standard operator, so the shape of its result cannot be derived";
   }

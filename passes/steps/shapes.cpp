@@ -3,6 +3,7 @@
 #include "base/messages.h"
 #include "edit/interface/baked_sizes.h"
 #include "edit/interface/input_shapes.h"
+#include "infer/declared_operators.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "steps/steps.h"
@@ -89,8 +90,50 @@ Step freeze_inputs_step() {
       .run = [](const Arguments& /*arguments*/, StepContext& context) { freeze_inputs(context.model()); }};
 }
 
+std::string signature_of(const Arguments& arguments) {
+  return signature_text(arguments.texts("inputs"), arguments.texts("outputs"));
+}
+
+void declare(const Arguments& arguments, StepContext& context) {
+  Model& model = context.model();
+  const std::string& name = arguments.text("op");
+  std::vector<std::string> others;
+  bool is_found = false;
+  for (const Node* node : model.graph().all_nodes()) {
+    const OperatorId id = node->operator_id();
+    const bool is_unknown = node->op() == Op::Other && !model.function_of(*node);
+    if (name != id.type && name != cat(id.domain, '.', id.type)) {
+      if (is_unknown) others.push_back(id.type);
+      continue;
+    }
+    if (!is_unknown) throw RequestError("onnxcut knows the operator ", quote(name), ", so it cannot be declared");
+    declare_operator(model, id, signature_of(arguments));
+    is_found = true;
+  }
+  if (!is_found) throw InputError("the model has no operator ", quote(name), suggest(name, others));
+}
+
+Step declare_operator_step() {
+  return {.name = "declare_operator",
+          .summary = "Say which types and shapes a custom operator gives",
+          .details = "Shapes are then inferred through all its nodes. See [recipes.md](recipes.md#your-own-operator).",
+          .parameters = {{.name = "op", .description = "Its type, or DOMAIN.TYPE.", .required = true},
+                         {.name = "inputs",
+                          .kind = Kind::Texts,
+                          .description = "A type and shape for each, such as T[n,c]."},
+                         {.name = "outputs",
+                          .kind = Kind::Texts,
+                          .description = "Likewise, from the inputs' sizes and the node's integer attributes.",
+                          .required = true}},
+          .example =
+              R"({"step": "declare_operator", "op": "Pool", "inputs": ["T[n,c,h,w]"], "outputs": ["T[n,c,h/2,w/2]"]})",
+          .effect = Effect::KeepsResults,
+          .run = declare,
+          .check = signature_of};
+}
+
 }  // namespace
 
-Steps shape_steps() { return {set_shape_step(), freeze_inputs_step()}; }
+Steps shape_steps() { return {set_shape_step(), freeze_inputs_step(), declare_operator_step()}; }
 
 }  // namespace onnxcut

@@ -1,6 +1,7 @@
 // Inference through subgraphs and local functions.
 #include <algorithm>
 
+#include "infer/declared_operators.h"
 #include "infer/inference.h"
 #include "io/visible_type.h"
 #include "ir/clone.h"
@@ -219,6 +220,7 @@ void attach_control_flow_inference() {
 
 void infer_by_default(Inference& in) {
   if (const Function* function = in.model.function_of(in.node)) return call(in, *function);
+  if (const std::string* signature = declared_signature(in.model, in.node)) return infer_from_signature(in, *signature);
   // Before opset 17 it is ONNX Runtime's own, whose result has the scale's type.
   if (in.node.op() == Op::Other && in.node.operator_id() == OperatorId{"", "LayerNormalization", ""}) {
     in.result() = {in.input(1).dtype(), in.shape(0)};

@@ -7,6 +7,7 @@
 #include "base/messages.h"
 #include "edit/interface/input_shapes.h"
 #include "fold/fold.h"
+#include "infer/declared_operators.h"
 #include "io/limits.h"
 #include "ir/roles.h"
 
@@ -51,13 +52,13 @@ std::string on_unknown_operators(const Model& model, const std::vector<Node*>& n
   }
   std::set<std::string> types;
   for (const Node* node : nodes) {
-    if (!is_opaque(*node) || model.function_of(*node)) continue;
+    if (!is_opaque(*node) || model.function_of(*node) || declared_signature(model, *node)) continue;
     const OperatorId id = node->operator_id();
     types.insert(id.domain.empty() ? id.type : cat(id.domain, '.', id.type));
   }
   if (types.empty()) return {};
   return cat("Passed through operators that onnxcut does not know: ", quote_some({types.begin(), types.end()}),
-             "; --tensor-type gives the shapes that follow them.");
+             "; --tensor-type or the step declare_operator gives the shapes that follow them.");
 }
 
 /// The budget stops other rewrites too, such as a fusion into a shared weight, which only -v speaks of.

@@ -47,6 +47,7 @@ def folder(onnxcut):
         "yolo11n": YOLOV8[None],
         "best": stand_in_heads.yolov8(),
         "yolox": yolox("Sigmoid"),
+        "custom": '<ir_version: 8, opset_import: ["" : 17, "acme" : 1]> g (float[1,2,4,4] x) => (y) { y = acme.Pool(x) }',
     }.items():
         onnxcut.save(model, f"{name}.onnx")
     feeds = random_feeds(toy, 0)
@@ -62,7 +63,13 @@ def run_json(onnxcut, text):
         return
     (onnxcut.folder / "block.json").write_text(text if is_recipe else f'{{"steps": [{text}]}}')
     errors = []
-    for model in (["model.onnx", "--dim", "batch=1"], ["model.onnx"], ["detector.onnx"], ["static.onnx"]):
+    for model in (
+        ["model.onnx", "--dim", "batch=1"],
+        ["model.onnx"],
+        ["detector.onnx"],
+        ["custom.onnx"],
+        ["static.onnx"],
+    ):
         if model == ["static.onnx"]:
             onnxcut("detector.onnx", "--static", "--no-verify", "-o", "static.onnx")
         if onnxcut(*model, "--recipe", "block.json", "--no-verify", "-o", "block.onnx", status=None).status == 0:
