@@ -205,6 +205,10 @@ bool reads_wide_constant(const Node& node) {
   return node.is({Slice, NonMaxSuppression}) ? is_wide(node.input(0)) : std::ranges::any_of(node.inputs(), is_wide);
 }
 
+bool pads_with_wide_constant(const Node& where) {
+  return has_annotation(where, Annotation::RanksLast) && reads_wide_constant(where);
+}
+
 // clang-format off
 std::vector<Workaround> table() {
   const std::vector nms{NonMaxSuppression, tail::operators().bounded_nms, tail::operators().combined_nms};
@@ -254,6 +258,8 @@ std::vector<Workaround> table() {
        {MaxPool}, gives_indices, {"drop_unused_indices"}},
       {"narrow_cum_sum", "the results of an int64 CumSum are read as int32",
        {CumSum}, sums_int64, {"narrow_cum_sum", "cum_sum_by_doubling"}},
+      {"narrow_padding", "the int64 that ranks padding last loses the bits beyond 32",
+       {Where}, pads_with_wide_constant, {"narrow_padding"}},
       {"refuse_wide_constants", "an int64 constant loses the bits beyond 32",
        {}, reads_wide_constant, {}},
       {"drop_repeated_indices", "a scatter adds up the updates of a repeated index",

@@ -24,6 +24,12 @@ Replacement narrow_operand(Node& node, Builder& build) {
   return results;
 }
 
+Replacement narrow_padding(Node& where, Builder& build) {
+  const std::optional<double> padding = scalar_value(where.input(2));
+  if (!padding) return no_match;
+  return build.where(where.input(0), where.input(1), build.scalar_int(*padding < 0 ? INT32_MIN : INT32_MAX));
+}
+
 // An element's rank is the number of those that come before it, so no two ranks are equal.
 Replacement top_k_by_ranks(Node& top_k, Builder& build) {
   Value* x = top_k.input(0);

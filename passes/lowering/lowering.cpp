@@ -115,6 +115,8 @@ Table operator_lowerings() {
        {Gather, Transpose, ConstantOfShape}, ChangesRounding, by(lower_col2im)},
       {"lower_cum_sum", "The prefix sums of a mask, as products with a triangular matrix",
        {CumSum}, lacking, {MatMul, Transpose, ConstantOfShape}, Exact, by(lower_cum_sum)},
+      {"narrow_padding", "Pads int64 rows with the first or last int32, for a target whose values all fit that", {Where}, {}, {},
+       Exact, by(narrow_padding)},
       {"broadcast_by_condition", "A Where whose scalars take the condition's shape from a Mul and a Sub", {Where}, {}, {Where}, Exact,
        by(broadcast_by_condition)},
       {"lower_where", "A Gather from both sides, so that no NaN leaks from the other", {Where}, lacking, {Gather}, Exact,

@@ -119,6 +119,7 @@ Replacement write_pads(Node& node, Rewriter& build);
 
 // integers.cpp
 Replacement narrow_operand(Node& node, Builder& build);
+Replacement narrow_padding(Node& where, Builder& build);
 Replacement top_k_by_ranks(Node& top_k, Builder& build);
 Replacement cum_sum_by_doubling(Node& cum_sum, Builder& build);
 

@@ -1,6 +1,7 @@
 #include "static/padder.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/walks.h"
 #include "ir/clone.h"
@@ -8,6 +9,7 @@
 #include "onnxcut/infer/infer.h"
 #include "static/lower/lower.h"
 #include "static/obstacle.h"
+#include "tail/annotations.h"
 
 namespace onnxcut {
 namespace {
@@ -156,7 +158,11 @@ void Padder::needs_all_rows(const Node& node, const Axis& axis) {
 
 Value* Padder::neutralized(const Node& node, const Padded& x, const Ints& axes, double neutral) {
   for (const int64_t axis : axes) needs_all_rows(node, x.axes[axis]);
-  return filled_along(x, axes, neutral);
+  Value* filled = filled_along(x, axes, neutral);
+  Node* where = filled != x.value ? filled->producer_if(Op::Where) : nullptr;
+  if (where && filled->dtype() == DType::Int64 && std::abs(neutral) > INT32_MAX)
+    annotate(*where, tail::Annotation::RanksLast);
+  return filled;
 }
 
 Dim Padder::resolve(const Dim& size) const {

@@ -12,7 +12,7 @@ using enum Annotation;
 const char* key_of(Annotation kind) {
   constexpr std::array keys{"onnxcut.any_tie_order",    "onnxcut.ranks_as_scores", "onnxcut.no_empty_boxes",
                             "onnxcut.raised_threshold", "onnxcut.combined_nms",    "onnxcut.widened",
-                            "onnxcut.distinct_indices", "onnxcut.rounded"};
+                            "onnxcut.distinct_indices", "onnxcut.rounded",         "onnxcut.ranks_last"};
   return keys.at(static_cast<size_t>(kind));
 }
 

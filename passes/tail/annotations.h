@@ -15,6 +15,7 @@ enum class Annotation : uint8_t {
   Widened,          ///< Cast: it narrows the int64 result of a node that computed in int32.
   DistinctIndices,  ///< ScatterND: no index repeats, but that of a row which nothing reads.
   Rounded,          ///< Cast: it leads into or out of the arithmetic that rounds to float16.
+  RanksLast,        ///< Where: its second side is padding, which need only rank after every value of the first.
 };
 
 void annotate(Node& node, Annotation annotation);

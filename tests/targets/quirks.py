@@ -133,6 +133,13 @@ def long_filter() -> Case:
     }
 
 
+def sorted_labels() -> Case:
+    """The padding must rank after negative labels too."""
+    model = parse("""g (float[6] x, int64[6] labels) => (int64[n] y) <float half = {0.5}> {
+        keep = Greater(x, half) kept = Compress<axis=0>(labels, keep) n = Shape(kept) y, order = TopK(kept, n) }""")
+    return model, {"x": np.float32([1, 0, 1, 1, 0, 1]), "labels": np.int64([2, 7, -2, 1, 1, -5])}
+
+
 def second_half() -> Case:
     """x[n // 2:] of three rows."""
     model = parse("""g (float[8] x) => (float[n] y) <float zero = {0.0}, int64[1] two = {2}, int64[1] end = {9223372036854775807}> {
@@ -204,6 +211,7 @@ QUIRKS: dict[str, Callable[[], Case]] = {
     "masked_rows": masked_rows,
     "long_filter": long_filter,
     "filter_of_nan": filter_of_nan,
+    "sorted_labels": sorted_labels,
     "second_half": second_half,
     "constant_output": constant_output,
     "image_of_rank_3": image_of_rank_3,
