@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/frontier.h"
+#include "analysis/kv_cache.h"
 #include "batch/operators.h"
 #include "fold/fold.h"
 #include "onnxcut/base/remedy.h"
@@ -51,12 +52,18 @@ void require_fixed_inputs(const Model& model) {
   if (!batch::batched_inputs(model).empty()) return;
   const Value* first = nullptr;
   remedy::FixInputShapes fix;
+  KvCache cache = find_kv_cache(model);
   for (const Value* input : model.graph().inputs()) {
     if (input->declared.is_static() || input->uses().empty()) continue;
     if (!input->declared.other.empty())
       throw RequestError("the input ", quote(input->name), " is not a tensor, so it has no fixed shape");
     if (!first) first = input;
     fix.examples.push_back(with_sizes(*input, example_sizes(input->declared.shape.value_or(Shape{1, 3, 640, 640}))));
+    for (size_t axis = 0; cache.axes.contains(input) && axis < input->declared.shape->size(); ++axis) {
+      const std::map<size_t, Tokens>& counts = cache.axes[input];
+      const int64_t usual = counts.contains(axis) ? usual_count(counts.at(axis)) : 1;
+      fix.examples.back().sizes[axis] = (*input->declared.shape)[axis].constant().value_or(usual);
+    }
   }
   if (!first) return;
   throw Remediable<RequestError>(cat("the input ", quote(first->name), " is ", printable(to_string(first->declared)),

@@ -34,17 +34,24 @@ void set_shape(const Arguments& arguments, StepContext& context) {
   // Fixing an input may take the last of a symbol away, which is no reason to refuse its name below.
   const std::vector<std::string> symbols = input_symbol_names(model);
   std::optional<Model> original;
+  std::map<std::string, Dim> fixed;
   for (const auto& [name, written] : arguments.entries("inputs")) {
     for (Value* input : inputs_named(model, {name})) {
       const Shape shape = reader.shape(written);
       if (!original && changes_fixed_size(input->declared, shape)) original = model.clone();
+      const Shape old = input->declared.shape.value_or(Shape{});
       set_input_shape(model, input, shape);
+      for (size_t axis = 0; axis < old.size(); ++axis) {
+        if (old[axis].symbol() && shape[axis].is_constant()) fixed.emplace(old[axis].symbol()->name, shape[axis]);
+      }
     }
   }
   for (const auto& [name, written] : arguments.entries("dims")) {
     const bool is_gone = std::ranges::count(symbols, name) > std::ranges::count(input_symbol_names(model), name);
     if (!is_gone) set_dim(model, name, reader.dim(written));
+    fixed.emplace(name, reader.dim(written));
   }
+  derive_named_sizes(model, fixed);
   if (original && arguments.flag("check")) adapt_constants(*original, context);
 }
 
@@ -58,7 +65,8 @@ Step set_shape_step() {
   return {.name = "set_shape",
           .summary = "Fix the shapes of inputs, or single symbolic dimensions",
           .details =
-              "A word is a symbolic dimension, and -1 is one without a name. Shapes that the model cannot run on are "
+              "A word is a symbolic dimension, and -1 is one without a name. A dimension that is named after others, "
+              "such as `past + sequence`, follows them unless it is given too. Shapes that the model cannot run on are "
               "refused. Where a fixed size changes, the sizes of Reshape, Resize and Expand are derived again. The "
               "change is refused where [other constants may hold the old "
               "one](command-line.md#changing-a-fixed-size).",

@@ -2,6 +2,8 @@
 
 #include "onnxcut/passes/static.h"
 
+#include "analysis/walks.h"
+#include "base/messages.h"
 #include "steps/steps.h"
 #include "steps/support/tail.h"
 
@@ -16,12 +18,15 @@ Parameter capacity(std::string name, std::string description) {
           .limits_capacity = true};
 }
 
-void report_to(StepContext& context, const StaticReport& report) {
+/// Only a model that selects has `rows`; otherwise a branch or a loop made a size vary.
+void report_to(StepContext& context, const StaticReport& report, bool has_rows) {
   for (auto first = report.outputs.begin(); first != report.outputs.end();) {
     std::vector<std::string> names;
     auto next = first;
     for (; next != report.outputs.end() && next->count == first->count; ++next) names.push_back(quote(next->name));
-    context.note(cat(join(names), names.size() == 1 ? " has " : " have ", first->capacity, " rows now: as many as ",
+    const std::string size =
+        has_rows ? cat(first->capacity, " rows") : cat(count_of(first->capacity, "place"), " on axis ", first->axis);
+    context.note(cat(join(names), names.size() == 1 ? " has " : " have ", size, " now: as many as ",
                      quote(first->count), " says are the original's, and the rest are zeros."));
     first = next;
   }
@@ -52,7 +57,8 @@ void run(const Arguments& arguments, StepContext& context) {
                               arguments.optional_integer("max_iterations")};
   const PassRunner passes{[&] { context.rewrite(context.rules()); },
                           [&](const Rules& rules) { context.rewrite(rules); }};
-  report_to(context, make_static(context.model(), options, passes));
+  const bool has_rows = !results_where(context.model(), selects).empty();
+  report_to(context, make_static(context.model(), options, passes), has_rows);
   hand_on_tail_operators(context);
 }
 

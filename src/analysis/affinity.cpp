@@ -66,6 +66,7 @@ Affinity Affinities::own_affinity(const Node& node) {
 
 bool Affinities::follows_from_floats(Value* indices) const {
   const auto integer_steps = [this](const Node& node) {
+    if (node.graph().owner() && reads_only_shape(node)) return Values{};
     return node.output() && is_data(node.output()) && !is_float(node.output()->dtype()) ? operands_of(node) : Values{};
   };
   return indices && std::ranges::any_of(upstream({indices}, integer_steps),

@@ -246,8 +246,9 @@ class Comparer {
             cat("perhaps some branches inside ", describe(*result->producer()), ", which cannot be traced"));
     }
     if (lacks_empty_result())
-      builder_.not_reached(
-          cat("a run without ", builder_.comparison.detections->are_detections ? "detections" : "rows"));
+      builder_.not_reached(cat("a run ", builder_.comparison.detections->are_detections ? "without detections"
+                                         : builder_.comparison.detections->are_selected ? "without rows"
+                                                                                        : "with empty outputs"));
     for (const InputGoal& goal : goals_) {
       if (!goal.is_met) builder_.not_reached(goal.description);
     }

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "analysis/walks.h"
 #include "verify/outputs/tensor_comparator.h"
 
 namespace onnxcut::verify {
 
 ComparisonBuilder::ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, bool saved)
-    : traits_(traits), saved_(saved) {
+    : traits_(traits), saved_(saved), selects_(!results_where(reference, selects).empty()) {
   for (const Port& port : reference.graph().ports()) comparison.outputs.push_back({port.name});
 }
 
@@ -70,6 +71,7 @@ void ComparisonBuilder::add(const Trial& trial, std::string_view input) {
   if (!findings.has_rows) return;
   DetectionCoverage& coverage = comparison.detections ? *comparison.detections : comparison.detections.emplace();
   coverage.are_detections = coverage.are_detections || findings.has_detections;
+  coverage.are_selected = selects_ || coverage.are_detections;
   coverage.padding_differs = coverage.padding_differs || findings.padding_differs;
   coverage.compared += findings.rows;
   ++(findings.overflowed ? coverage.overflowed

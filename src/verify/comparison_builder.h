@@ -27,7 +27,7 @@ class ComparisonBuilder {
 
  private:
   const TraitsByOutput& traits_;
-  bool saved_;
+  bool saved_, selects_;
   size_t trials_ = 0;
   std::string unchecked_reason_;
   bool needs_data_ = false;

@@ -91,17 +91,18 @@ std::string conclusion_of(const Comparison& comparison) {
   const auto checked = std::ranges::count_if(
       comparison.outputs, [](const OutputComparison& output) { return output.verdict != Verdict::NotChecked; });
   const auto& rows = comparison.detections;
+  const bool has_rows = rows && rows->are_selected;
   const bool padding_differs = rows && rows->padding_differs;
   const char* equality = comparison.verdict == Verdict::Identical
                              ? (padding_differs ? "equal but for the padding" : "identical")
                              : (padding_differs ? "equal but for rounding and the padding" : "equal but for rounding");
   std::string text =
       cat("verified: ",
-          rows ? count_of(rows->compared, rows->are_detections ? "detection" : "row") : count_of(checked, "output"),
+          has_rows ? count_of(rows->compared, rows->are_detections ? "detection" : "row") : count_of(checked, "output"),
           " compared, ", equality, ", on ", count_of(comparison.samples.size(), "input"));
   if (comparison.driven_runs > 0)
     text += cat(" and ", count_of(comparison.driven_runs, "set"), " of synthetic head tensors");
-  if (rows) {
+  if (has_rows) {
     text += cat(" (runs with none: ", rows->none, ", some: ", rows->few, ", up to the limit: ", rows->full);
     text += rows->overflowed > 0 ? cat(", left out for overflow: ", rows->overflowed, ')') : ")";
   }

@@ -72,6 +72,7 @@ struct OutputComparison {
 /// What was seen of the outputs that have a row for each detection.
 struct DetectionCoverage {
   bool are_detections = false;  ///< They come from an NMS, or have a count; else they are just filtered rows.
+  bool are_selected = true;     ///< False where only a branch or a loop makes the outputs' sizes vary.
   size_t compared = 0;
   size_t missing = 0, extra = 0;       ///< Unmatched rows, in the run that differs.
   size_t none = 0, few = 0, full = 0;  ///< Runs with no rows, with some, and with as many as the limit allows.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/size_formula.h"
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "io/saved_types.h"
@@ -88,6 +89,34 @@ void set_dim(Model& model, const std::string& name, const Dim& size) {
   };
   for (Value* input : model.graph().inputs()) substitute(input->declared, true);
   for_each_declared(model, substitute);
+}
+
+void derive_named_sizes(Model& model, const std::map<std::string, Dim>& fixed) {
+  std::map<std::string, Dim> sizes;
+  for (const Dim& symbol : named_input_symbols(model)) sizes.emplace(symbol.symbol()->name, symbol);
+  std::map<std::string, Dim> unchanged = sizes;
+  for (const auto& [name, size] : fixed) {
+    if (sizes.emplace(name, size).second) unchanged.emplace(name, Symbol{});
+  }
+  std::map<std::string, Dim> renamed;
+  const auto derive = [&](Type& type) {
+    for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+      Dim& dim = (*type.shape)[axis];
+      const std::string name = dim.symbol() ? dim.symbol()->name : "";
+      const std::optional<Dim> size = evaluate_size_formula(name, sizes);
+      if (!size || size == evaluate_size_formula(name, unchanged)) continue;
+      if (provably_lt(*size, 0)) throw InputError("the dimension ", quote(name), " would be ", to_string(*size));
+      // An input's axis is a number or one symbol, so what is left of the formula becomes its name.
+      const bool is_simple = size->is_constant() || size->symbol();
+      dim = is_simple ? *size : renamed.try_emplace(name, Symbol{Origin::Input, to_string(*size)}).first->second;
+    }
+  };
+  Graph& graph = model.graph();
+  for (Value* input : graph.inputs()) derive(input->declared);
+  for (size_t i = 0; i < graph.ports().size(); ++i) {
+    // The name on a merged decoder's output holds for one of its branches only.
+    if (!graph.outputs()[i]->producer_if(Op::If)) derive(graph.port(i).declared);
+  }
 }
 
 void forget_declared_sizes(Model& model) {

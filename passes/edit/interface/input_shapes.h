@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "onnxcut/ir/model.h"
 
 /// Changing what sizes a model takes. Infer it again afterwards.
@@ -19,6 +21,9 @@ void set_input_shape(Model& model, Value* input, const Shape& shape);
 
 /// Replaces a symbolic dimension wherever it is declared. Throws InputError where no input has it.
 void set_dim(Model& model, const std::string& name, const Dim& size);
+/// Gives the dimensions that are named after others, such as "past + sequence", the sizes that follow from `fixed`: the
+/// names that the inputs no longer have, and what took their place.
+void derive_named_sizes(Model& model, const std::map<std::string, Dim>& fixed);
 
 /// Forgets the sizes that the file declares for outputs and inner tensors, after an edit that may have changed them.
 void forget_declared_sizes(Model& model);

@@ -15,8 +15,35 @@ namespace {
 /// The least size that a dimension has in this sample.
 using SizeOf = std::function<int64_t(const Dim&)>;
 
+/// What the sizes of one sample say of its integers.
+struct Extents {
+  SizeOf size_of;
+  int64_t tokens = 0;  ///< The past and new ones together, in a model with a KV cache.
+};
+
+/// As `range_for`, for ONNX Runtime's operators for transformers.
+std::optional<Interval> range_for_fused(const Use& use, const Extents& extents) {
+  const Node& node = *use.node;
+  const std::string_view type = node.op_type();
+  const auto row_of = [&](size_t table, int64_t axis = 0) -> std::optional<Interval> {
+    const Shape* shape = node.input(table) ? node.input(table)->shape() : nullptr;
+    if (!shape || axis < 0 || axis >= std::ssize(*shape)) return std::nullopt;
+    return Interval{0, extents.size_of((*shape)[axis]) - 1};
+  };
+  if (type == "GroupQueryAttention" && extents.tokens > 0 && (use.index == 5 || use.index == 6)) {
+    const int64_t length = use.index == 5 ? extents.tokens - 1 : extents.tokens;
+    return Interval{length, length};
+  }
+  if (type == "GatherBlockQuantized" && use.index == 1) return row_of(0, node.get_int("gather_axis", 0));
+  if (type == "RotaryEmbedding") return row_of(node.op() == Op::RotaryEmbedding ? 1 : 2);
+  if (type == "EmbedLayerNormalization" && use.index != 7) return row_of(use.index == 0 ? 2 : use.index == 1 ? 4 : 3);
+  return std::nullopt;
+}
+
 /// The integers that one consumer can take; nothing where it takes any.
-std::optional<Interval> range_for(const Use& use, const SizeOf& size_of) {
+std::optional<Interval> range_for(const Use& use, const Extents& extents) {
+  if (const auto range = range_for_fused(use, extents)) return range;
+  const SizeOf& size_of = extents.size_of;
   const Node& node = *use.node;
   const Shape* data = node.input(0) ? node.input(0)->shape() : nullptr;
   const auto below = [&](std::optional<int64_t> axis) {
@@ -45,10 +72,10 @@ std::optional<Interval> range_for(const Use& use, const SizeOf& size_of) {
 }
 
 /// The integers that suit every consumer of an input.
-Interval range_for(Value& input, DType dtype, const SizeOf& size_of) {
+Interval range_for(Value& input, DType dtype, const Extents& extents) {
   std::optional<Interval> range;
   for (const Use& use : uses_of_elements(input)) {
-    if (const auto wanted = range_for(use, size_of))
+    if (const auto wanted = range_for(use, extents))
       range = range ? Interval{std::max(range->low, wanted->low), std::min(range->high, wanted->high)} : *wanted;
   }
   const int64_t most = dtype == DType::UInt8    ? 255
@@ -62,24 +89,41 @@ Interval range_for(Value& input, DType dtype, const SizeOf& size_of) {
   return {0, 9};
 }
 
+/// A model that sums its mask takes the sum for the number of tokens, so the mask may have no gaps.
+bool counts_tokens(const InputSpec& spec) {
+  const auto is_total = [](const auto& axis) { return axis.second == Tokens::Total; };
+  const auto sums = [](const Use& use) { return use.node->op() == Op::ReduceSum; };
+  return std::ranges::any_of(spec.token_axes, is_total) && std::ranges::any_of(uses_of_elements(*spec.value), sums);
+}
+
+int64_t token_count(const InputSpecs& specs, const std::vector<Ints>& shapes) {
+  std::map<Tokens, int64_t> counts;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    for (const auto& [axis, tokens] : specs[i].token_axes) counts.emplace(tokens, shapes[i].at(axis));
+  }
+  return counts.contains(Tokens::Total) ? counts[Tokens::Total] : counts[Tokens::Past] + counts[Tokens::New];
+}
+
 class Generator {
  public:
   explicit Generator(const Draw& draw)
       : random_(draw.seed * 1000 + draw.round), round_(draw.round), attempt_(draw.attempt) {}
 
-  Tensor make(const InputSpec& spec, const Ints& shape, const SizeOf& size_of) {
+  Tensor make(const InputSpec& spec, const Ints& shape, const Extents& extents) {
     const DType dtype = spec.narrowest;
     if (dtype == DType::String) return words(shape);
     if (!is_plain(dtype)) {
       throw RequestError("no values of type ", to_string(spec.value->facts.type), " can be made up for input ",
                          quote(spec.value->name));
     }
-    const auto layout = shape.size() > 2 ? image_layout(to_dims(shape)) : std::nullopt;
+    if (counts_tokens(spec))
+      return Tensor::from_doubles(spec.value->dtype(), shape, std::vector(element_count(shape), 1.0));
+    const auto layout = shape.size() > 2 && spec.token_axes.empty() ? image_layout(to_dims(shape)) : std::nullopt;
     if (layout && std::min(shape[layout->height], shape[layout->width]) >= 32 &&
         (is_float(dtype) || bit_width(dtype) == 8) && dtype != DType::Bool) {
       return converted(scenes(*spec.value, dtype, shape, *layout), spec.value->dtype());
     }
-    return converted(is_float(dtype) ? reals(*spec.value, dtype, shape) : integers(*spec.value, dtype, shape, size_of),
+    return converted(is_float(dtype) ? reals(*spec.value, dtype, shape) : integers(*spec.value, dtype, shape, extents),
                      spec.value->dtype());
   }
 
@@ -125,9 +169,14 @@ class Generator {
     return Tensor::from_doubles(dtype, shape, numbers);
   }
 
-  Tensor integers(Value& input, DType dtype, const Ints& shape, const SizeOf& size_of) {
-    Interval range = range_for(input, dtype, size_of);
+  Tensor integers(Value& input, DType dtype, const Ints& shape, const Extents& extents) {
+    Interval range = range_for(input, dtype, extents);
     Ints numbers(element_count(shape));
+    if (attempt_ == audio_attempt && round_ % 3 != 1 && numbers.size() == 1) {
+      for (const auto [value, is_equality] : thresholds_for(input)) {
+        if (is_equality && std::abs(value) < 1e9) return Tensor::from_ints(dtype, shape, {static_cast<int64_t>(value)});
+      }
+    }
     if (attempt_ % 3 == 2) range.high = std::min(range.high, std::max<int64_t>(range.low, 1));
     if (attempt_ > 2)
       range.low = range.high = std::min(range.high, attempt_ == 5 ? range.low : std::max<int64_t>(range.low, 1));
@@ -164,13 +213,14 @@ Sample generate(const InputSpecs& specs, uint64_t seed, size_t round, size_t att
     }
   };
 
+  const Extents extents{size_of, token_count(specs, shapes)};
   Generator generator(draw);
   Sample sample{.draw = draw};
   std::vector<std::string> parts;
   for (size_t i = 0; i < specs.size(); ++i) {
     const Value& input = *specs[i].value;
     if (!input.initializer()) {
-      sample.feeds[input.name] = generator.make(specs[i], shapes[i], size_of);
+      sample.feeds[input.name] = generator.make(specs[i], shapes[i], extents);
       if (parts.size() < 4) parts.push_back(cat(printable(input.name), ' ', to_string(to_dims(shapes[i]))));
     } else if (const auto other = generator.override_of(*input.initializer())) {
       sample.feeds[input.name] = *other;

@@ -24,26 +24,35 @@ class Equalities {
     }
   }
 
-  void join_by_name(const Value& input) {
+  /// Exporters often give the past, the new tokens and the mask one name, so those go by what they count instead.
+  void join_by_name(const Value& input, KvCache& cache) {
     if (!input.shape() || !input.declared.shape || input.declared.shape->size() != input.shape()->size()) return;
-    for (size_t axis = 0; axis < input.shape()->size(); ++axis)
-      join((*input.declared.shape)[axis], (*input.shape())[axis]);
+    const std::map<size_t, Tokens>& counts = cache.axes[&input];
+    for (size_t axis = 0; axis < input.shape()->size(); ++axis) {
+      const Dim& size = (*input.shape())[axis];
+      const std::optional<Tokens> tokens = counts.contains(axis) ? std::optional(counts.at(axis)) : std::nullopt;
+      if (tokens && !size.is_constant()) join(token_counts_.emplace(*tokens, size).first->second, size);
+      if (tokens != Tokens::Past && tokens != Tokens::Total) join((*input.declared.shape)[axis], size);
+    }
   }
 
  private:
   std::map<Dim, Dim, Dim::Less> stands_for_;
+  std::map<Tokens, Dim> token_counts_;
 };
 
 }  // namespace
 
 InputSpecs input_specs(const Model& reference, const Interface& interface, bool join_by_name) {
   Equalities equal;
+  KvCache cache = find_kv_cache(reference);
   std::map<const Value*, const Value*> partners;
   for (const Value* input : reference.graph().inputs()) {
-    if (join_by_name) equal.join_by_name(*input);
+    if (join_by_name) equal.join_by_name(*input, cache);
   }
   for (const auto& [first, second, permutation] : interface.inputs) {
-    if (join_by_name) equal.join_by_name(*second);
+    cache.axes[second] = cache.axes[first];
+    if (join_by_name) equal.join_by_name(*second, cache);
     partners[first] = second;
     if (!first->shape() || first->rank() != second->rank()) continue;
     for (size_t axis = 0; axis < second->shape()->size(); ++axis) {
@@ -54,7 +63,7 @@ InputSpecs input_specs(const Model& reference, const Interface& interface, bool 
   for (Value* input : reference.graph().inputs()) {
     const Value* partner = partners.contains(input) ? partners[input] : nullptr;
     if (!input->sparse.empty() || (input->initializer() && !partner)) continue;
-    InputSpec spec{input, input->facts.type.shape, input->dtype()};
+    InputSpec spec{input, input->facts.type.shape, input->dtype(), cache.axes[input]};
     if (partner && !spec.shape) spec.shape = partner->facts.type.shape;
     if (partner && is_float(input->dtype()) && is_integer(partner->dtype())) spec.narrowest = partner->dtype();
     for (size_t axis = 0; spec.shape && axis < spec.shape->size(); ++axis)

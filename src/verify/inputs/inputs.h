@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/kv_cache.h"
 #include "verify/interface.h"
 
 /// The inputs that models are compared on.
@@ -25,7 +26,8 @@ struct Sample {
 struct InputSpec {
   Value* value;
   std::optional<Shape> shape;
-  DType narrowest;  ///< An integer type, where either model has one.
+  DType narrowest;                      ///< An integer type, where either model has one.
+  std::map<size_t, Tokens> token_axes;  ///< In a model with a KV cache.
 };
 using InputSpecs = std::vector<InputSpec>;
 
@@ -37,7 +39,9 @@ InputSpecs input_specs(const Model& model);
 bool has_free_sizes(const InputSpecs& specs);
 
 /// How many ways `generate` has to try, should a model refuse the first.
-inline constexpr size_t generation_attempts = 6;
+inline constexpr size_t generation_attempts = 7;
+/// The last way is one chunk of audio: a long last axis, and the sample rate that the model tests for.
+inline constexpr size_t audio_attempt = generation_attempts - 1;
 /// Inputs that suit their use. Throws RequestError where none can be made up.
 Sample generate(const InputSpecs& specs, uint64_t seed, size_t round, size_t attempt, const Sizes& wanted = {});
 

@@ -13,7 +13,9 @@ struct SampleRun {
 /// Runs one inferred model on the inputs that `compare` would. Throws RequestError where ONNX Runtime cannot.
 class Sampler {
  public:
-  explicit Sampler(const Model& model) : specs_(input_specs(model)), runner_(model, Shapes::Withheld) {}
+  explicit Sampler(const Model& model) : Sampler(model, model) {}
+  /// Runs `probe`, a copy of the model with other outputs, on the model's inputs.
+  Sampler(const Model& probe, const Model& model) : specs_(input_specs(model)), runner_(probe, Shapes::Withheld) {}
 
   SampleRun run(const Feeds& feeds) const { return {feeds, runner_.run(feeds)}; }
   /// The same `round` has the same sizes for every seed.
