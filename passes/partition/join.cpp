@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cut/cut.h"
 #include "edit/graft/graft.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
@@ -26,7 +27,7 @@ class Tensors {
     if (found == by_name_.end()) throw InputError(taker, " needs ", quote(name), ", which no earlier part gives");
     Value* value = found->second;
     const Type& given = value->facts.type;
-    if (given == type) return value;
+    if (may_fit(given, type)) return value;
     if (value->is_input() && given.shape && type.shape) {
       Type batched = given;
       while (batched.shape->size() < type.shape->size()) batched.shape->insert(batched.shape->begin(), 1);

@@ -16,6 +16,7 @@ enum class Takes : uint8_t {
   Number,
   OneEachTime,  ///< One value, and the option may be repeated.
   Several,      ///< Every word up to the next option; it may be repeated too.
+  Groups,       ///< The same, and each time is a group of its own; see `Invocation::groups`.
 };
 
 struct Option {
@@ -36,6 +37,7 @@ struct Invocation {
   /// Empty where it was not given.
   std::string text(std::string_view option) const;
   std::vector<std::string> texts(std::string_view option) const;
+  std::vector<std::vector<std::string>> groups(std::string_view option) const;
   /// For an option that takes this kind of number.
   std::optional<int64_t> integer(std::string_view option) const;
   std::optional<double> number(std::string_view option) const;

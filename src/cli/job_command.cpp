@@ -127,15 +127,17 @@ Outcome split_at_tensors(const Invocation& call) {
 }
 
 Outcome split(const Invocation& call) {
-  if (call.has("--at")) return split_at_tensors(call);
+  if (call.groups("--at").size() == 1 && !call.has("--parts")) return split_at_tensors(call);
   const std::filesystem::path input = call.text("MODEL");
   const std::filesystem::path stem = lowercase(input.extension().string()) == ".onnx" ? input.stem() : input.filename();
   std::optional<std::string> folder =
       call.has("--output") ? call.text("--output") : cat((input.parent_path() / stem).string(), ".parts");
   if (call.has("--dry-run")) folder.reset();
   const Job job = job_of(call);
-  const PartsOptions options =
+  PartsOptions options =
       parse_parts_options(call.text("--emit"), call.text("--chip-type"), call.text("--chip-layout"));
+  options.parts = call.integer("--parts");
+  options.cuts = call.groups("--at");
   return outcome_of(split_into_parts(load(input), stem, folder, job, builtin_catalog(), options), call);
 }
 
@@ -177,17 +179,19 @@ Command job_command() {
 Command split_command() {
   std::vector<Option> options{
       {"MODEL", Takes::One, "", "The ONNX file to read", true},
-      {"-o,--output", Takes::One, "FOLDER", "Where the files go; by default MODEL.parts, or beside MODEL with --at"},
-      {"--at", Takes::Several, "NAME", "Write just a head that ends at these tensors, and a tail"}};
+      {"-o,--output", Takes::One, "FOLDER", "Where the files go; by default MODEL.parts, or beside MODEL with one --at"},
+      {"--parts", Takes::Integer, "N", "Write N stages of equal weight instead, cut where the fewest bytes cross"},
+      {"--at", Takes::Groups, "NAME", "Or cut at these tensors, into a head and a tail; repeat it for more cuts"}};
   for (const auto& more :
        {c_options(), cut_options(), shape_options(), change_options(), finishing_options(), data_options()})
     append(options, more);
   return {.name = "split",
-          .summary = "Divide a model into network parts, for an NPU, and host parts.",
+          .summary = "Divide a model into network parts, for an NPU, and host parts; or into stages.",
           .options = options,
           .examples =
               "  onnxcut split detector.onnx -o parts              network and host parts, and parts/parts.json\n"
               "  onnxcut split yolov8n.onnx --recipe yolov8 --target rknn --emit c\n"
+              "  onnxcut split decoder.onnx --parts 4              four stages, each with its layers' KV cache\n"
               "  onnxcut split model.onnx --at features -o parts   parts/model.head.onnx, parts/model.tail.onnx\n",
           .run = split};
 }

@@ -59,9 +59,12 @@ void add(CLI::App& app, const Option& option, Invocation& call) {
     case Takes::Integer: added = add_number<int64_t>(app, option, "an integer", call); break;
     case Takes::Number: added = add_number<double>(app, option, "a number", call); break;
     case Takes::OneEachTime: added = add_text()->take_all(); break;
-    case Takes::Several: added = add_text()->take_all()->expected(1, -1)->allow_extra_args(); break;
+    case Takes::Several:
+    case Takes::Groups: added = add_text()->take_all()->expected(1, -1)->allow_extra_args(); break;
   }
-  added->required(option.required)->option_text(option.value_name + (option.takes == Takes::Several ? "..." : ""));
+  if (option.takes == Takes::Groups) added->inject_separator();
+  const bool takes_several = option.takes == Takes::Several || option.takes == Takes::Groups;
+  added->required(option.required)->option_text(option.value_name + (takes_several ? "..." : ""));
 }
 
 /// A first word that names no file, and does not look like a path, was probably meant as a command.

@@ -18,7 +18,14 @@ using Map = Datum::Map;
 constexpr int64_t version = 1;
 
 Map tensor_entry(const std::string& name, const Type& type) {
-  return {{"name", name}, {"type", to_string(type.dtype)}, {"shape", Datum::list_of(constants(*type.shape).value())}};
+  if (type.dtype == DType::Undefined)
+    throw RequestError(quote(name), " is no tensor, so ", manifest_file_name, " cannot list it");
+  Datum::List sizes;
+  for (const Dim& size : type.shape.value_or(Shape{})) {
+    const bool has_name = !size.symbol() || !size.symbol()->name.empty();
+    sizes.push_back(size.is_constant() ? Datum(*size.constant()) : has_name ? Datum(to_string(size)) : Datum());
+  }
+  return {{"name", name}, {"type", to_string(type.dtype)}, {"shape", type.shape ? Datum(sizes) : Datum()}};
 }
 
 Datum output_entry(const Port& port, const std::vector<Port>& outputs) {
@@ -71,8 +78,13 @@ Port port_of(const Datum& entry) {
   const auto& type = field<std::string>(entry, "type");
   const std::optional<DType> dtype = parse_dtype(type);
   if (!dtype) throw InputError(quote(type), " is no element type");
+  if (entry.find("shape") && entry.find("shape")->is_null()) return {field<std::string>(entry, "name"), {*dtype}};
   Shape shape;
   for (const Datum& size : field<Datum::List>(entry, "shape")) {
+    if (size.is_null() || size.as<std::string>()) {
+      shape.emplace_back(Symbol{Origin::Input, size.is_null() ? "" : *size.as<std::string>()});
+      continue;
+    }
     if (!size.as<int64_t>() || *size.as<int64_t>() < 0) throw InputError(excerpt(size), " is no size");
     shape.emplace_back(*size.as<int64_t>());
   }

@@ -15,6 +15,8 @@
 #include "job/summary.h"
 #include "lowering/plugins/plugins.h"
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/recipe/select.h"
+#include "partition/pipeline/pipeline.h"
 #include "tail/standard.h"
 
 namespace onnxcut {
@@ -55,6 +57,13 @@ void replace_plugins(StepContext& context, bool simplifies) {
   context.rewrite(simplifies ? context.rules() : folding_rules());
 }
 
+Partition network_and_host_parts(StepContext& context, bool simplifies) {
+  if (!batch::batched_inputs(context.model()).empty())
+    batch::refuse_symbolic_batch(context.model(), "the parts have fixed shapes");
+  replace_plugins(context, simplifies);
+  return partition(context.model());
+}
+
 void finish_parts(Partition& partition, const PartPlans& plans, const Catalog& catalog, StepContext& context) {
   for (size_t index = 0; index < partition.parts.size(); ++index) {
     auto& [is_network, model] = partition.parts[index];
@@ -93,6 +102,22 @@ void write_files(const Partition& partition, const CProgram& program, const std:
   for (PendingFile& text : texts) text.commit();
 }
 
+/// Whether the options ask for the stages of a pipeline. Throws InputError where they contradict each other.
+bool asks_for_pipeline(const PartsOptions& options) {
+  if (!options.parts && options.cuts.empty()) return false;
+  if (options.parts && !options.cuts.empty()) throw InputError("--parts chooses the cuts, so it does not go with --at");
+  if (options.parts.value_or(1) < 1) throw InputError("--parts takes 1 or more, not ", *options.parts);
+  if (options.emit_c) throw InputError("--emit is for host parts, and --parts and --at give none");
+  return true;
+}
+
+Partition pipeline_of(Model& model, const PartsOptions& options) {
+  if (options.parts) return pipeline::divide_evenly(model, *options.parts);
+  std::vector<Values> cuts;
+  for (const auto& selectors : options.cuts) cuts.push_back(Selection(model.graph()).tensors(Datum::list_of(selectors)));
+  return pipeline::divide_at(model, cuts);
+}
+
 /// The first choice is the default.
 std::string choice_of(std::string_view flag, std::string_view given, const std::vector<std::string>& choices) {
   std::string choice = given.empty() ? choices.front() : lowercase(given);
@@ -114,29 +139,28 @@ PartsOptions parse_parts_options(std::string_view emit, std::string_view chip_ty
 PartsReport split_into_parts(Model model, const std::string& name, const std::optional<std::string>& folder,
                              const Job& job, const Catalog& catalog, const PartsOptions& options) {
   const auto start = std::chrono::steady_clock::now();
-  Job static_job = job;
-  static_job.make_static = true;
-  static_job.freeze_inputs = true;  // neither a chip nor the C has inputs that may be left out
-  Plan plan = make_plan(static_job, catalog);
+  const bool is_pipeline = asks_for_pipeline(options);
+  Job whole_job = job;
+  whole_job.make_static = job.make_static || !is_pipeline;
+  whole_job.simplify = job.simplify && options.cuts.empty();  // it might remove the tensors that they name
+  whole_job.freeze_inputs = true;  // neither a chip nor the C has inputs that may be left out
+  Plan plan = make_plan(whole_job, catalog);
   const PartPlans plans = take_part_plans(plan, job, catalog);
 
   // The step leaves the joined parts in the model's place, so that what is verified is what is written.
   Partition parts;
   CProgram program;
   const auto divide = [&](const Arguments& /*arguments*/, StepContext& context) {
-    if (!batch::batched_inputs(context.model()).empty())
-      batch::refuse_symbolic_batch(context.model(), "the parts have fixed shapes");
-    replace_plugins(context, job.simplify);
-    parts = partition(context.model());
+    parts = is_pipeline ? pipeline_of(context.model(), options) : network_and_host_parts(context, job.simplify);
     if (options.emit_c) program = emit_c(parts, name, {options.chip_type, options.chip_channels_last});
     finish_parts(parts, plans, catalog, context);
     context.model() = join(parts);
   };
   const Step step{.name = "split",
-                  .effect = Effect::ReplacesPostProcessing,
+                  .effect = is_pipeline ? Effect::KeepsResults : Effect::ReplacesPostProcessing,
                   .run = divide,
                   .infers = true,
-                  .takes_tail_operators = true};
+                  .takes_tail_operators = !is_pipeline};
   PartsReport report{run_and_check(model, plan, job, catalog, &step)};
   for (const Part& part : parts.parts) report.parts.push_back({part.is_network, summarize(part.model)});
   for (const auto& [part, function] : program.functions) {

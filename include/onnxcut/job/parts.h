@@ -2,7 +2,7 @@
 
 #include "onnxcut/job/job.h"
 
-/// `onnxcut split` without --at, and `onnxcut join`. docs/split.md describes the files.
+/// `onnxcut split`, but for a single --at, and `onnxcut join`. docs/split.md describes the files.
 namespace onnxcut {
 
 struct PartsOptions {
@@ -10,6 +10,9 @@ struct PartsOptions {
   /// How the generated C takes the network parts' outputs: float32, or int8 or uint8 with a scale and a zero point.
   DType chip_type = DType::Float32;
   bool chip_channels_last = false;  ///< Of those outputs that have four axes.
+  /// Either of these two asks for the stages of a pipeline, whose shapes stay as they are, in place of network and host.
+  std::optional<int64_t> parts;                ///< So many, of about equal weight.
+  std::vector<std::vector<std::string>> cuts;  ///< Or cuts, each at the tensors that these selectors name.
 };
 
 /// From the values of --emit, --chip-type and --chip-layout, in any letter case; an empty one is not given. Throws
@@ -30,6 +33,7 @@ struct PartsReport {
 
 /// Runs the job, makes the model static, and writes its network and host parts into `folder`, under names that start
 /// with `name`. The job's target applies to the network parts alone. Without a folder it is a dry run.
+/// The stages of a pipeline are all network parts, and are not made static unless the job says so.
 PartsReport split_into_parts(Model model, const std::string& name, const std::optional<std::string>& folder,
                              const Job& job, const Catalog& catalog, const PartsOptions& options = {});
 
