@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "analysis/walks.h"
+#include "edit/float16/branches.h"
+#include "edit/float16/fused.h"
 #include "edit/float16/keep_float32.h"
 #include "edit/float16/measure.h"
 #include "infer/signature.h"
@@ -52,74 +54,82 @@ void require_runnable(const Model& model, const Feeds& feeds) try {
                                  remedy::SetParameter{"keep", "NAME"});
 }
 
+/// Empty where the operator has no such form, or its result would not follow its inputs.
+Float16Form float16_form(const Model& model, const Node& node) {
+  const auto is_unknown = [](const Value* value) { return value && value->dtype() == DType::Undefined; };
+  if (std::ranges::any_of(node.inputs(), is_unknown) || std::ranges::any_of(node.outputs(), is_unknown)) return {};
+  if (!is_standard(node.op())) return fused_float16_form(node);
+  const Signature* signature = signature_of(model, node);
+  if (!signature || node.is({Op::CastLike, Op::BitCast}) || fails_in_runtime(node) || signature->attribute("dtype"))
+    return {};
+  Float16Form form;
+  std::set<std::string_view> variables;
+  for (size_t i = 0; i < node.inputs().size() && !(i > 0 && node.op() == Op::Resize); ++i) {
+    if (!is_single(node.input(i)) || std::ranges::count(signature->input(i).dtypes, DType::Float16) == 0) continue;
+    form.inputs.push_back(i);
+    variables.insert(signature->input(i).type_variable);
+  }
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    if (is_single(node.output(i)) && variables.contains(signature->output(i).type_variable)) form.outputs.push_back(i);
+  }
+  return form;
+}
+
 /// Facts are left as they were, so that they tell which values were float32.
 class Converter {
  public:
-  explicit Converter(Model& model) : model_(model), graph_(model.graph()) {}
-
-  /// The inputs that would be float16. None where the operator has no such form, or its result would not follow them.
-  std::vector<size_t> inputs_to_convert(const Node& node) const {
-    const Signature* signature = signature_of(model_, node);
-    if (!signature || !is_standard(node.op()) || node.is({Op::CastLike, Op::BitCast}) || fails_in_runtime(node))
-      return {};
-    if (std::ranges::any_of(node.outputs(),
-                            [](const Value* output) { return output && output->dtype() == DType::Undefined; }))
-      return {};
-    std::vector<size_t> places;
-    for (size_t i = 0; i < node.inputs().size() && !(i > 0 && node.op() == Op::Resize); ++i) {
-      if (node.input(i) && node.input(i)->dtype() == DType::Undefined) return {};
-      if (is_single(node.input(i)) && std::ranges::count(signature->input(i).dtypes, DType::Float16) > 0)
-        places.push_back(i);
-    }
-    const bool sets_own_type =
-        std::ranges::any_of(signature->attributes, [](const auto& setting) { return setting.name == "dtype"; });
-    return sets_own_type ? std::vector<size_t>{} : places;
-  }
-
-  void convert(Node& node, const std::vector<size_t>& places) {
-    const Signature& signature = *signature_of(model_, node);
-    std::set<std::string_view> variables;
-    for (const size_t place : places) {
-      node.set_input(place, half_of(node.input(place)));
-      variables.insert(signature.input(place).type_variable);
-    }
-    for (Value* output : results_of(node)) {
-      if (is_single(output) && variables.contains(signature.output(output->index()).type_variable)) make_half(output);
-    }
+  void convert(Node& node, const Float16Form& form) {
+    for (const size_t place : form.inputs) node.set_input(place, half_of(node.input(place), node.graph()));
+    for (const size_t place : form.outputs) make_half(node.output(place));
   }
 
  private:
-  Value* cast(Value* value, DType dtype) {
-    Value* result = graph_.add_node(Op::Cast, {value}, {{"to", static_cast<int64_t>(dtype)}}).output();
+  static Value* cast(Value* value, DType dtype, Graph& graph) {
+    Value* result = graph.add_node(Op::Cast, {value}, {{"to", static_cast<int64_t>(dtype)}}).output();
     result->facts.type = {dtype, value->facts.type.shape};
     return result;
   }
 
-  Value* half_of(Value* single) {
-    Value*& half = halves_[single];
-    if (half) return half;
-    half = single->constant() ? graph_.add_initializer(halved(*single->constant())) : cast(single, DType::Float16);
+  /// Branches share a weight, but each has its own Casts, which then run only with it.
+  Value* half_of(Value* single, Graph& reader) {
+    for (const Graph* graph = &reader; graph; graph = graph->parent()) {
+      if (const auto known = halves_.find({single, graph}); known != halves_.end()) return known->second;
+    }
+    Graph& graph = single->constant() ? single->graph() : reader;
+    Value* half = single->constant() ? graph.add_initializer(halved(*single->constant()))
+                                     : cast(single, DType::Float16, graph);
     if (!single->name.empty()) half->name = single->name + "_float16";
-    return half;
+    return halves_[{single, &graph}] = half;
   }
 
   /// Every reader gets a float32 copy for now. Those that are converted in their turn go back to the source, and
   /// copies that nothing reads in the end are dead code.
   void make_half(Value* output) {
     const std::vector<Use> readers = output->uses();
-    Value* single = cast(output, DType::Float32);
+    Value* single = cast(output, DType::Float32, output->graph());
     for (const Use& use : readers) {
       if (!reads_only_shape(*use.node)) use.node->set_input(use.index, single);
     }
     if (single->is_output()) single->name = std::exchange(output->name, output->name + "_float16");
     output->declared = {};
-    halves_[single] = output;
+    halves_[{single, &output->graph()}] = output;
   }
 
-  Model& model_;
-  Graph& graph_;
-  std::unordered_map<const Value*, Value*> halves_;
+  std::map<std::pair<const Value*, const Graph*>, Value*> halves_;
 };
+
+/// Doing nothing is no success where there are layers to convert.
+void require_progress(const Model& model, const Float16Report& report) {
+  if (report.converted > 0) return;
+  for (const Node* node : model.graph().all_nodes()) {
+    if (!is_layer(*node) || !is_single(node->input(0))) continue;
+    for (const Graph* graph = &node->graph(); graph->owner(); graph = graph->parent()) {
+      if (graph->owner()->op() == Op::If) continue;
+      throw RequestError("no node can be converted to float16: the layers are inside ", describe(*graph->owner()),
+                         ", and only the branches of an If are entered");
+    }
+  }
+}
 
 }  // namespace
 
@@ -128,22 +138,23 @@ Float16Report convert_to_float16(Model& model, const Float16Options& options) {
   const Measurement measured = options.measure ? measure_ranges(model, options) : Measurement();
   const auto reasons = nodes_needing_float32(model, options, measured.wide);
   std::map<std::string, size_t> kept;
-  Converter converter(model);
-  const std::vector<Node*> nodes = model.graph().nodes();
+  Converter converter;
+  const std::vector<Node*> nodes = nodes_with_branches(model.graph());
   for (size_t i = 0; i < nodes.size(); ++i) {
     report_progress("converting to float16", i, nodes.size());
     Node& node = *nodes[i];
-    if (reads_only_shape(node) || std::ranges::none_of(operands_of(node), is_single)) continue;
+    if (reads_only_shape(node) || node.op() == Op::If || std::ranges::none_of(operands_of(node), is_single)) continue;
     const auto reason = reasons.find(&node);
-    const std::vector<size_t> places = converter.inputs_to_convert(node);
-    if (reason != reasons.end() || places.empty()) {
+    const Float16Form form = float16_form(model, node);
+    if (reason != reasons.end() || form.inputs.empty()) {
       ++kept[std::string(reason == reasons.end() ? "with no float16 form" : reason->second)];
       continue;
     }
-    converter.convert(node, places);
+    converter.convert(node, form);
     ++report.converted;
   }
   model.graph().remove_dead_code();
+  require_progress(model, report);
   if (measured.feeds && report.converted > 0) require_runnable(model, *measured.feeds);
   report.kept.assign(kept.begin(), kept.end());
   return report;

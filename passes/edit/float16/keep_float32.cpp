@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/operators.h"
 #include "analysis/regions.h"
+#include "edit/float16/branches.h"
 #include "edit/float16/measure.h"
+#include "onnxcut/ir/registry.h"
+#include "onnxcut/ops/views.h"
 
 namespace onnxcut {
 namespace {
@@ -19,7 +23,7 @@ bool is_single(const Value* value) { return value && value->dtype() == DType::Fl
 /// The operands that hold coordinates, angles, or scores to be ranked: at 1024, float16 is half a pixel or half a
 /// radian off; and it makes ties.
 Values precise_operands(const Node& node) {
-  if (node.op() == NonMaxSuppression || !node.subgraphs().empty()) return operands_of(node);
+  if (node.op() == NonMaxSuppression || (node.op() != If && !node.subgraphs().empty())) return operands_of(node);
   if (node.is({RoiAlign, MaxRoiPool, GridSample})) return {node.input(1)};
   if (node.is({TopK, Floor, Ceil, Round, Sin, Cos, Tan, Mod})) return {node.input(0)};
   if (node.op() == Cast && is_integer(node.output()->dtype())) return {node.input(0)};
@@ -27,16 +31,17 @@ Values precise_operands(const Node& node) {
   return {};
 }
 
-void keep_box_arithmetic(const std::vector<Node*>& nodes, const Regions& regions, Reasons& reasons) {
+void keep_precise(const std::vector<Node*>& nodes, const Regions& regions, Reasons& reasons) {
+  constexpr std::string_view reason = "for positions, angles and ranks";
   Values sinks;
   for (const Node* node : nodes) {
     const Values operands = precise_operands(*node);
-    if (!operands.empty() && !node->is({Resize, Upsample})) reasons.emplace(node, "for boxes, scores and sizes");
+    if (!operands.empty() && !node->is({Resize, Upsample})) reasons.emplace(node, reason);
     std::ranges::copy_if(operands, std::back_inserter(sinks), is_single);
   }
-  for (const Value* value : regions.back_to_layers(sinks)) {
+  for (const Value* value : regions.back_to_layers(sinks, sources_of)) {
     if (value->producer() && !regions.is_layer(*value->producer()))
-      reasons.emplace(value->producer(), "for boxes, scores and sizes");
+      reasons.emplace(value->producer(), reason);
   }
 }
 
@@ -44,8 +49,16 @@ void keep_box_arithmetic(const std::vector<Node*>& nodes, const Regions& regions
 void keep_tail(const std::vector<Node*>& nodes, const Regions& regions, Reasons& reasons) {
   if (std::ranges::none_of(nodes, [&regions](const Node* node) { return regions.role_of(*node) == NodeRole::Layer; }))
     return;
+  // A node in a branch has the role of its If, so there the edges decide.
+  Values of_layers;
   for (const Node* node : nodes) {
-    if (regions.role_of(*node) == NodeRole::Epilogue || regions.is_post_processing(*node))
+    if (regions.is_layer(*node)) std::ranges::copy(results_of(*node), std::back_inserter(of_layers));
+  }
+  std::unordered_set<const Node*> up_to_layers;
+  for (const Value* value : upstream(of_layers, sources_of)) up_to_layers.insert(value->producer());
+  for (const Node* node : nodes) {
+    const bool ends_branch = node->graph().owner() && !up_to_layers.contains(node);
+    if (ends_branch || regions.role_of(*node) == NodeRole::Epilogue || regions.is_post_processing(*node))
       reasons.emplace(node, "after the last layers");
   }
 }
@@ -70,9 +83,18 @@ double peak_of(const Tensor& tensor) {
   return peak;
 }
 
+/// 1 / sqrt(x + epsilon), the factor of a normalisation.
+bool is_inverse_deviation(const Node& node) {
+  const Node* root = node.op() == Reciprocal ? node.input(0)->producer_if(Sqrt) : nullptr;
+  const Node* sum = root ? root->input(0)->producer_if(Add) : nullptr;
+  const auto is_epsilon = [](const Value* value) { return scalar_value(value) > 1 / (largest_half * largest_half); };
+  return sum && std::ranges::any_of(sum->inputs(), is_epsilon);
+}
+
 /// Whether its result may leave float16's range, or need more digits, however tame its operands are.
 bool widens(const Node& node) {
   if (node.op() == Cast) return bit_width(node.input(0)->dtype()) > 8 && node.input(0)->dtype() != DType::Float16;
+  if (is_inverse_deviation(node)) return false;
   if (node.op() == Mul) return node.input(0) == node.input(1);
   return node.is({Exp, Pow, Sinh, Cosh, Reciprocal, Range, CumSum, ReduceSum, ReduceSumSquare, ReduceProd, ReduceL1,
                   ReduceL2, Det});
@@ -80,8 +102,8 @@ bool widens(const Node& node) {
 
 /// Whether it brings a wide operand back to a moderate range, as the end of a normalisation does.
 bool narrows(const Node& node) {
-  return is_layer(node) ||
-         node.is({Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div, LayerNormalization,
+  return has_trait(underlying_op(node), Trait::Layer) || is_inverse_deviation(node) ||
+         computes(node, {Attention, Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div, LayerNormalization,
                   InstanceNormalization, GroupNormalization, RMSNormalization, BatchNormalization});
 }
 
@@ -97,23 +119,33 @@ bool is_out_of_range(const Value* value) {
 }
 
 void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons& reasons) {
+  // What follows a tensor that was measured to be wide was measured too, so only the others pass it on.
   const ValueSet seen_wide(measured.begin(), measured.end());
-  ValueSet wide = seen_wide;
-  ValueSet examined;
+  const auto was_seen_wide = [&seen_wide](const Value* value) { return seen_wide.contains(value); };
+  ValueSet wide, examined;
   for (const Node* node : nodes) {
     if (node->op() == Constant || reads_only_shape(*node)) continue;
-    bool reads_wide = false;
+    if (node->op() == If) {
+      for (const Graph* branch : node->subgraphs()) {
+        for (const Value* result : results_of(*node)) {
+          const Value* returned = branch->outputs().at(result->index());
+          if (wide.contains(returned) || is_out_of_range(returned)) wide.insert(result);
+        }
+      }
+      continue;
+    }
+    bool reads_wide = false, touches_wide = false;
     for (const Value* operand : operands_of(*node)) {
       if (examined.insert(operand).second && is_out_of_range(operand)) wide.insert(operand);
       const bool is_only_a_position =
           node->is({RoiAlign, MaxRoiPool, GridSample, Resize, Upsample}) && operand != node->input(0);
       reads_wide |= is_single(operand) && wide.contains(operand) && !is_only_a_position;
+      touches_wide |= was_seen_wide(operand) && !is_only_a_position;
     }
     const Values results = results_of(*node);
     const bool stays_wide = widens(*node) || (reads_wide && !narrows(*node));
     if (stays_wide) wide.insert(results.begin(), results.end());
-    if (stays_wide || reads_wide ||
-        std::ranges::any_of(results, [&](Value* value) { return seen_wide.contains(value); })) {
+    if (stays_wide || reads_wide || touches_wide || std::ranges::any_of(results, was_seen_wide)) {
       reasons.emplace(node, "for their range");
     }
   }
@@ -122,12 +154,12 @@ void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons&
 }  // namespace
 
 Reasons nodes_needing_float32(const Model& model, const Float16Options& options, const Values& wide) {
-  const std::vector<Node*> nodes = model.graph().nodes();
+  const std::vector<Node*> nodes = nodes_with_branches(model.graph());
   const Regions regions(model);
   Reasons reasons;
   for (const Node* node : options.keep) reasons.emplace(node, "as asked");
   keep_quantized(nodes, reasons);
-  keep_box_arithmetic(nodes, regions, reasons);
+  keep_precise(nodes, regions, reasons);
   keep_tail(nodes, regions, reasons);
   keep_wide(nodes, wide, reasons);
   return reasons;
