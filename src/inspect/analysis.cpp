@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/frontier.h"
+#include "analysis/switches.h"
 #include "fold/fold.h"
 #include "ir/weight_inputs.h"
 #include "onnxcut/base/error.h"
@@ -55,6 +56,8 @@ Analysis::Analysis(const Model& original) : model(original.clone()), inputs(requ
   }
   find_symbols();
   data = downstream_of(model.graph(), inputs, reads_only_shape);
+  has_sizes_from_data = !only_switches_vary_sizes(model);
+  if (!has_sizes_from_data) return;
   Values sources = results_where(model, has_size_from_data);
   // What is filtered from constants and sizes alone is the same for every input of one size.
   const ValueSet varying = downstream_of(model.graph(), inputs);

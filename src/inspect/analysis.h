@@ -18,7 +18,9 @@ class Analysis {
   Values inputs;  ///< The model's own; its weights are inputs too, so that nothing reads them.
   /// Each symbol and the first value whose shape has it, in order.
   std::vector<std::pair<Dim, const Value*>> symbols;
-  ValueSet data;    ///< Computed from the elements of the inputs.
+  ValueSet data;  ///< Computed from the elements of the inputs.
+  /// Whether a size depends on the data in another way than by an input that chooses a branch.
+  bool has_sizes_from_data = true;
   ValueSet region;  ///< Computed from a tensor whose shape depends on the data.
 
   /// With a name for each symbol.
@@ -37,7 +39,13 @@ NodeLabel label_of(const Node& node);
 Values static_frontier(const Analysis& analysis);
 
 /// The thresholds and limits that one node applies.
-std::vector<Setting> settings_of(const Node& node);
+std::vector<Setting> settings_of(const Node& node, bool has_boxes);
+
+/// Whether it suppresses or pools boxes.
+bool is_detector(const Model& model);
+
+/// `path` is for the commands.
+std::vector<Advice> advice_on(const Model& model, const Inspection& inspection, const std::string& path);
 
 Matches find_matches(const Model& original, const Analysis& analysis, const std::string& pattern);
 

@@ -53,16 +53,17 @@ const Node* nms_in(const Node& node) {
   return nullptr;
 }
 
-std::vector<std::string> meanings_of(const Node& node) {
+std::vector<std::string> meanings_of(const Node& node, bool has_boxes) {
   std::vector<std::string> meanings;
-  for (const Setting& setting : settings_of(nms_in(node) ? *nms_in(node) : node)) meanings.push_back(setting.meaning);
+  for (const Setting& setting : settings_of(nms_in(node) ? *nms_in(node) : node, has_boxes))
+    meanings.push_back(setting.meaning);
   return meanings;
 }
 
 bool is_scatter(const Node& node) { return node.is({Op::ScatterND, Op::ScatterElements, Op::Scatter}); }
 
 bool is_landmark(const Node& node) {
-  return selects(node) || is_layer(node) || is_scatter(node) || !settings_of(node).empty() ||
+  return selects(node) || is_layer(node) || is_scatter(node) || !settings_of(node, false).empty() ||
          node.is({Op::RoiAlign, Op::If, Op::Loop, Op::Scan}) || !is_standard(node.op());
 }
 
@@ -162,7 +163,7 @@ class Drawing {
   size_t box_for(const Node& node, Places sources, bool shows_all) {
     const std::string kind = shows_all        ? cat(node.id())
                              : is_layer(node) ? "layer"
-                                              : cat(node.op_type(), ' ', join(meanings_of(node)));
+                                              : cat(node.op_type(), ' ', join(meanings_of(node, has_boxes_)));
     size_t depth = 0;
     for (const size_t source : sources) depth = std::max(depth, boxes_[source].depth + 1);
     size_t place = 0;
@@ -251,17 +252,20 @@ class Drawing {
     const Node& shown = is_layer(first) ? *box.nodes.back() : first;
     std::vector<std::string> lines{bold(census(box.nodes))};
     if (shown.output()) lines[0] += "  " + small(type_of(*shown.output()));
-    for (const std::string& meaning : meanings_of(first)) lines.push_back(markup(meaning));
+    for (const std::string& meaning : meanings_of(first, has_boxes_)) lines.push_back(markup(meaning));
     if (!first.name.empty()) lines.push_back(small(first.name));
     return lines;
   }
 
   static std::string_view colour_of(const Node& node) {
     if (filters(node) || nms_in(node)) return "#ffd9a8";
-    return !settings_of(node).empty() ? "#fff6cc" : is_layer(node) || node.op() == Op::RoiAlign ? "#dbe9f7" : "white";
+    return !settings_of(node, false).empty()             ? "#fff6cc"
+           : is_layer(node) || node.op() == Op::RoiAlign ? "#dbe9f7"
+                                                         : "white";
   }
 
   const Analysis& analysis_;
+  bool has_boxes_ = is_detector(analysis_.model);
   const Graph& graph_;
   std::vector<Box> boxes_;
   Box outputs_;

@@ -54,6 +54,7 @@ std::vector<DynamicDimension> dimensions_of(const Analysis& analysis) {
   const ValueSet after_free_sizes = downstream_of(graph, free_inputs);
   // Inference loses track where branches meet and in arithmetic on floats, but the graph still tells the cause.
   const auto cause_of = [&](const Symbol& symbol, const Value* source) {
+    if (symbol.origin == Origin::Data && !analysis.has_sizes_from_data) return Origin::Input;
     if (symbol.origin != Origin::Unknown || after_custom.contains(source)) return symbol.origin;
     return analysis.region.contains(source)    ? Origin::Data
            : after_free_sizes.contains(source) ? Origin::Input
@@ -89,9 +90,10 @@ std::vector<Setting> settings_of(const Analysis& analysis) {
   std::vector<Setting> all;
   const std::vector<Node*> nodes = analysis.model.graph().all_nodes();
   if (std::ranges::none_of(nodes, [](const Node* node) { return selects(*node); })) return all;
+  const bool has_boxes = inspection::is_detector(analysis.model);
   size_t stage = 0;  // Where the settings since the last NMS begin.
   for (const Node* node : nodes) {
-    for (const Setting& setting : inspection::settings_of(*node)) {
+    for (const Setting& setting : inspection::settings_of(*node, has_boxes)) {
       const auto same =
           std::ranges::find(all.begin() + static_cast<ptrdiff_t>(stage), all.end(), setting.meaning, &Setting::meaning);
       if (same == all.end()) {
@@ -168,6 +170,7 @@ Inspection inspect(const Model& model, const InspectOptions& options) {
   result.settings = settings_of(analysis);
   const Values frontier = inspection::static_frontier(analysis);
   propose_cut(model, analysis, frontier, result);
+  result.advice = inspection::advice_on(model, result, path_of(result));
   if (options.find) result.matches = inspection::find_matches(model, analysis, *options.find);
   if (options.target) result.obstacles = obstacles_of(analysis.model, Target::find(*options.target));
   if (options.draws) result.drawing = inspection::draw(analysis, frontier);

@@ -61,26 +61,33 @@ std::string cause_of(const DynamicDimension& dimension) {
   return cat(dimension.cause == Origin::Data ? "the data at " : "unknown after ", place);
 }
 
-/// A detector has a dimension for each class or level: neighbours that are alike share a row.
+/// A detector has a dimension for each class or level: neighbours that are alike share a row. A decoder has the
+/// same few on each tensor of its cache: the inputs' dimensions of one name share one too.
 TextRows dimension_rows(const Inspection& inspection, bool detailed) {
   const auto is_alike = [](const DynamicDimension& a, const DynamicDimension& b) {
-    return a.node && b.node && a.node->op_type == b.node->op_type && a.cause == b.cause && a.bound == b.bound &&
-           (a.reaches == b.reaches || a.cause == Origin::Input);
+    return a.node && b.node && a.cause == b.cause && a.bound == b.bound &&
+           (a.cause == Origin::Input || (a.node->op_type == b.node->op_type && a.reaches == b.reaches));
   };
   TextRows rows;
+  std::set<std::string> listed;
   const std::vector<DynamicDimension>& all = inspection.dimensions;
   for (size_t first = 0, last = 0; first < all.size(); first = ++last) {
     const DynamicDimension& dimension = all[first];
+    size_t more = 0;
+    if (!detailed && !dimension.node) {
+      if (!listed.insert(dimension.name).second) continue;
+      more = std::ranges::count(all, dimension.name, &DynamicDimension::name) - 1;
+    }
     while (!detailed && last + 1 < all.size() && is_alike(dimension, all[last + 1])) ++last;
+    more += last - first;
     const bool reaches_all =
         dimension.reaches.size() == inspection.summary.outputs.size() && dimension.reaches.size() > 2;
     const std::string reach = reaches_all                 ? "all outputs"
                               : dimension.reaches.empty() ? "no output"
                                                           : quote_some(dimension.reaches, 4);
-    rows.push_back(
-        {printable(last > first ? cat(dimension.name, "..", all[last].name) : dimension.name),
-         dimension.bound ? cat("<= ", *dimension.bound) : "unbounded",
-         cat(cause_of(dimension), last > first ? cat(" and ", last - first, " more") : "", "; reaches ", reach)});
+    rows.push_back({printable(last > first ? cat(dimension.name, "..", all[last].name) : dimension.name),
+                    dimension.bound ? cat("<= ", *dimension.bound) : "unbounded",
+                    cat(cause_of(dimension), more > 0 ? cat(" and ", more, " more") : "", "; reaches ", reach)});
   }
   return rows;
 }
@@ -196,12 +203,11 @@ std::string to_text(const Inspection& inspection, Style style, bool detailed) {
   section("Thresholds and limits", setting_rows(inspection.settings));
   section("Last static tensors", port_rows(inspection.cut));
   if (!inspection.cut.empty()) text += cat("\nTo end the model there:\n  ", inspection.cut_command, '\n');
-  const auto has_cause = [&inspection](Origin cause) {
-    return std::ranges::count(inspection.dimensions, cause, &DynamicDimension::cause) > 0;
-  };
-  if (has_cause(Origin::Data)) text += "\n--static keeps the post-processing, and gives it fixed shapes.\n";
-  if (has_cause(Origin::Input))
-    text += cat(has_cause(Origin::Data) ? "" : "\n", "--input-shape or --dim fixes the sizes of inputs.\n");
+  bool stands_apart = true;
+  for (const auto& [sentence, command] : inspection.advice) {
+    text += cat(stands_apart || !command.empty() ? "\n" : "", sentence, command.empty() ? "." : ":\n  ", command, '\n');
+    stands_apart = !command.empty();
+  }
   return text;
 }
 
@@ -253,7 +259,9 @@ Datum to_datum(const Inspection& inspection) {
                              "iou_threshold",   "limit_per_class", "limit"};
   Map opsets;
   for (const auto& [domain, version] : inspection.opsets) opsets.push_back({domain, version});
-  Datum::List dimensions, settings;
+  Datum::List dimensions, settings, advice;
+  for (const auto& [text, command] : inspection.advice)
+    advice.emplace_back(Map{{"text", text}, {"command", command.empty() ? Datum() : Datum(command)}});
   for (const DynamicDimension& dimension : inspection.dimensions) {
     dimensions.emplace_back(Map{{"name", dimension.name},
                                 {"cause", causes.at(static_cast<size_t>(dimension.cause))},
@@ -283,6 +291,7 @@ Datum to_datum(const Inspection& inspection) {
               {"split_command", inspection.split_command.empty() ? Datum() : Datum(inspection.split_command)},
               {"dimensions", dimensions},
               {"settings", settings},
+              {"advice", advice},
               {"cut", inspection.cut.empty()
                           ? Datum()
                           : Datum(Map{{"tensors", ports_datum(inspection.cut)}, {"command", inspection.cut_command}})},

@@ -44,7 +44,7 @@ Kind kind_of(const Value* value, size_t most_steps = 32) {
   return Kind::Threshold;
 }
 
-std::vector<Setting> threshold_of(const Node& node) {
+std::vector<Setting> threshold_of(const Node& node, bool has_boxes) {
   const bool is_flipped = !scalar_value(node.input(1));
   const Value* tested = node.input(is_flipped ? 1 : 0);
   const auto bound = scalar_value(node.input(is_flipped ? 0 : 1));
@@ -56,7 +56,7 @@ std::vector<Setting> threshold_of(const Node& node) {
     is_lower_bound = !is_lower_bound;
     is_strict = !is_strict;
   }
-  const Kind kind = kind_of(tested);
+  const Kind found = kind_of(tested), kind = found == Kind::SizeThreshold && !has_boxes ? Kind::Threshold : found;
   const std::string_view subject = kind == Kind::ScoreThreshold  ? "score"
                                    : kind == Kind::SizeThreshold ? "box side"
                                                                  : "value";
@@ -104,10 +104,10 @@ std::vector<Setting> limit_of(const Node& node) {
 
 }  // namespace
 
-std::vector<Setting> settings_of(const Node& node) {
+std::vector<Setting> settings_of(const Node& node, bool has_boxes) {
   if (node.op() == Op::NonMaxSuppression) return settings_of_nms(node);
   if (node.is({Op::TopK, Op::Slice})) return limit_of(node);
-  if (node.is({Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual})) return threshold_of(node);
+  if (node.is({Op::Greater, Op::GreaterOrEqual, Op::Less, Op::LessOrEqual})) return threshold_of(node, has_boxes);
   return {};
 }
 

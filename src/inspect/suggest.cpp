@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "analysis/switches.h"
+#include "inspect/analysis.h"
 #include "job/flags.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/inspect/inspect.h"
@@ -42,15 +44,28 @@ std::vector<Choice> shape_choices(const Model& original, const Inspection& inspe
   return choices;
 }
 
-std::vector<Choice> tail_choices(const Inspection& inspection) {
+std::vector<Choice> switch_choices(const Model& model) {
+  std::vector<Choice> choices;
+  for (const auto& [input, node, value] : find_switches(model)) {
+    choices.push_back({Map{{"step", "set_constant"},
+                           {"comment", "This keeps one branch: another value keeps the other."},
+                           {"tensor", literal(input->name)},
+                           {"value", parse_json(value)}},
+                       cat("set ", quote(input->name), " to ", value)});
+  }
+  return choices;
+}
+
+std::vector<Choice> tail_choices(const Inspection& inspection, bool is_detector) {
+  const std::string tail = is_detector ? "the post-processing" : "what depends on the data";
   std::vector<Choice> choices;
   if (has_cause(inspection, Origin::Data)) {
-    choices.push_back({Map{{"step", "include"}, {"recipe", "static"}}, "make the post-processing static"});
+    choices.push_back({Map{{"step", "include"}, {"recipe", "static"}}, cat("make ", tail, " static")});
   }
   if (!inspection.cut.empty()) {
     Datum::List names;
     for (const auto& port : inspection.cut) names.emplace_back(literal(port.name));
-    choices.push_back({Map{{"step", "cut"}, {"outputs", names}}, "cut off the post-processing"});
+    choices.push_back({Map{{"step", "cut"}, {"outputs", names}}, "cut off " + tail});
   }
   choices.emplace_back();
   return choices;
@@ -75,9 +90,11 @@ Datum suggest_recipe(const Model& model, const Inspection& inspection, const Cat
   const Choice simplify{Map{{"step", "simplify"}}, "simplify"};
   const std::vector<Choice> shapes = shape_choices(model, inspection);
   std::string refusal;
-  for (const Choice& tail : tail_choices(inspection)) {
+  for (const Choice& tail : tail_choices(inspection, inspection::is_detector(model))) {
     for (const Choice& shape : shapes) {
-      const Datum recipe = recipe_of({shape, tail, simplify});
+      std::vector<Choice> choices = switch_choices(model);
+      choices.insert(choices.end(), {shape, tail, simplify});
+      const Datum recipe = recipe_of(choices);
       try {
         Model trial = model.clone();
         // As it will be read back: JSON cannot spell a name that is not UTF-8.

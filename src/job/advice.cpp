@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/kv_cache.h"
 #include "analysis/operators.h"
+#include "analysis/switches.h"
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "edit/interface/input_shapes.h"
@@ -14,7 +16,18 @@
 namespace onnxcut {
 namespace {
 
-std::string on_data_dependence(const Graph& graph, const std::vector<Node*>& nodes) {
+std::string on_switches(const Model& model) {
+  const std::vector<Switch> switches = find_switches(model);
+  if (switches.empty()) return {};
+  const auto& [input, node, value] = switches.front();
+  return cat("The input ", quote(input->name), " chooses a branch of ", describe(*node),
+             "; --recipe set_constant --set ", shell_word("tensor=" + input->name), " --set value=", value,
+             " keeps one alone.");
+}
+
+std::string on_data_dependence(const Model& model, const std::vector<Node*>& nodes) {
+  if (only_switches_vary_sizes(model)) return {};
+  const Graph& graph = model.graph();
   std::map<std::string_view, size_t> counts;
   for (const Node* node : nodes) {
     if (node->is({Op::NonZero, Op::Compress, Op::Unique})) ++counts[node->op_type()];
@@ -84,7 +97,8 @@ std::string on_cycling(const std::set<std::string>& rules) {
 
 std::vector<std::string> advice_for(const Model& model, const RunReport& run) {
   const std::vector<Node*> nodes = model.graph().all_nodes();
-  std::vector<std::string> advice{on_data_dependence(model.graph(), nodes),
+  std::vector<std::string> advice{on_switches(model),
+                                  on_data_dependence(model, nodes),
                                   on_dynamic_inputs(model),
                                   on_overridable_inputs(model),
                                   on_unknown_operators(model, nodes),
@@ -98,6 +112,7 @@ std::string advice_on_quantizing(const Model& model, const RunReport& run) {
   const auto has_role = [](const Port& port) { return port.role.kind != RoleKind::None; };
   const auto keeps_results = [](const StepReport& step) { return step.effect == Effect::KeepsResults; };
   if (std::ranges::none_of(model.graph().ports(), has_role) || std::ranges::all_of(run.steps, keeps_results)) return {};
+  if (!find_kv_cache(model).tensors.empty()) return {};
   return "Do not quantize this whole file, since int8 ruins post-processing. `onnxcut split` writes the network "
          "alone for a quantizer, and `onnxcut join` puts the parts together again.";
 }

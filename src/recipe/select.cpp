@@ -232,7 +232,13 @@ void Selection::refuse_miss(const Datum& selector, Selects what) const {
   for (const Node* node : nodes_) {
     const auto bears_name = [&](const Value* output) { return output && output->name == *name; };
     if (&node->graph() != graph_ && (node->name == *name || std::ranges::any_of(node->outputs(), bears_name))) {
-      throw InputError(quote(*name), " lies inside ", describe(*node->graph().owner()), ", not in the main graph");
+      const Node& owner = *node->graph().owner();
+      const std::string reason = cat(quote(*name), " lies inside ", describe(owner), ", not in the main graph");
+      if (owner.op() != Op::If || &owner.graph() != graph_ || owner.input(0)->name.empty()) throw InputError(reason);
+      throw Remediable<InputError>(
+          reason,
+          {{"First make a model of one branch", remedy::SetParameter{"tensor", owner.input(0)->name, "set_constant"}},
+           {"With true or false for the branch", remedy::SetParameter{"value", "true"}}});
     }
     names.push_back(node->name);
   }

@@ -66,6 +66,12 @@ struct Obstacles {
   std::vector<Item> items;
 };
 
+/// Something that suits this model.
+struct Advice {
+  std::string text;     ///< A sentence without its full stop.
+  std::string command;  ///< Empty where the text says it all.
+};
+
 struct Inspection {
   ModelSummary summary;
   int64_t ir_version = 0;
@@ -82,6 +88,7 @@ struct Inspection {
   std::vector<ModelSummary::Port> cut;
   std::string cut_command;
   std::vector<Setting> settings;
+  std::vector<Advice> advice;
 
   std::optional<Matches> matches;
   std::optional<Obstacles> obstacles;
