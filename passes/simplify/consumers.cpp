@@ -110,4 +110,16 @@ bool last_bit_matters(const Value* value, Rewriter& build) {
 
 bool is_soon_reshaped(const Value* value) { return matters_downstream(value, judge_reshaping, 32, false); }
 
+bool spells_position_ids(const Node& node) {
+  const Node* gather = node.op() == Op::Unsqueeze ? node.input(0)->producer_if(Op::Gather) : nullptr;
+  const Node* shape = gather ? gather->input(0)->producer_if(Op::Shape) : nullptr;
+  if (!shape || !shape->input(0)->is_input() || shape->input(0)->rank() != 2) return false;
+  const auto looks_up = [](const Use& use) { return use.node->op() == Op::Gather && use.index == 1; };
+  return std::ranges::any_of(node.output()->uses(), [&](const Use& use) {
+    const Node& slice = *use.node;
+    return slice.op() == Op::Slice && use.index == 2 && slice.input(0)->constant() && slice.input(0)->rank() == 2 &&
+           std::ranges::any_of(slice.output()->uses(), looks_up);
+  });
+}
+
 }  // namespace onnxcut

@@ -20,5 +20,8 @@ bool rounding_is_amplified(const Value* value, Rewriter& build);
 bool last_bit_matters(const Value* value, Rewriter& build);
 /// Whether a Reshape or a Flatten reads it, perhaps after element-wise operators.
 bool is_soon_reshaped(const Value* value);
+/// ONNX Runtime's transformer optimizer makes EmbedLayerNormalization only of positions that are spelled
+/// Gather(table, Slice(row of numbers, 0, Unsqueeze(Gather(Shape(ids), 1)))). This tells that Unsqueeze.
+bool spells_position_ids(const Node& node);
 
 }  // namespace onnxcut

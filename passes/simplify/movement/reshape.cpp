@@ -5,6 +5,7 @@
 #include "onnxcut/ops/views.h"
 #include "onnxcut/rewrite/rewriter.h"
 #include "ops/traits.h"
+#include "simplify/consumers.h"
 #include "simplify/families.h"
 #include "simplify/movement/pick.h"
 #include "simplify/movement/reshaping.h"
@@ -93,7 +94,7 @@ Replacement reshape_into_reduction(Node& reshaper, Rewriter& build) {
 Replacement reshape_into_gather(Node& reshaper, Rewriter& build) {
   Value* picked = reshaper.input(0);
   const Shape* wanted = reshaper.output()->shape();
-  if (!picked->producer() || !picked->has_one_consumer() || !wanted) return no_match;
+  if (!picked->producer() || !picked->has_one_consumer() || !wanted || spells_position_ids(reshaper)) return no_match;
   if (auto pick = picked->producer_if(Op::Split) ? std::nullopt : pick_of(picked); pick && pick->count == 1) {
     pick->drops_axis = !pick->drops_axis;
     if (pick->can_take() && pick->shape() == *wanted) return pick->take(build);

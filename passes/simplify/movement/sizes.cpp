@@ -101,7 +101,7 @@ bool lies_within_fusion(const Value* tensor) {
 Replacement read_sizes_at_source(Node& node, Rewriter& build) {
   Value* value = node.output();
   const Shape* sizes = sizes_computed_by(node);
-  if (!sizes) return no_match;
+  if (!sizes || spells_position_ids(node)) return no_match;
   const Values path = provenance(value, *std::ranges::find(*sizes, false, &Dim::is_constant), build.model());
   const bool complete = path.empty() || path.back();
   const bool readable = value->dtype() == DType::Int64 && value->rank() && *value->rank() <= 1;
@@ -168,7 +168,7 @@ Stretch longest_stretch(const Shape& wanted, const Values& from, int64_t opset) 
 Replacement rebuild_sizes(Node& node, Rewriter& build) {
   const Value* value = node.output();
   const Shape* sizes = sizes_computed_by(node);
-  if (!sizes || value->dtype() != DType::Int64 || value->rank() != 1) return no_match;
+  if (!sizes || value->dtype() != DType::Int64 || value->rank() != 1 || spells_position_ids(node)) return no_match;
   const Values from = ingredients(value);
   std::vector<Stretch> stretches;
   Values kept;
