@@ -12,7 +12,7 @@ ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
 .PHONY: accept-batches accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
-.PHONY: accept-yolo accept-exports zoo-exports
+.PHONY: accept-yolo accept-exports zoo-exports accept-language
 
 .PHONY: accept-peers
 .PHONY: accept-yolo
@@ -191,6 +191,14 @@ accept-peers: python .env-zoo/.installed .env-language/.installed .env-targets/.
 	$(call PEERS,language) optimum
 	$(call PEERS,targets) onnx2tf
 
+# Real language and speech models from the Hugging Face hub, decoded greedily after each edit.
+LANGUAGE_MODELS ?= .models/language
+
+accept-language: build .env-language/.installed
+	.env-language/bin/python -B bench/zoo/language/make.py $(LANGUAGE_MODELS)
+	PYTHONPATH=bench .env-language/bin/python -B tests/language/accept.py $(ONNXCUT) $(LANGUAGE_MODELS) $(ARGS)
+	LD_LIBRARY_PATH=.env-language/lib .env-language/bin/python -B tests/language/fusions.py $(ONNXCUT) $(LANGUAGE_MODELS)
+
 # The zoo's further detectors too, and all of them with other names and another order of nodes.
 accept-zoo: build zoo
 	$(PYTHON) -B tests/judge/detections.py --static $(JUDGED) .models/detectors/*.onnx
@@ -250,6 +258,9 @@ endef
 	$(install_environment)
 
 .env-exporters/.installed: bench/zoo/converted/environment.yml | .env-installer/.installed
+	$(install_environment)
+
+.env-language/.installed: bench/zoo/language/environment.yml | .env-installer/.installed
 	$(install_environment)
 
 .env-bench/.installed: bench/environment.yml | .env-installer/.installed

@@ -18,6 +18,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import decoders
 import numpy as np
 import onnx
 import pytest
@@ -48,6 +49,8 @@ def folder(onnxcut):
         "best": stand_in_heads.yolov8(),
         "yolox": yolox("Sigmoid"),
         "custom": '<ir_version: 8, opset_import: ["" : 17, "acme" : 1]> g (float[1,2,4,4] x) => (y) { y = acme.Pool(x) }',
+        "decoder": decoders.decoder(),
+        "merged": decoders.merged_decoder(),
     }.items():
         onnxcut.save(model, f"{name}.onnx")
     feeds = random_feeds(toy, 0)
