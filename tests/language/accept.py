@@ -229,7 +229,15 @@ class Check:
         return self.decode(run_for)
 
     def lower(self) -> list[np.ndarray]:
-        lowered = self.edited("--lower", "re:^com.microsoft")
+        """An export without ONNX Runtime's operators first gets them from that runtime's optimizer."""
+        fused, lowered = self.model, self.scratch / "lowered.onnx"
+        if not any(node.domain for node in nodes_of(graph_of(fused))):
+            options = ort.SessionOptions()
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+            options.optimized_model_filepath = str(fused := self.scratch / "fused.onnx")
+            options.log_severity_level = 3
+            ort.InferenceSession(self.model, options)
+        self.onnxcut(fused, "-o", lowered, "--lower", "re:^com.microsoft")
         assert not {node.domain for node in nodes_of(graph_of(lowered))} - {""}
         onnx.checker.check_model(lowered)
         return self.decode_with(lowered)
