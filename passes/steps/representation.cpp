@@ -28,7 +28,8 @@ Step float16_step() {
       .summary = "Compute in float16, except where that would harm the results",
       .details =
           "Inputs and outputs keep their types. The branches of an If are converted too, and so are ONNX Runtime's "
-          "[fused operators](language-models.md#float16). These stay in float32: NMS, TopK, and the arithmetic that leads to "
+          "[fused operators](language-models.md#float16). These stay in float32: NMS, TopK, and the arithmetic that "
+          "leads to "
           "them or to coordinates, angles and sizes; all that follows the last layers; loops; quantized nodes; "
           "Exp, Pow, sums, and readers of constants outside float16's range, up to where they are normalised; and each "
           "tensor that passes a quarter of that range when the model is run. Run `simplify` first, so that weights are "

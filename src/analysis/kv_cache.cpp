@@ -7,7 +7,9 @@
 namespace onnxcut {
 namespace {
 
-bool mentions(const std::string& name, std::string_view word) { return lowercase(name).find(word) != std::string::npos; }
+bool mentions(const std::string& name, std::string_view word) {
+  return lowercase(name).find(word) != std::string::npos;
+}
 
 std::string name_of_axis(const Value& input, size_t axis) {
   const Symbol* symbol = (*input.declared.shape)[axis].symbol();
@@ -40,7 +42,8 @@ bool is_past_of_attention(const Use& use) {
 /// Concat(past, new), which the model both returns and goes on with.
 bool appends(const Use& use) {
   const Node& node = *use.node;
-  if (node.op() != Op::Concat || use.index != 0 || node.inputs().size() != 2 || !node.input(1)->producer()) return false;
+  if (node.op() != Op::Concat || use.index != 0 || node.inputs().size() != 2 || !node.input(1)->producer())
+    return false;
   const std::vector<Use> uses = direct_uses(*node.output());
   const auto returns = std::ranges::count_if(uses, [](const Use& each) { return each.node->op() == Op::Return; });
   return returns > 0 && returns < std::ssize(uses);
@@ -98,7 +101,8 @@ KvCache find_kv_cache(const Model& model) {
   Values others = required_inputs(model);
   std::erase_if(others, [](const Value* input) { return !input->declared.shape; });
   for (Value* input : others) {
-    if (input->declared.shape->size() < 3 || !is_float(input->declared.dtype) || mentions(input->name, "mask")) continue;
+    if (input->declared.shape->size() < 3 || !is_float(input->declared.dtype) || mentions(input->name, "mask"))
+      continue;
     if (const std::optional<size_t> axis = past_axis(*input)) {
       cache.tensors.push_back(input);
       cache.axes[input] = {{*axis, Tokens::Past}};

@@ -134,8 +134,7 @@ Outcome split(const Invocation& call) {
       call.has("--output") ? call.text("--output") : cat((input.parent_path() / stem).string(), ".parts");
   if (call.has("--dry-run")) folder.reset();
   const Job job = job_of(call);
-  PartsOptions options =
-      parse_parts_options(call.text("--emit"), call.text("--chip-type"), call.text("--chip-layout"));
+  PartsOptions options = parse_parts_options(call.text("--emit"), call.text("--chip-type"), call.text("--chip-layout"));
   options.parts = call.integer("--parts");
   options.cuts = call.groups("--at");
   return outcome_of(split_into_parts(load(input), stem, folder, job, builtin_catalog(), options), call);
@@ -179,7 +178,8 @@ Command job_command() {
 Command split_command() {
   std::vector<Option> options{
       {"MODEL", Takes::One, "", "The ONNX file to read", true},
-      {"-o,--output", Takes::One, "FOLDER", "Where the files go; by default MODEL.parts, or beside MODEL with one --at"},
+      {"-o,--output", Takes::One, "FOLDER",
+       "Where the files go; by default MODEL.parts, or beside MODEL with one --at"},
       {"--parts", Takes::Integer, "N", "Write N stages of equal weight instead, cut where the fewest bytes cross"},
       {"--at", Takes::Groups, "NAME", "Or cut at these tensors, into a head and a tail; repeat it for more cuts"}};
   for (const auto& more :

@@ -114,7 +114,8 @@ bool asks_for_pipeline(const PartsOptions& options) {
 Partition pipeline_of(Model& model, const PartsOptions& options) {
   if (options.parts) return pipeline::divide_evenly(model, *options.parts);
   std::vector<Values> cuts;
-  for (const auto& selectors : options.cuts) cuts.push_back(Selection(model.graph()).tensors(Datum::list_of(selectors)));
+  for (const auto& selectors : options.cuts)
+    cuts.push_back(Selection(model.graph()).tensors(Datum::list_of(selectors)));
   return pipeline::divide_at(model, cuts);
 }
 

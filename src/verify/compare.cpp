@@ -8,6 +8,7 @@
 #include "verify/coverage/branch_coverage.h"
 #include "verify/coverage/input_goals.h"
 #include "verify/inputs/inputs.h"
+#include "verify/inputs/prefill.h"
 #include "verify/postprocessing/compare_tails.h"
 #include "verify/run/semantics.h"
 
@@ -135,12 +136,16 @@ class Comparer {
     is_stuck_ = true;
   }
 
+  Sample prefilled(const Sample& sample) {
+    return with_prefilled_cache(specs_, sample, [this](const Feeds& feeds) { return pair_.run_once(feeds).expected; });
+  }
+
   void generate_round(size_t round) {
     Feeds last;
     for (size_t way = 0; way < generation_attempts && goes_on(); ++way) {
       try {
         const Sample sample = generate(specs_, options_.seed, round, way);
-        if ((way == 0 || sample.feeds != last) && attempt(sample)) return;
+        if ((way == 0 || sample.feeds != last) && attempt(prefilled(sample))) return;
         last = sample.feeds;
       } catch (const RequestError& error) {
         give_up(error.what(), true);
@@ -161,7 +166,8 @@ class Comparer {
     size_t runs = 0;
     for (InputGoal& goal : goals_) {
       if (goal.is_met || !goes_on() || runs++ >= allowed(most_aimed_runs)) continue;
-      if (!attempt(goal.make_sample(*base_))) goal.description += cat(", on which ", reference_name(), " fails");
+      if (!attempt(prefilled(goal.make_sample(*base_))))
+        goal.description += cat(", on which ", reference_name(), " fails");
     }
   }
 

@@ -44,6 +44,14 @@ def test_a_fault_that_needs_a_past_is_found(onnxcut, make):
     assert "different" in onnxcut.last.stdout
 
 
+def test_the_cache_holds_what_the_model_makes_of_a_prompt(onnxcut):
+    # The two agree only on a cache that the model has made, which is never negative.
+    text = """g (float[b,s,4] x, float[b,p,4] cache) => (float[b,t,4] all, float[b,t,4] y) {{
+        new = Abs(x)  all = Concat<axis=1>(cache, new)  y = {}(all) }}"""
+    onnxcut("compare", onnxcut.save(text.format("Relu")), onnxcut.save(text.format("Abs"), "other.onnx"))
+    assert "cache [1,4,4]" in onnxcut.last.stdout
+
+
 def test_lengths_that_are_inputs_suit_the_cache(onnxcut):
     model = f"""{MICROSOFT} g (float[b,s,16] q, float[b,1,p,16] k, float[b,1,p,16] v, int32[b] last, int32 total)
         => (float[b,s,16] y, float[b,1,t,16] all_k, float[b,1,t,16] all_v) {{

@@ -237,7 +237,7 @@ class Check:
             options.optimized_model_filepath = str(fused := self.scratch / "fused.onnx")
             options.log_severity_level = 3
             ort.InferenceSession(self.model, options)
-        self.onnxcut(fused, "-o", lowered, "--lower", "re:^com.microsoft")
+        self.onnxcut(fused, "-o", lowered, "--opset", "21", "--lower", "re:^com.microsoft")
         assert not {node.domain for node in nodes_of(graph_of(lowered))} - {""}
         onnx.checker.check_model(lowered)
         return self.decode_with(lowered)

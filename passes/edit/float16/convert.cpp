@@ -96,8 +96,8 @@ class Converter {
       if (const auto known = halves_.find({single, graph}); known != halves_.end()) return known->second;
     }
     Graph& graph = single->constant() ? single->graph() : reader;
-    Value* half = single->constant() ? graph.add_initializer(halved(*single->constant()))
-                                     : cast(single, DType::Float16, graph);
+    Value* half =
+        single->constant() ? graph.add_initializer(halved(*single->constant())) : cast(single, DType::Float16, graph);
     if (!single->name.empty()) half->name = single->name + "_float16";
     return halves_[{single, &graph}] = half;
   }

@@ -40,8 +40,7 @@ void keep_precise(const std::vector<Node*>& nodes, const Regions& regions, Reaso
     std::ranges::copy_if(operands, std::back_inserter(sinks), is_single);
   }
   for (const Value* value : regions.back_to_layers(sinks, sources_of)) {
-    if (value->producer() && !regions.is_layer(*value->producer()))
-      reasons.emplace(value->producer(), reason);
+    if (value->producer() && !regions.is_layer(*value->producer())) reasons.emplace(value->producer(), reason);
   }
 }
 
@@ -103,8 +102,9 @@ bool widens(const Node& node) {
 /// Whether it brings a wide operand back to a moderate range, as the end of a normalisation does.
 bool narrows(const Node& node) {
   return has_trait(underlying_op(node), Trait::Layer) || is_inverse_deviation(node) ||
-         computes(node, {Attention, Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div, LayerNormalization,
-                  InstanceNormalization, GroupNormalization, RMSNormalization, BatchNormalization});
+         computes(node, {Attention, Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div,
+                         LayerNormalization, InstanceNormalization, GroupNormalization, RMSNormalization,
+                         BatchNormalization});
 }
 
 bool is_out_of_range(const Value* value) {

@@ -41,7 +41,8 @@ Model at_usual_sizes(const Model& model) {
 
 Values all_values(const Model& model) {
   Values values;
-  for (const Graph* graph : model.graph().all_graphs()) std::ranges::copy(defined_values(*graph), std::back_inserter(values));
+  for (const Graph* graph : model.graph().all_graphs())
+    std::ranges::copy(defined_values(*graph), std::back_inserter(values));
   return values;
 }
 
@@ -72,7 +73,8 @@ std::vector<double> cut_costs(const std::vector<Node*>& nodes, const ValueSet& v
   std::vector<double> costs;
   Alive alive;
   for (const Alive& change : changes) {
-    alive = {alive.bytes + change.bytes, alive.barred + change.barred, alive.inside_attention + change.inside_attention};
+    alive = {alive.bytes + change.bytes, alive.barred + change.barred,
+             alive.inside_attention + change.inside_attention};
     const double cost = cost_of_doubling * std::log2(static_cast<double>(alive.bytes + 1));
     costs.push_back(alive.barred > 0 ? never : alive.inside_attention > 0 ? cost + cost_of_cutting_attention : cost);
   }
@@ -135,7 +137,8 @@ Traffic::Traffic(const Model& model, const ValueSet& varying) {
   }
   for (const Node* node : model.graph().all_nodes()) {
     const auto is_inside = [this](const Value* operand) { return is_inside_attention(operand); };
-    if (reads_only_shape(*node) || !node->subgraphs().empty() || std::ranges::none_of(node->inputs(), is_inside)) continue;
+    if (reads_only_shape(*node) || !node->subgraphs().empty() || std::ranges::none_of(node->inputs(), is_inside))
+      continue;
     const auto is_matrix = [](const Value* weight) { return long_axes(weight) > 1; };
     const bool projects =
         has_trait(underlying_op(*node), Trait::Layer) && std::ranges::any_of(weights_of(*node, varying), is_matrix);

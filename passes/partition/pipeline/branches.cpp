@@ -152,7 +152,8 @@ class Divider {
 }  // namespace
 
 std::vector<Node*> divide_if(Node& whole, size_t count, const ValueSet& varying, const Traffic& traffic) {
-  std::array<Branch, 2> branches{{{"then_branch", whole.get_graph("then_branch")}, {"else_branch", whole.get_graph("else_branch")}}};
+  std::array<Branch, 2> branches{
+      {{"then_branch", whole.get_graph("then_branch")}, {"else_branch", whole.get_graph("else_branch")}}};
   // The branch with a KV cache leads, since it runs for every token. Otherwise the heavier one does.
   const auto priority = [&](const Branch& branch) {
     std::pair<bool, double> priority;

@@ -65,11 +65,15 @@ class Crossings {
     ports_.emplace(value, port);
   }
 
-  Dim symbol_named(const std::string& name) { return symbols_.try_emplace(name, Symbol{Origin::Input, name}).first->second; }
+  Dim symbol_named(const std::string& name) {
+    return symbols_.try_emplace(name, Symbol{Origin::Input, name}).first->second;
+  }
 
   /// In terms of the inputs' dimensions, so that the same --dim suits every part.
   std::optional<std::string> name_of(const Dim& size) try {
-    const auto has_name = [](const Dim& each) { return each.symbol()->origin == Origin::Input && !each.symbol()->name.empty(); };
+    const auto has_name = [](const Dim& each) {
+      return each.symbol()->origin == Origin::Input && !each.symbol()->name.empty();
+    };
     if (!std::ranges::all_of(size.symbols(), has_name)) return std::nullopt;
     const Dim named = size.substitute([this](const Dim& each) { return symbol_named(each.symbol()->name); });
     const std::string text = to_string(named);

@@ -39,7 +39,9 @@ Node* Schedule::producer_of(const Value* value) const {
 void Schedule::find_early_nodes(const Graph& graph) {
   const std::vector<Node*> nodes = graph.nodes();
   std::unordered_set<const Node*> copies;
-  const auto is_returned = [&copies](const Use& use) { return use.node->op() == Op::Return || copies.contains(use.node); };
+  const auto is_returned = [&copies](const Use& use) {
+    return use.node->op() == Op::Return || copies.contains(use.node);
+  };
   const auto is_only_returned = [&](const Value* value) { return std::ranges::all_of(value->uses(), is_returned); };
   for (const Node* node : nodes | std::views::reverse) {
     if ((moves_data(*node) || node->op() == Op::Concat) && std::ranges::all_of(results_of(*node), is_only_returned))
@@ -57,8 +59,8 @@ void Schedule::find_early_nodes(const Graph& graph) {
 
 void Schedule::sort_deepest_last(Values& values) const {
   std::ranges::reverse(values);
-  std::ranges::stable_sort(values, {},
-                           [this](const Value* value) { return producer_of(value) ? depths_.at(value->producer()) : 0; });
+  std::ranges::stable_sort(
+      values, {}, [this](const Value* value) { return producer_of(value) ? depths_.at(value->producer()) : 0; });
 }
 
 void Schedule::add_stage(Values values) {
@@ -80,7 +82,9 @@ void Schedule::add_stage(Values values) {
 }
 
 void Schedule::append(Node& first) {
-  const auto is_there = [this](const Value* value) { return !producer_of(value) || placed_.contains(value->producer()); };
+  const auto is_there = [this](const Value* value) {
+    return !producer_of(value) || placed_.contains(value->producer());
+  };
   for (std::vector<Node*> pending{&first}; !pending.empty();) {
     Node* node = pending.back();
     pending.pop_back();
@@ -103,7 +107,8 @@ Values weights_of(const Node& node, const ValueSet& varying) {
   std::erase_if(weights, [&varying](const Value* operand) { return varying.contains(operand); });
   weights = upstream(weights);
   for (const Graph* subgraph : node.subgraphs()) {
-    for (const Graph* graph : subgraph->all_graphs()) std::ranges::copy(defined_values(*graph), std::back_inserter(weights));
+    for (const Graph* graph : subgraph->all_graphs())
+      std::ranges::copy(defined_values(*graph), std::back_inserter(weights));
   }
   std::erase_if(weights, [](const Value* value) { return !value->constant(); });
   return weights;

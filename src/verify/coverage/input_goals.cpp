@@ -7,6 +7,7 @@
 #include "base/messages.h"
 #include "onnxcut/ops/views.h"
 #include "verify/inputs/input_uses.h"
+#include "verify/inputs/sizes.h"
 #include "verify/outputs/tensor_comparator.h"
 
 namespace onnxcut::verify {
@@ -19,19 +20,6 @@ constexpr int64_t largest_size = 4096;
 template <class Number>
 int sign_of(Number number) {
   return number < 0 ? -1 : number > 0 ? 1 : 0;
-}
-
-/// The sizes that the free dimensions have in these feeds.
-Sizes sizes_in(const InputSpecs& specs, const Feeds& feeds) {
-  Sizes sizes;
-  for (const InputSpec& spec : specs) {
-    const auto fed = feeds.find(spec.value->name);
-    if (fed == feeds.end() || !spec.shape || fed->second.rank() != std::ssize(*spec.shape)) continue;
-    for (size_t axis = 0; axis < spec.shape->size(); ++axis) {
-      if (!(*spec.shape)[axis].is_constant()) sizes.emplace((*spec.shape)[axis], fed->second.shape()[axis]);
-    }
-  }
-  return sizes;
 }
 
 /// The other model's input; null where it has none.

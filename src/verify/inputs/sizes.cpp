@@ -148,4 +148,16 @@ std::vector<Ints> usual_sizes(const InputSpecs& specs, int64_t side) {
   return shapes_at(specs, sizes_by(specs, usual), {});
 }
 
+Sizes sizes_in(const InputSpecs& specs, const Feeds& feeds) {
+  Sizes sizes;
+  for (const InputSpec& spec : specs) {
+    const auto fed = feeds.find(spec.value->name);
+    if (fed == feeds.end() || !spec.shape || fed->second.rank() != std::ssize(*spec.shape)) continue;
+    for (size_t axis = 0; axis < spec.shape->size(); ++axis) {
+      if (!(*spec.shape)[axis].is_constant()) sizes.emplace((*spec.shape)[axis], fed->second.shape()[axis]);
+    }
+  }
+  return sizes;
+}
+
 }  // namespace onnxcut::verify

@@ -9,5 +9,7 @@ namespace onnxcut::verify {
 std::vector<Ints> choose_sizes(const InputSpecs& specs, const Draw& draw, const Sizes& wanted);
 /// The shapes that a model is likely to be used with, where an image has this side. A decoder takes one token.
 std::vector<Ints> usual_sizes(const InputSpecs& specs, int64_t side);
+/// The sizes that the free dimensions have in these feeds.
+Sizes sizes_in(const InputSpecs& specs, const Feeds& feeds);
 
 }  // namespace onnxcut::verify
