@@ -7,10 +7,10 @@ dependencies:
   - time=1.9 # GNU time
   - pip
   - pip:
-      - onnx==1.21.0
-      - onnxruntime==1.24.2
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
       - onnxscript==0.7.2
       - onnxsim==0.8.1
       - onnxslim==0.1.99
-      - numpy==2.2.6
+      - numpy==2.4.6
       - pillow==11.3.0
