@@ -12,10 +12,7 @@ ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
 .PHONY: accept-batches accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
-.PHONY: accept-yolo accept-exports zoo-exports accept-language
-
-.PHONY: accept-peers
-.PHONY: accept-yolo
+.PHONY: accept-yolo accept-exports zoo-exports accept-language accept-peers
 
 build: $(BUILD)/build.ninja
 	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)

@@ -61,6 +61,13 @@ _WORDS: dict[Any, str] = {
 }
 
 
+_UNCONVERTED = "a number is out of range, a name or a path holds a character that none can, or a list is needed"
+
+
+def _is_of_binding(error: TypeError) -> bool:
+    return "incompatible function arguments" in str(error)
+
+
 def _is_numpy(value: object, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get("numpy"), name, ()))
 
@@ -154,7 +161,12 @@ def checked(function: Function) -> Function:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         _check(f"{function.__name__}()", function, args, kwargs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except TypeError as error:
+            if not _is_of_binding(error):
+                raise
+        raise TypeError(f"{function.__name__}(): {_UNCONVERTED}")
 
     return cast(Function, call)
 
@@ -167,14 +179,14 @@ def _explained(label: str, bound: Any) -> Callable[..., Any]:
         try:
             return bound(*args, **kwargs)
         except TypeError as error:
-            if "incompatible function arguments" not in str(error):
+            if not _is_of_binding(error):
                 raise
         text = bound.__nb_signature__[0][0]
         parameters = re.sub(r"\\=?\d+", "None", text[text.index("(") : text.rindex(" -> ")])
         scope = dict(_NAMES)
         exec(f"def stub{parameters}: ...", scope)
         _check(label, scope["stub"], args, kwargs)
-        raise TypeError(f"{label}: a number is out of range, text is not valid, or a list is needed")
+        raise TypeError(f"{label}: {_UNCONVERTED}")
 
     return call
 

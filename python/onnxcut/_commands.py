@@ -288,11 +288,22 @@ def run_recipe(model: Source, recipe: Recipe, output: Path | None = None, **opti
     return _change(model, _job(recipe, options), output)
 
 
+# As with the command's --at.
+_WITH_ONE_CUT = {"input_shapes", "dims", "tensor_types", "simplify", "skip", "exact", "freeze_inputs", "opset"}
+_WITH_ONE_CUT |= {"ir_version", "verify", "verbose", "print_steps"}
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False and not (isinstance(value, str) and not value)
+
+
 @checked
 def split(
     model: Source,
     folder: Path | None,
     *,
+    at: str | Sequence[str] | Sequence[Sequence[str]] = (),
+    parts: int | None = None,
     recipe: Recipe | None = None,
     name: str | None = None,
     emit: str = "",
@@ -302,12 +313,25 @@ def split(
 ) -> Report:
     """Writes the model's network and host parts and parts.json into `folder`, and with emit="c" the host parts as C.
 
+    With `parts`, it writes so many stages of equal weight instead. `at` names the tensors of one cut, which gives a
+    head and a tail, or is a list of such lists, which gives stages.
+
     The files' names start with `name`, which by default is that of the model's file, or "model". Without a folder
     it is a dry run.
     """
     own_name = pathlib.Path(model).stem if isinstance(model, str | os.PathLike) else "model"
     job = _job(recipe, options)
-    return Report(*_core.split(_load_for_this_call(model), job, name or own_name, folder, emit, chip_type, chip_layout))
+    loaded, name = _load_for_this_call(model), name or own_name
+    if isinstance(at, str) or any(isinstance(item, str) for item in at):
+        names = _names(cast(Names, at))
+        if parts is None:
+            given = {"recipe": recipe, "emit": emit, "chip_type": chip_type, "chip_layout": chip_layout, **options}
+            if refused := [key for key, value in given.items() if key not in _WITH_ONE_CUT and _is_given(value)]:
+                raise InputError(f"{refused[0]} does not go with one cut; run it first, or write at=[[...]] for stages")
+            return Report(*_core.split_at(loaded, job, name, folder, names))
+        at = [names]
+    cuts = [_names(names) for names in at]
+    return Report(*_core.split(loaded, job, name, folder, emit, chip_type, chip_layout, parts, cuts))
 
 
 @checked

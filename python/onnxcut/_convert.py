@@ -40,7 +40,7 @@ class LiveList(list[Any]):
 
     __slots__ = ("_name", "_owner")
 
-    def __init__(self, items: Iterable[Any], owner: object, name: str):
+    def __init__(self, items: Iterable[Any], owner: Any, name: str):
         super().__init__(items)
         self._owner, self._name = owner, name
 
@@ -59,7 +59,14 @@ class LiveList(list[Any]):
     def __radd__(self, other: Iterable[Any]) -> list[Any]:
         return [*other, *self]
 
-    append, extend, insert = _assigning(list.append), _assigning(list.extend), _assigning(list.insert)
+    def append(self, item: Any) -> None:
+        if self._name != "outputs":
+            self.extend([item])
+            return
+        self._owner.add_output(item)  # Scripts do this for every tensor, and assigning takes linear time.
+        super().append(item)
+
+    extend, insert = _assigning(list.extend), _assigning(list.insert)
     remove, pop, clear = _assigning(list.remove), _assigning(list.pop), _assigning(list.clear)
     reverse, sort = _assigning(list.reverse), _assigning(list.sort)
     __setitem__, __delitem__ = _assigning(list.__setitem__), _assigning(list.__delitem__)
@@ -129,6 +136,8 @@ def _as_array(value: object) -> NDArray[Any]:
 
 
 def as_operand(value: object, dtype: str) -> NDArray[Any]:
+    if isinstance(value, str):
+        raise TypeError(f"an operand is a Value or an array, not a name; graph.tensor({value!r}) finds the Value")
     array = _as_array(value)
     if isinstance(value, np.generic) or hasattr(value, "__array__") or array.dtype.kind not in "biuf":
         return array

@@ -215,6 +215,9 @@ class Graph:
         A word in the shape is a symbolic dimension, and None is one without a name.
         """
 
+    def add_output(self, value: Value) -> None:
+        """Makes a tensor an output too, after the others."""
+
     def remove_dead_code(self) -> None:
         """Removes the nodes and initializers that no output needs."""
 
@@ -389,13 +392,15 @@ class Job:
 
 def run(model: Model, job: Job, output: str | os.PathLike[str] | None) -> tuple[dict[str, Any], str]: ...
 
-def split(model: Model, job: Job, name: str, folder: str | os.PathLike[str] | None, emit: str, chip_type: str, chip_layout: str) -> tuple[dict[str, Any], str]: ...
+def split(model: Model, job: Job, name: str, folder: str | os.PathLike[str] | None, emit: str, chip_type: str, chip_layout: str, parts: int | None, cuts: Sequence[Sequence[str]]) -> tuple[dict[str, Any], str]: ...
 
 def list_tables(table: str | None) -> tuple[dict[str, Any], str]: ...
 
 def builtin(table: str, name: str) -> dict[str, Any]: ...
 
 def dtype_name(dtype: object) -> str: ...
+
+def split_at(model: Model, job: Job, name: str, folder: str | os.PathLike[str] | None, at: Sequence[str]) -> tuple[dict[str, Any], str]: ...
 
 def join(folder: str | os.PathLike[str]) -> Model: ...
 

@@ -43,8 +43,10 @@ bool is_a(nb::handle object, const char* module, const char* type) {
 }
 
 std::string to_text(nb::handle object) {
-  return nb::isinstance<nb::bytes>(object) ? std::string(view_of(nb::borrow<nb::bytes>(object)))
-                                           : nb::cast<std::string>(object);
+  if (nb::isinstance<nb::bytes>(object)) return std::string(view_of(nb::borrow<nb::bytes>(object)));
+  std::string text;
+  if (!nb::try_cast(object, text)) throw InputError("a text holds a lone surrogate that stands for no byte");
+  return text;
 }
 
 int64_t to_integer(nb::handle object) {
@@ -65,7 +67,7 @@ AttributeValue one_or_all(const nb::list& items, bool is_list, const Convert& co
 
 Datum datum_of_plain(nb::handle object, size_t depth) {
   if (nb::isinstance<nb::bool_>(object)) return nb::cast<bool>(object);
-  if (nb::isinstance<nb::str>(object)) return nb::cast<std::string>(object);
+  if (nb::isinstance<nb::str>(object)) return to_text(object);
   if (int64_t whole = 0; nb::isinstance<nb::int_>(object) && nb::try_cast(object, whole)) return whole;
   if (object.is_none()) return {};
   if (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::dict>(object)) {
@@ -81,7 +83,7 @@ Datum datum_of_plain(nb::handle object, size_t depth) {
   }
   Datum::Map entries;
   for (const auto [key, value] : nb::borrow<nb::dict>(object))
-    entries.push_back({nb::cast<std::string>(key), datum_of_plain(value, depth + 1)});
+    entries.push_back({to_text(key), datum_of_plain(value, depth + 1)});
   return entries;
 }
 
@@ -131,7 +133,7 @@ Tensor to_operand(nb::handle array, DType wanted) {
 
 DType to_dtype(nb::handle dtype) {
   const ExitGuard guard;
-  const auto name = nb::cast<std::string>(helper("dtype_name")(dtype));
+  const std::string name = to_text(helper("dtype_name")(dtype));
   std::vector<std::string> names;
   for (auto number = 1; parse_dtype(to_string(DType(number))); ++number) {
     if (name == cat(number)) return DType(number);

@@ -107,6 +107,21 @@ Type type_as_input(Document& document, const Value& result) {
   return type;
 }
 
+/// The first that it has as an output of its graph, or else a new one.
+Port port_of(const Value& value) {
+  size_t first = SIZE_MAX;
+  for (const Use use : value.uses()) {
+    if (use.node->op() == Op::Return && &use.node->graph() == &value.graph())
+      first = std::min<size_t>(first, use.index);
+  }
+  return first == SIZE_MAX ? Port{value.name} : value.graph().ports()[first];
+}
+
+void append_port(const GraphHandle& graph, Value* value, Port port) {
+  graph.get().add_output(value, std::move(port));
+  graph.document().edited(value->uses().back().node);
+}
+
 }  // namespace
 
 void set_dtype(const ValueHandle& self, nb::handle dtype) {
@@ -148,20 +163,21 @@ void set_inputs(const GraphHandle& self, const std::vector<ValueHandle>& inputs)
   document.set_inputs(wanted);
 }
 
+void append_output(const GraphHandle& self, const ValueHandle& output) {
+  Graph& graph = main_graph(self);
+  Value* value = readable(output, graph);
+  append_port(self, value, port_of(*value));
+}
+
 void set_outputs(const GraphHandle& self, const std::vector<ValueHandle>& outputs) {
   Graph& graph = main_graph(self);
   std::vector<std::pair<Value*, Port>> wanted;
   for (const ValueHandle& output : outputs) {
     Value* value = readable(output, graph);
-    const auto old = std::ranges::find(graph.outputs(), value);
-    wanted.emplace_back(value,
-                        old == graph.outputs().end() ? Port{value->name} : graph.port(old - graph.outputs().begin()));
+    wanted.emplace_back(value, port_of(*value));
   }
   graph.clear_outputs();
-  for (auto& [value, port] : wanted) {
-    graph.add_output(value, std::move(port));
-    self.document().edited(value->uses().back().node);
-  }
+  for (auto& [value, port] : wanted) append_port(self, value, std::move(port));
 }
 
 }  // namespace onnxcut::python

@@ -14,6 +14,7 @@ void set_shape(const ValueHandle& self, const std::optional<Sizes>& sizes);
 ValueHandle add_input(const GraphHandle& self, const std::string& name, nb::handle dtype,
                       const std::optional<Sizes>& sizes);
 void set_inputs(const GraphHandle& self, const std::vector<ValueHandle>& inputs);
+void append_output(const GraphHandle& self, const ValueHandle& output);
 void set_outputs(const GraphHandle& self, const std::vector<ValueHandle>& outputs);
 
 }  // namespace onnxcut::python

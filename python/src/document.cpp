@@ -1,6 +1,9 @@
 #include "document.h"
 
+#include <algorithm>
+
 #include "analysis/walks.h"
+#include "edit/interface/failing_node.h"
 #include "infer/signature.h"
 #include "interface.h"
 #include "io/validate.h"
@@ -9,10 +12,20 @@
 
 namespace onnxcut::python {
 
+std::optional<ShapeConflict> Document::infer_and_find_failure() {
+  const std::optional<ShapeConflict> conflict = infer_shapes(model_);
+  inference_ = LazyInference(true);
+  return conflict ? conflict : find_failing_node(model_);
+}
+
 void Document::will_rewire() {
   if (types_before_) return;
-  inference_.update_all(model_);
+  could_run_before_ = !infer_and_find_failure();
   types_before_.emplace(model_);
+  faulty_before_.clear();
+  for (const Node* node : model_.graph().all_nodes()) {
+    if (!violation(*node, model_).empty()) faulty_before_.insert(node);
+  }
 }
 
 void Document::edited(Node* node) {
@@ -93,13 +106,23 @@ const Selection& Document::selection(Graph& graph) { return selections_.try_empl
 void Document::check_edits() {
   if (edited_nodes_.empty()) return;
   io::validate(model_);
-  inference_.update_all(model_);
+  const std::optional<ShapeConflict> failure = infer_and_find_failure();
   if (types_before_) types_before_->drop_stale_declarations(model_);
-  types_before_.reset();
-  for (const Node* node : edited_nodes_) {
-    const std::string fault = node->is_removed() || node->op() == Op::Return ? "" : violation(*node, model_);
+  if (std::ranges::count(edited_nodes_, Op::Return, &Node::op) > 0) check_output_types(model_.graph());
+  // A new type may break a node far from the edit. Faults that the file had are not the edit's.
+  const std::unordered_set<const Node*> edited(edited_nodes_.begin(), edited_nodes_.end());
+  const ValueSet needed = upstream_of(model_.graph().outputs());
+  const auto is_needed = [&needed](const Node* node) {
+    return std::ranges::any_of(node->outputs(), [&](const Value* output) { return needed.contains(output); });
+  };
+  for (const Node* node : model_.graph().all_nodes()) {
+    if (!edited.contains(node) && (!types_before_ || faulty_before_.contains(node) || !is_needed(node))) continue;
+    const std::string fault = violation(*node, model_);
     if (!fault.empty()) throw InputError(describe(*node), " is not valid: ", fault);
   }
+  if (failure && types_before_ && could_run_before_ && is_needed(failure->node))
+    throw InputError(describe(*failure->node), " could no longer run: ", failure->reason);
+  types_before_.reset();
   correct_declared_outputs(model_);
   edited_nodes_.clear();
 }
@@ -113,6 +136,7 @@ Model Document::snapshot() {
 
 void Document::write(const std::function<void(const Model&)>& writer) {
   Model model = snapshot();
+  name_interface(model.graph());
   without_gil([&, is_inferred = inference_.is_current()] {
     if (!is_inferred) infer_shapes(model);
     writer(model);

@@ -6,6 +6,7 @@
 #include "cut/output_types.h"
 #include "gil.h"
 #include "lazy_inference.h"
+#include "onnxcut/infer/infer.h"
 #include "onnxcut/recipe/select.h"
 
 namespace onnxcut::python {
@@ -43,6 +44,7 @@ class Document {
   void write(const std::function<void(const Model&)>& writer);
 
  private:
+  std::optional<ShapeConflict> infer_and_find_failure();
   void check_edits();
   void drop_unlisted_inputs(Model& copy) const;
 
@@ -51,6 +53,8 @@ class Document {
   std::map<const Graph*, Selection> selections_;
   std::vector<Node*> edited_nodes_;
   std::optional<TypesBeforeEdit> types_before_;
+  std::unordered_set<const Node*> faulty_before_;  // these two are taken with types_before_
+  bool could_run_before_ = false;
   std::unordered_multimap<const Value*, std::pair<size_t, Value*>> successions_;  // with their numbers
   std::unordered_set<const Value*> unlisted_inputs_;
 };

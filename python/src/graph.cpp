@@ -248,6 +248,7 @@ void bind_graph_methods(nb::class_<GraphHandle>& graph) {
            nb::sig("def add_input(self, name: str, dtype: numpy.typing.DTypeLike | int, shape: "
                    "collections.abc.Sequence[int | str | None] | None) -> Value"),
            "A word in the shape is a symbolic dimension, and None is one without a name.")
+      .def("add_output", append_output, "value"_a, "Makes a tensor an output too, after the others.")
       .def("remove_dead_code", remove_dead_code, "Removes the nodes and initializers that no output needs.");
 }
 

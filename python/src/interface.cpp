@@ -5,6 +5,7 @@
 
 #include "io/names.h"
 #include "io/value_info_proto.h"
+#include "onnxcut/base/error.h"
 
 namespace onnxcut::python {
 
@@ -28,6 +29,15 @@ void correct_declared_outputs(Model& model) {
       correct(graph->port(i).declared.shape, *output.shape());
       if (output.producer()) correct(output.declared.shape, *output.shape());
     }
+  }
+}
+
+void check_output_types(const Graph& graph) {
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const Value& output = *graph.outputs()[i];
+    if (output.facts.type.is_known() || graph.ports()[i].declared.is_known() || !output.producer()) continue;
+    throw RequestError("the type of output ", i, ", from ", describe(*output.producer()),
+                       ", cannot be inferred; set its dtype and shape");
   }
 }
 

@@ -9,6 +9,9 @@ namespace onnxcut::python {
 /// number where the size now varies, or the name of another input axis. The model must be inferred.
 void correct_declared_outputs(Model& model);
 
+/// Throws RequestError for an output whose type is neither derived nor declared. The graph must be inferred.
+void check_output_types(const Graph& graph);
+
 /// Gives inputs and outputs without a name the one that saving would, since a model is run and compared by name.
 void name_interface(Graph& graph);
 

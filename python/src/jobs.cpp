@@ -7,6 +7,7 @@
 #include "onnxcut/inspect/inspect.h"
 #include "onnxcut/job/job.h"
 #include "onnxcut/job/parts.h"
+#include "onnxcut/job/split.h"
 #include "onnxcut/verify/compare.h"
 
 namespace onnxcut::python {
@@ -108,12 +109,24 @@ Report run(const ModelHandle& handle, const Job& job, const std::optional<Path>&
 }
 
 Report split(const ModelHandle& handle, const Job& job, const std::string& name, const std::optional<Path>& folder,
-             const std::string& emit, const std::string& chip_type, const std::string& chip_layout) {
-  const PartsOptions options = parse_parts_options(emit, chip_type, chip_layout);
+             const std::string& emit, const std::string& chip_type, const std::string& chip_layout,
+             std::optional<int64_t> parts, const std::vector<Texts>& cuts) {
+  PartsOptions options = parse_parts_options(emit, chip_type, chip_layout);
+  options.parts = parts;
+  options.cuts = cuts;
   Model model = named_snapshot(handle);
   PartsReport report;
   without_gil(
       [&] { report = split_into_parts(std::move(model), name, text_of(folder), job, builtin_catalog(), options); });
+  return report_of(report, job);
+}
+
+Report split_at(const ModelHandle& handle, const Job& job, const std::string& name, const std::optional<Path>& folder,
+                const Texts& at) {
+  Model model = named_snapshot(handle);
+  SplitReport report;
+  without_gil(
+      [&] { report = split_model(std::move(model), name + ".onnx", at, text_of(folder), job, builtin_catalog()); });
   return report_of(report, job);
 }
 
@@ -162,7 +175,8 @@ std::pair<bool, Report> compare_models(const ModelHandle& first, const std::opti
 void bind_jobs(nb::module_& module) {
   bind_job(module);
   module.def("run", run, "model"_a, "job"_a, "output"_a.none());
-  module.def("split", split, "model"_a, "job"_a, "name"_a, "folder"_a.none(), "emit"_a, "chip_type"_a, "chip_layout"_a);
+  module.def("split", split, "model"_a, "job"_a, "name"_a, "folder"_a.none(), "emit"_a, "chip_type"_a, "chip_layout"_a,
+             "parts"_a.none(), "cuts"_a);
   module.def(
       "list_tables",
       [](const std::optional<std::string>& table) {
@@ -178,6 +192,7 @@ void bind_jobs(nb::module_& module) {
       },
       "table"_a, "name"_a);
   module.def("dtype_name", [](nb::handle dtype) { return to_string(to_dtype(dtype)); }, "dtype"_a);
+  module.def("split_at", split_at, "model"_a, "job"_a, "name"_a, "folder"_a.none(), "at"_a);
   module.def("join", join_folder, "folder"_a);
   module.def("network_nodes", network_nodes, "model"_a);
   module.def("inspect", inspect_model, "model"_a, "find"_a.none(), "target"_a.none(), "suggest"_a, "draw"_a.none());

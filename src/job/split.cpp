@@ -15,6 +15,11 @@ namespace onnxcut {
 
 SplitReport split_model(const std::string& input, const std::vector<std::string>& at,
                         const std::optional<std::string>& folder, const Job& job, const Catalog& catalog) {
+  return split_model(load(input), input, at, folder, job, catalog);
+}
+
+SplitReport split_model(Model head, const std::string& input, const std::vector<std::string>& at,
+                        const std::optional<std::string>& folder, const Job& job, const Catalog& catalog) {
   Job head_job{.ir_version = job.ir_version,
                .simplify = job.simplify,
                .rewrite = job.rewrite,
@@ -25,7 +30,6 @@ SplitReport split_model(const std::string& input, const std::vector<std::string>
   preparation.simplify = false;
   preparation.ir_version.reset();
   if (!job.opset) preparation.verify = false;  // The rest of it changes no node.
-  Model head = load(input);
   run_job(head, preparation, catalog);
 
   const Values asked = Selection(head.graph()).tensors(Datum::list_of(at));

@@ -83,6 +83,13 @@ def test_a_rule_that_fits_its_own_work_fires_once(onnxcut):
     assert "fired 1 time" in onnxcut.last.stdout
 
 
+def test_a_rule_that_undoes_a_built_in_one_is_refused(onnxcut):
+    written_out = "(x) => (y) { h = HardSigmoid<alpha = 0.16666667>(x) y = Mul(x, h) }"
+    model, steps = graph("y = HardSwish(x)"), [rule("(x) => (y) { y = HardSwish(x) }", written_out)]
+    assert "the rule 'mine': it keeps firing" in onnxcut.refuses(model, steps=steps, status=1)
+    assert op_types(onnxcut.apply(model, "--skip", "fuse_hard_swish", steps=steps)) == ["HardSigmoid", "Mul"]
+
+
 def test_a_custom_operator_gets_the_type_of_what_it_replaces(onnxcut):
     steps = [rule("(x) => (y) { e = Exp(x) y = Sin(e) }", "(x) => (y) { y = acme.ExpSin(x) }")]
     model = parse("g (float[2,3] x) => (int64[2] y) { e = Exp(x) s = Sin(e) y = Shape(s) }")

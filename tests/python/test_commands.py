@@ -1,5 +1,6 @@
 """The package as it is installed, with its own copies of all libraries."""
 
+import inspect
 import json
 import os
 import re
@@ -181,6 +182,38 @@ def test_split_join_and_network_nodes(tmp_path):
     assert not any(node.name in names for node in nodes if node.op_type in ("Sigmoid", "Exp", "TopK"))
     with pytest.raises(onnxcut.InputError, match="int4"):
         onnxcut.split(path, tmp_path, emit="c", chip_type="int4")
+
+
+def test_split_at_tensors_and_into_stages(tmp_path):
+    weights = {name: np.full((2, 2), index + 2, np.float32) for index, name in enumerate("uvw")}
+    model = parse(
+        "g (float[n,2] x) => (float[n,2] y) { a = MatMul(x, u) b = MatMul(a, v) y = MatMul(b, w) }", **weights
+    )
+    onnxcut.split(model, tmp_path, at="a")
+    assert [len(onnx.load(tmp_path / f"model.{part}.onnx").graph.node) for part in ("head", "tail")] == [1, 2]
+    for name, stages in {"parts": 3, "at": [["a"], ["b"]]}.items():
+        assert len(onnxcut.split(model, tmp_path / name, **{name: stages})["parts"]) == 3
+        assert_same_results(model, onnxcut.join(tmp_path / name).to_proto())
+    with pytest.raises(onnxcut.InputError, match="static does not go with one cut"):
+        onnxcut.split(model, None, at="a", static=True)
+
+
+def test_every_flag_has_its_option():
+    """But for those that are arguments, or shape the printed text."""
+    spelled = {"input-shape": "input_shapes", "dim": "dims", "tensor-type": "tensor_types", "set": "params"}
+    for words, function in {
+        (): onnxcut.run,
+        ("split",): onnxcut.split,
+        ("inspect",): onnxcut.inspect,
+        ("compare",): onnxcut.compare,
+    }.items():
+        text = subprocess.check_output([sys.executable, "-m", "onnxcut", *words, "--help"], text=True)
+        flags = set(re.findall(r"^ +(?:-\w, +)?--([\w-]+)", text, re.MULTILINE))
+        flags -= {"help", "json", "quiet", "verbose", "version", "output", "dry-run"}
+        wanted = {spelled.get(flag, flag.removeprefix("no-").replace("-", "_")) for flag in flags}
+        parameters = set(inspect.signature(function).parameters)
+        assert len(wanted) > 3
+        assert not wanted - parameters - (onnxcut.Options.__annotations__.keys() if "options" in parameters else set())
 
 
 def test_a_target_is_a_dict_too():

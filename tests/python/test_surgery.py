@@ -66,6 +66,25 @@ def test_an_input_gets_another_size_and_type(model):
     assert run(checked(model), {"x": np.ones((3, 2))})["y"].tolist() == [[-2, -3]] * 3
 
 
+def test_an_output_of_a_plugin_needs_a_type_but_no_name(model):
+    model.graph.outputs = [output := model.graph.add_node("Magic_TRT", model.graph.inputs).output]
+    with pytest.raises(onnxcut.RequestError, match="set its dtype"):
+        model.to_bytes()
+    output.dtype = "int8"
+    model.graph.remove_dead_code()
+    assert op_types(model.to_proto()) == ["Magic_TRT"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"), [("dtype", "float16", "one type"), ("shape", [4], "no longer run")]
+)
+def test_an_input_that_breaks_a_later_node_is_not_saved(name, value, words):
+    model = onnxcut.load(parse("g (float[2] x) => (float[2] y) { a = Sin(x) y = Add(a, w) }", w=np.float32([1, 2])))
+    setattr(model.graph.inputs[0], name, value)
+    with pytest.raises(onnxcut.InputError, match=words):
+        model.to_bytes()
+
+
 def test_a_type_that_is_proven_otherwise_is_refused(model):
     before, b = model.to_bytes(), model.graph.tensor("b")
     for name, value in [("dtype", "int64"), ("shape", [1, 3]), ("shape", [2])]:

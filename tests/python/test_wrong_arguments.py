@@ -26,7 +26,7 @@ WRONG = [
     object(),
     dict,
 ]
-WRONG += [np.zeros(2), np.bool_(False), {"x"}]
+WRONG += [np.zeros(2), np.bool_(False), {"x"}, "\ud800", "a\0"]
 RAW = re.compile(
     "incompatible|bad_cast|std::|nanobind|_core|object (is not|has no)|unpack|allow_pickle|argument must be|unsupported operand"
 )

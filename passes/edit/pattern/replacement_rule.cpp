@@ -29,6 +29,7 @@ class TextRule {
     if (std::ranges::any_of(match->nodes, [](const Node* node) { return is_verbatim(*node); }))
       return build.decline("an earlier edit wrote these nodes, which stay as they are");
     if (is_own_work(*match)) return no_match;
+    count_firing(root, build.model());
 
     const Values results = build_replacement(*match, build);
     Values by_output(root.outputs().size());
@@ -49,6 +50,14 @@ class TextRule {
     };
     const Node* origin = origin_of(match.nodes.front());
     return origin && std::ranges::all_of(match.nodes, [&](const Node* node) { return origin_of(node) == origin; });
+  }
+
+  /// The driver would stop a cycle too, but much later, and keep whatever the rule had piled up by then.
+  void count_firing(const Node& root, const Model& model) {
+    if (firings_ == 0) most_firings_ = 10'000 + 16 * model.graph().all_nodes().size();
+    if (++firings_ <= most_firings_) return;
+    throw RequestError("it keeps firing, last on ", describe(root),
+                       ", since other rules bring its pattern back; --skip those, or use the step 'rewrite'");
   }
 
   /// The opset cannot change under the other rules, so it is the replacement that adapts.
@@ -119,6 +128,7 @@ class TextRule {
   Pattern pattern_;
   std::string replacement_;
   std::optional<Model> fragment_;
+  size_t firings_ = 0, most_firings_ = 0;
   std::unordered_map<const Node*, const Node*> replaced_roots_;  // for each node that this rule has built
 };
 
