@@ -58,6 +58,8 @@ bool has_shape_like_indices(const Node& gather) {
          element_count(*indices->sizes()) <= largest_rank;
 }
 
+bool keeps_only_axis(const Node& node) { return node.input(0)->rank() == 1 && node.get_int("keepdims") != 0; }
+
 bool gives_indices(const Node& max_pool) { return max_pool.output(1) != nullptr; }
 
 bool sums_int64(const Node& cum_sum) { return cum_sum.input(0)->dtype() == DType::Int64; }
@@ -280,6 +282,10 @@ std::vector<Workaround> table() {
        {QuantizeLinear}, lowering::quantizes_whole_tensor_to_bytes, {"quantize_by_division"}, true},
       {"round_to_float16", "float16 is computed in float32 and never rounded, so that other scores tie and other boxes overlap",
        {}, lowering::reads_unrounded_float16, {"round_to_float16"}, true},
+      {"broadcast_at_rank_5", "an operand whose shape is the other's with the channels last is transposed, and not broadcast",
+       {Add, Div, Max, Min, Mul, Sub}, lowering::looks_like_mixed_layouts, {"broadcast_at_rank_5"}},
+      {"search_in_a_row", "the ArgMax of a list is a scalar, whatever 'keepdims' says",
+       {ArgMax, ArgMin}, keeps_only_axis, {"search_in_a_row"}},
       {"exclude_infinity", "IsNaN is true for an infinity",
        {IsNaN}, lowering::may_see_infinity, {"exclude_infinity"}},
       {"compare_with_zero", "a Cast to bool makes a fraction false",

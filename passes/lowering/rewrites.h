@@ -42,6 +42,11 @@ Replacement quantize_by_division(Node& quantize, Builder& build);
 bool reads_unrounded_float16(const Node& node);
 Replacement round_to_float16(Node& node, Builder& build);
 
+// more_axes.cpp
+bool looks_like_mixed_layouts(const Node& arithmetic);
+Replacement broadcast_at_rank_5(Node& arithmetic, Builder& build);
+Replacement search_in_a_row(Node& arg_extreme, Builder& build);
+
 // widen.cpp
 bool computes_in_int32(const Node& node);
 Replacement widen_integers(Node& node, Builder& build);

@@ -155,6 +155,7 @@ ENDLESS = {
     "struck_scores_may_rise_again": ("float[?] y", soft_nms("w = ScatterElements(decayed, i, below)")),
     "struck_scores_pass_the_threshold": ("float[?] y", soft_nms(threshold="below")),
     "another_score_is_struck_out": ("float[?] y", soft_nms("j = ArgMin(v)  w = ScatterElements(decayed, j, struck)")),
+    "a_count_that_may_end_it_after_it_has_settled": ("float[2,6,6] y", settling().replace('("", yes', "(n, yes")),
     "factors_that_are_no_mask": ("float[2,6,6] y", settling("Sigmoid(hit)")),
 }
 

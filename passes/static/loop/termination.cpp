@@ -257,9 +257,10 @@ int64_t iterations_to_strike_all(const Iteration& loop, size_t state) {
 
 }  // namespace
 
-int64_t iterations_until_it_stops(const Iteration& loop, int64_t trip_count) {
+int64_t iterations_until_it_stops(const Iteration& loop) {
   // Exporters write a `while` with the largest count of their integer type.
-  const bool is_endless = trip_count >= std::numeric_limits<int32_t>::max();
+  const Value* trips = loop.body.owner()->input(0);
+  const bool is_endless = !trips || scalar_value(trips) >= std::numeric_limits<int32_t>::max();
   int64_t most = is_endless ? iterations_to_settle(loop) : unbounded;
   for (size_t i = 0; i < loop.states; ++i) most = std::min(most, iterations_to_strike_all(loop, i));
   return most;

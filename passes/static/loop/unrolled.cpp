@@ -35,7 +35,7 @@ class Unroller {
     Lowered results;
     for (size_t i = 0; i < node_.outputs().size(); ++i)
       results.push_back(is_used(i) ? result(i, iterations) : Padded());
-    if (!running || std::ssize(rounds_) == proven) return results;
+    if (!running || std::ssize(rounds_) >= proven) return results;
     if (asked < by_detections) padder_.overflows.push_back(running);
     for (const Padded& list : results) {
       if (asked >= by_detections && list.rank() > 0)
@@ -77,8 +77,7 @@ class Unroller {
     for (size_t i = 0; i < loop_.states; ++i) {
       if (is_used(i) && !extends(loop_.result(i), loop_.state(i))) return false;
     }
-    return !runs_every_iteration(node_) && !node_.graph().owner() &&
-           std::ranges::count(nodes_after(node_), Op::NonMaxSuppression, &Node::op) == 0;
+    return !runs_every_iteration(node_) && !node_.graph().owner() && !is_sorted_later(node_);
   }
 
   /// Where each iteration adds a row to the lists, and only their first rows are read.
@@ -95,17 +94,18 @@ class Unroller {
     const int64_t trips = node_.input(0) ? std::min(padder_.resolve(size_at(*node_.input(0), 0)).bounds().high,
                                                     bound_of(range_of(padder_.operand(node_, 0)).high))
                                          : unbounded;
-    return std::min(trips, iterations_until_it_stops(loop_, trips));
+    return std::min(trips, iterations_until_it_stops(loop_));
   }
 
   /// Whether the next iteration runs, as a bool scalar; null where it never does.
   Value* may_run(Value* running, Value* condition) {
-    if (known_ints(condition) == Ints{0}) return nullptr;
+    Value* goes_on = condition ? padder_.materialize(padder_.padded(condition)) : nullptr;
+    if (known_ints(condition) == Ints{0} || known_ints(goes_on) == Ints{0}) return nullptr;
     const auto require = [&](Value* flag) {
       flag = padder_.reshape(flag, {});
       running = running && !running->constant() ? padder_.op(Op::And, {running, flag}) : flag;
     };
-    if (condition && known_ints(condition) != Ints{1}) require(padder_.materialize(padder_.padded(condition)));
+    if (condition && known_ints(condition) != Ints{1}) require(goes_on);
     if (const auto trips = known_ints(node_.input(0))) {
       if (std::ssize(rounds_) >= trips->at(0)) return nullptr;
     } else if (node_.input(0)) {

@@ -2,6 +2,7 @@
 #include "analysis/look_through.h"
 #include "analysis/operators.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace onnxcut {
@@ -118,6 +119,11 @@ std::unordered_set<const Node*> nodes_after(const Node& first) {
     }
   }
   return seen;
+}
+
+bool is_sorted_later(const Node& node) {
+  return std::ranges::any_of(nodes_after(node),
+                             [](const Node* later) { return later->is({Op::NonMaxSuppression, Op::TopK}); });
 }
 
 Values operands_after(Padder& padder, const Node& node, Values first) {

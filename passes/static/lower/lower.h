@@ -29,6 +29,8 @@ int64_t bound_of(double high);
 Value* element_of(Builder& build, Value* list, int64_t index);
 /// The nodes downstream of this one, including those after the subgraph that it lies in.
 std::unordered_set<const Node*> nodes_after(const Node& first);
+/// Whether an NMS or a TopK lies downstream of the node.
+bool is_sorted_later(const Node& node);
 /// `first`, then the static forms of the node's further operands, which must not have rows.
 Values operands_after(Padder& padder, const Node& node, Values first);
 /// The value before any reshaping.

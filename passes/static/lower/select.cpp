@@ -35,9 +35,8 @@ bool picks_detections(const Padder& padder, const Node& top_k, int64_t axis) {
   };
   const auto is_static = [](const Value* output) { return output->sizes().has_value(); };
   if (std::ranges::all_of(padder.graph().outputs(), is_static)) return false;
-  const auto sorts = [](const Node* node) { return node->is({Op::NonMaxSuppression, Op::TopK}); };
   return (std::ranges::any_of(padder.cuts, follows) || std::ranges::any_of(padder.graph().outputs(), has_count)) &&
-         std::ranges::none_of(nodes_after(top_k), sorts);
+         !is_sorted_later(top_k);
 }
 
 }  // namespace
