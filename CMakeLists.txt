@@ -53,7 +53,7 @@ onnxcut_layer(src/infer USES io ops LIBRARIES ${onnx_libraries})
 onnxcut_layer(src/eval USES io ops)
 onnxcut_layer(src/rewrite USES infer eval LIBRARIES ${hash_tables})
 onnxcut_layer(src/verify USES opset datum data analysis)
-onnxcut_layer(src/recipe USES rewrite datum LIBRARIES re2::re2)
+onnxcut_layer(src/recipe USES rewrite datum analysis LIBRARIES re2::re2)
 
 onnxcut_worker(image FOR data LIBRARIES ${LEPTONICA_LIBRARY})
 target_include_directories(onnxcut-image SYSTEM PRIVATE ${LEPTONICA_INCLUDE_DIR})

@@ -72,20 +72,17 @@ class TypesBeforeEdit::Pass {
   ValueSet rederived_;
 };
 
-TypesBeforeEdit::TypesBeforeEdit(const Model& model) {
-  for (const Graph* graph : model.graph().all_graphs()) {
-    for (const Value* value : defined_values(*graph)) newest_id_ = std::max(newest_id_, value->id());
-    for (const Node* node : graph->nodes()) {
-      std::vector<Operand>& operands = inputs_[node];
-      for (const Value* input : node->inputs()) operands.push_back({input, input ? input->facts.type : Type()});
-    }
-    for (size_t i = 0; i < graph->outputs().size(); ++i) {
-      const Value* output = graph->outputs()[i];
-      const Port& port = graph->ports()[i];
-      outputs_[graph][port.name] = {{output, output->facts.type.is_known() ? output->facts.type : port.declared},
-                                    port.declared};
-    }
-  }
+void TypesBeforeEdit::remember(const Node& node) {
+  std::vector<Operand> operands;
+  for (const Value* input : node.inputs()) operands.push_back({input, input ? input->facts.type : Type()});
+  inputs_.emplace(&node, std::move(operands));
+}
+
+void TypesBeforeEdit::remember_output(const Graph& graph, size_t place) {
+  const Value* output = graph.outputs()[place];
+  const Port& port = graph.ports()[place];
+  const Type& type = output->facts.type.is_known() ? output->facts.type : port.declared;
+  outputs_[&graph].emplace(port.name, Output{{output, type}, port.declared});
 }
 
 void TypesBeforeEdit::drop_stale_declarations(Model& model) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "onnxcut/ir/model.h"
@@ -10,8 +11,11 @@ namespace onnxcut {
 /// computed from when the file was written, which this class remembers across an edit.
 class TypesBeforeEdit {
  public:
-  /// The model must be inferred.
-  explicit TypesBeforeEdit(const Model& model);
+  // Each takes note of something in an inferred model. The first note counts.
+  void remember(const Node& node);
+  void remember_output(const Graph& graph, size_t place);
+  /// A value that is newer than all of these is the edit's.
+  void remember(const Value& value) { newest_id_ = std::max(newest_id_, value.id()); }
 
   /// Forgets each declared type that the edit has outdated, and gives such outputs their new ones. The model must be
   /// inferred again first, and stays so. Throws RequestError where an output's type is no longer known.

@@ -40,7 +40,9 @@ void cut_and_tell(StepContext& context, const Values& inputs, const Values& outp
     if (!input->initializer()) gone.push_back(input->name);
   }
   cut(context.model(), inputs, outputs);
-  for (const Value* input : graph.inputs()) std::erase(gone, input->name);
+  std::set<std::string> left;
+  for (const Value* input : graph.inputs()) left.insert(input->name);
+  std::erase_if(gone, [&left](const std::string& name) { return left.contains(name); });
   if (!gone.empty())
     context.note(cat("Dropped ", count_of(gone.size(), "input"), " that no output needs: ", quote_some(gone), '.'));
 }
@@ -95,16 +97,17 @@ Step add_outputs_step() {
 void remove_outputs(const Arguments& arguments, StepContext& context) {
   Graph& graph = context.model().graph();
   const Selection selection(graph);
-  Values kept = graph.outputs();
+  ValueSet gone;
   for (const Datum& selector : arguments.datum("outputs").items()) {
     const Values unwanted = in_place("'outputs'", [&] { return selection.tensors(selector); });
     if (std::ranges::none_of(unwanted, &Value::is_output)) {
       throw InputError(quote(unwanted.front()->name), " is no output; the outputs are ",
                        quote_some(names_of(graph.outputs()), 20));
     }
-    std::erase_if(kept,
-                  [gone = ValueSet(unwanted.begin(), unwanted.end())](Value* value) { return gone.contains(value); });
+    gone.insert(unwanted.begin(), unwanted.end());
   }
+  Values kept = graph.outputs();
+  std::erase_if(kept, [&gone](Value* value) { return gone.contains(value); });
   if (kept.empty()) throw RequestError("no output would be left");
   cut_and_tell(context, {}, kept);
 }

@@ -34,10 +34,15 @@ Model read_source(const Arguments& arguments, const Model* host) {
 }
 
 /// For steps that change the inside of a model, where simplifying could bring back what was there before.
-Model read_verbatim_source(const Arguments& arguments, const Model& host) {
+Graft verbatim_graft(const Arguments& arguments, StepContext& context, EditCheck& check) {
+  Model& host = context.model();
   Model source = read_source(arguments, &host);
   mark_verbatim(source.graph());
-  return source;
+  source.graph().remove_dead_code();
+  const auto is_hosts = [&host](const auto& opset) { return host.opset(opset.first) >= opset.second; };
+  if (!source.functions.empty() || !std::ranges::all_of(source.opsets, is_hosts)) check.will_change_anything();
+  Editor& editor = context.editor();
+  return {host, std::move(source), {}, editor.is_local() ? &editor.names() : nullptr};
 }
 
 void check_source(const Arguments& arguments) { read_source(arguments, nullptr); }
@@ -46,9 +51,12 @@ void check_source(const Arguments& arguments) { read_source(arguments, nullptr);
 Values arguments_of(const Arguments& arguments, StepContext& context) {
   Values tensors;
   if (!arguments.has("inputs")) return tensors;
-  const Selection selection(context.model().graph());
+  Editor& editor = context.editor();
   for (const Datum& selector : arguments.datum("inputs").items()) {
-    std::ranges::copy(in_place("'inputs'", [&] { return selection.tensors(selector); }), std::back_inserter(tensors));
+    const auto select = [&] {
+      return editor.is_local() ? editor.tensors(selector) : Selection(context.model().graph()).tensors(selector);
+    };
+    std::ranges::copy(in_place("'inputs'", select), std::back_inserter(tensors));
   }
   return tensors;
 }
@@ -58,9 +66,9 @@ void expect_outputs(const Graft& graft, size_t count) {
   if (given != count) throw InputError("the new nodes give ", count_of(given, "output"), ", but must give ", count);
 }
 
-void insert(const Arguments& arguments, StepContext& context) {
+void insert(const Arguments& arguments, StepContext& context, EditCheck& check) {
   Model& model = context.model();
-  Graft graft(model, read_verbatim_source(arguments, model));
+  Graft graft = verbatim_graft(arguments, context, check);
   expect_outputs(graft, 1);
   Value* tensor = context.tensor("after");
   Values inputs = arguments_of(arguments, context);
@@ -73,6 +81,7 @@ void insert(const Arguments& arguments, StepContext& context) {
     std::erase_if(readers, [&](const Use& use) { return !chosen.contains(use.node); });
     if (readers.empty()) throw InputError("'before': none of these nodes reads ", quote(tensor->name));
   }
+  check.will_rewire(readers);
   Value* result = graft.copy(model.graph(), inputs).front();
   if (chosen.empty()) return graft.redirect(tensor, result, readers);
   for (const Use& use : readers) use.node->set_input(use.index, result);
@@ -91,17 +100,17 @@ Step insert_step() {
                        {.name = "before", .kind = Kind::Nodes, .description = "Only these readers get the result."},
                        {.name = "inputs", .kind = Kind::Tensors, .description = "For the new nodes' further inputs."}}),
       .example = R"json({"step": "insert", "after": "scores", "text": "(x) => (y) { y = Softmax<axis = 1>(x) }"})json",
-      .run = checked_edit(insert),
+      .run = local_edit(insert),
       .check = check_source};
 }
 
-void replace(const Arguments& arguments, StepContext& context) {
+void replace(const Arguments& arguments, StepContext& context, EditCheck& check) {
   Model& model = context.model();
-  Graft graft(model, read_verbatim_source(arguments, model));
+  Graft graft = verbatim_graft(arguments, context, check);
   const Values old = context.tensors("outputs");
   expect_outputs(graft, old.size());
   std::vector<std::vector<Use>> readers;
-  for (const Value* tensor : old) readers.push_back(tensor->uses());
+  for (const Value* tensor : old) check.will_rewire(readers.emplace_back(tensor->uses()));
   const Values fresh = graft.copy(model.graph(), arguments_of(arguments, context));
   for (size_t i = 0; i < old.size(); ++i) graft.redirect(old[i], fresh[i], readers[i]);
 }
@@ -118,7 +127,7 @@ Step replace_step() {
            {.name = "outputs", .kind = Kind::Tensors, .description = "What they now compute.", .required = true}}),
       .example =
           R"json({"step": "replace", "inputs": "features", "outputs": "activated", "text": "(x) => (y) { y = Relu(x) }"})json",
-      .run = checked_edit(replace),
+      .run = local_edit(replace),
       .check = check_source};
 }
 

@@ -1,10 +1,14 @@
 // Steps that change names, order and descriptions, and no number.
 #include <algorithm>
+#include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "base/messages.h"
 #include "io/header_fields.h"
 #include "onnxcut/recipe/select.h"
+#include "recipe/editor.h"
+#include "recipe/repeats.h"
 #include "steps/steps.h"
 #include "steps/support/ports.h"
 
@@ -20,52 +24,64 @@ std::string new_name(const Datum::Entry& entry, const std::string& old) {
   return name;
 }
 
-/// Renames all at once, so that two may swap; the first entry that matches a name has its way.
+/// Renames all at once, so that two may swap; the first entry that matches a name has its way. Returns the old names.
 template <class Item>
-void rename_all(const Datum::Map& entries, const std::function<std::vector<Item*>(const std::string&)>& find) {
+std::unordered_map<Item*, std::string> rename_all(const Datum::Map& entries, NameIndex& index,
+                                                  const std::function<std::vector<Item*>(const std::string&)>& find) {
   std::unordered_map<Item*, std::string> names;
   for (const Datum::Entry& entry : entries) {
     for (Item* item : find(entry.key)) names.emplace(item, new_name(entry, item->name));
   }
-  for (auto& [item, name] : names) item->name = std::move(name);
+  for (auto& [item, name] : names) {
+    std::swap(item->name, name);
+    index.add(item);
+    index.release(name);
+  }
+  return names;
 }
 
 /// Saving would keep clashing names apart with a number, which is not what was asked. An inner tensor may yield to an
 /// input or an output, though, since nothing outside depends on it.
-void refuse_clashes(const Values& tensors, const std::vector<std::string>& old_names) {
-  std::unordered_map<std::string_view, size_t> bearers;
+void refuse_clashes(Editor& editor, const std::unordered_map<Value*, std::string>& old_names) {
+  const auto old_name = [&](Value* value) { return old_names.contains(value) ? old_names.at(value) : value->name; };
   const auto is_end = [](const Value* value) { return value->is_input() || value->is_output(); };
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const size_t other = bearers.emplace(tensors[i]->name, i).first->second;
-    const auto yields = [&](size_t one, size_t to) {
-      return !is_end(tensors[one]) && is_end(tensors[to]) && tensors[one]->name == old_names[one];
-    };
-    if (other == i || old_names[other] == old_names[i] || yields(i, other) || yields(other, i)) continue;
-    throw RequestError(quote(old_names[other]), " and ", quote(old_names[i]), " would both be named ",
-                       quote(tensors[i]->name));
+  const auto yields = [&](Value* one, Value* to) { return !is_end(one) && is_end(to) && one->name == old_name(one); };
+  std::set<std::string> given;
+  for (const auto& [value, name] : old_names) given.insert(value->name);
+  for (const std::string& name : given) {
+    const Values bearers = editor.tensors_named(name);
+    for (Value* other : bearers) {
+      Value* first = bearers.front();
+      if (old_name(first) == old_name(other) || yields(first, other) || yields(other, first)) continue;
+      throw RequestError(quote(old_name(first)), " and ", quote(old_name(other)), " would both be named ", quote(name));
+    }
   }
 }
 
 void rename(const Arguments& arguments, StepContext& context) {
   Graph& graph = context.model().graph();
-  const Selection selection(graph);
+  Editor& editor = context.editor();
+  editor.set_local(true);
   const std::string& scope = arguments.text("only");
-  const Values tensors = selection.tensors_named("re:");
-  std::vector<std::string> old_names;
-  for (const Value* tensor : tensors) old_names.push_back(tensor->name);
+  // Nodes may go by their results, so they are selected while those still have their old names.
+  std::map<std::string, std::vector<Node*>> nodes;
+  for (const Datum::Entry& entry : arguments.entries("nodes")) nodes[entry.key] = editor.nodes(entry.key);
 
-  rename_all<Value>(arguments.entries("tensors"), [&](const std::string& name) {
-    Values found = selection.tensors_named(name);
-    if (found.empty()) found = selection.tensors(name);
+  const auto old_names = rename_all<Value>(arguments.entries("tensors"), editor.names(), [&](const std::string& name) {
+    Values found = editor.tensors(name);
     std::erase_if(found, [&](const Value* value) {
       return (scope == "inputs" && !value->is_input()) || (scope == "outputs" && !value->is_output());
     });
     if (found.empty()) throw InputError(quote(name), " matches none of the ", scope);
     return found;
   });
-  refuse_clashes(tensors, old_names);
-  for (size_t i = 0; i < graph.outputs().size(); ++i) graph.port(i).name = graph.outputs()[i]->name;
-  rename_all<Node>(arguments.entries("nodes"), [&](const std::string& name) { return selection.nodes(name); });
+  refuse_clashes(editor, old_names);
+  for (const auto& [value, name] : old_names) {
+    for (const auto& [node, index] : value->uses()) {
+      if (node->op() == Op::Return && &node->graph() == &graph) graph.port(index).name = value->name;
+    }
+  }
+  rename_all<Node>(arguments.entries("nodes"), editor.names(), [&](const std::string& name) { return nodes.at(name); });
 }
 
 void check_rename(const Arguments& arguments) {
@@ -111,13 +127,9 @@ std::vector<size_t> completed(std::vector<size_t> first, size_t count) {
 
 void reorder(const Arguments& arguments, StepContext& context) {
   Graph& graph = context.model().graph();
-  std::vector<size_t> first;
-  for (const Value* input : inputs_named(context.model(), arguments.texts("inputs"))) {
-    first.push_back(std::ranges::find(graph.inputs(), input) - graph.inputs().begin());
-  }
-  Values inputs;
-  for (const size_t place : completed(first, graph.inputs().size())) inputs.push_back(graph.inputs()[place]);
-  graph.set_inputs(inputs);
+  Values inputs = inputs_named(context.model(), arguments.texts("inputs"));
+  std::ranges::copy(graph.inputs(), std::back_inserter(inputs));
+  graph.set_inputs(without_repeats(inputs));
 
   const Values outputs = graph.outputs();
   const std::vector<Port> ports = graph.ports();
@@ -141,6 +153,7 @@ Step reorder_step() {
 
 void set_metadata(const Arguments& arguments, StepContext& context) {
   Model& model = context.model();
+  context.editor().set_local(true);
   if (arguments.flag("clear")) model.metadata.clear();
   for (const auto& [key, value] : arguments.entries("entries")) {
     const auto has_key = [&key](const auto& entry) { return entry.first == key; };

@@ -17,8 +17,9 @@
 namespace onnxcut {
 namespace {
 
-void set_attributes(const Arguments& arguments, StepContext& context) {
+void set_attributes(const Arguments& arguments, StepContext& context, EditCheck& check) {
   for (Node* node : context.nodes("nodes")) {
+    check.will_change(*node);
     const Signature* signature = signature_of(context.model(), *node);
     for (const Datum::Entry& entry : arguments.entries("attributes")) {
       const Signature::Setting* setting = signature ? signature->attribute(entry.key) : nullptr;
@@ -50,7 +51,7 @@ Step set_attribute_step() {
                       .required = true,
                       .by_name = true}},
       .example = R"({"step": "set_attribute", "nodes": "op:LeakyRelu", "attributes": {"alpha": 0.2}})",
-      .run = checked_edit(set_attributes)};
+      .run = local_edit(set_attributes)};
 }
 
 /// The place of the node's input that `written` gives by number, or by its name in the specification.
@@ -96,7 +97,8 @@ Tensor constant_for(const Arguments& arguments, const Type& old) {
   return tensor.rank() == 0 && is_movable(tensor.dtype()) ? expanded(tensor, *shape) : tensor;
 }
 
-void set_tensor(const Arguments& arguments, Graph& graph, Value* old) {
+void set_tensor(const Arguments& arguments, Graph& graph, Value* old, EditCheck& check) {
+  old->is_input() ? check.will_change_anything() : check.will_rewire(old->uses());
   Tensor tensor = constant_for(arguments, old->facts.type);
   if (old->is_input() && old->initializer()) old->declared = Type::of(tensor);
   if (old->initializer()) return old->set_initializer(std::move(tensor));
@@ -107,10 +109,11 @@ void set_tensor(const Arguments& arguments, Graph& graph, Value* old) {
   graph.set_inputs(inputs);
 }
 
-void set_constant(const Arguments& arguments, StepContext& context) {
+void set_constant(const Arguments& arguments, StepContext& context, EditCheck& check) {
   Model& model = context.model();
-  if (arguments.has("tensor")) return set_tensor(arguments, model.graph(), context.tensor("tensor"));
+  if (arguments.has("tensor")) return set_tensor(arguments, model.graph(), context.tensor("tensor"), check);
   for (Node* node : context.nodes("nodes")) {
+    check.will_change(*node);
     const size_t place = input_place(model, *node, arguments.text("input"));
     const Type old = node->input(place) ? node->input(place)->facts.type : Type{dtype_of_omitted(model, *node, place)};
     node->set_input(place, node->graph().add_initializer(constant_for(arguments, old)));
@@ -141,18 +144,21 @@ Step set_constant_step() {
                      {.name = "file", .kind = Kind::Path, .description = "Or a .npy file."},
                      {.name = "type", .kind = Kind::Dtype, .description = "The element type, if not the old one."}},
       .example = R"({"step": "set_constant", "nodes": "op:NonMaxSuppression", "input": "iou_threshold", "value": 0.6})",
-      .run = checked_edit(set_constant),
+      .run = local_edit(set_constant),
       .check = check_set_constant};
 }
 
-Value* bypass_of(const Arguments& arguments, const Model& model, const Node& node, const ValueSet& data) {
+/// `data` is filled on first need.
+Value* bypass_of(const Arguments& arguments, const Model& model, const Node& node, std::optional<ValueSet>& data) {
   if (arguments.has("input")) return node.input(input_place(model, node, arguments.text("input")));
+  Values varying = node.inputs();
+  std::erase_if(varying, [](const Value* input) { return !input || input->constant(); });
+  if (varying.empty()) return node.input(0);
+  if (varying.size() == 1 || node.graph().owner()) return varying.front();
   // An export may compute a constant, as Cast(weight) does, and that is no more the data than the constant is.
-  const auto fed = std::ranges::find_if(node.inputs(), [&data](const Value* input) { return data.contains(input); });
-  if (fed != node.inputs().end() && !node.graph().owner()) return *fed;
-  const auto varying =
-      std::ranges::find_if(node.inputs(), [](const Value* input) { return input && !input->constant(); });
-  return varying == node.inputs().end() ? node.input(0) : *varying;
+  if (!data) data = data_values(model);
+  const auto fed = std::ranges::find_if(varying, [&data](const Value* input) { return data->contains(input); });
+  return fed == varying.end() ? varying.front() : *fed;
 }
 
 bool keeps_dtype(const Model& model, const Node& node) {
@@ -160,8 +166,8 @@ bool keeps_dtype(const Model& model, const Node& node) {
   return signature && signature->input(0).type_variable == signature->output(0).type_variable;
 }
 
-void remove_nodes(const Arguments& arguments, StepContext& context) {
-  const ValueSet data = data_values(context.model());
+void remove_nodes(const Arguments& arguments, StepContext& context, EditCheck& check) {
+  std::optional<ValueSet> data;
   for (const Node* node : context.nodes("nodes")) {
     Value* source = bypass_of(arguments, context.model(), *node, data);
     if (!source || !node->output()) throw RequestError(describe(*node), " has no such input to pass on");
@@ -170,6 +176,7 @@ void remove_nodes(const Arguments& arguments, StepContext& context) {
       throw RequestError("the output ", quote(output->name), " of ", describe(*node),
                          " is still read; use the step 'replace'");
     }
+    check.will_rewire(node->output()->uses());
     // What was known of an activation's result holds for the output of the custom operator before it too.
     if (is_unary_elementwise(node->op()) && keeps_dtype(context.model(), *node) && source == node->input(0) &&
         !source->is_input())
@@ -188,7 +195,7 @@ Step remove_node_step() {
                       .description =
                           "The input to pass on, by number or name; by default the first that is not constant."}},
       .example = R"({"step": "remove_node", "nodes": "op:Sigmoid"})",
-      .run = checked_edit(remove_nodes)};
+      .run = local_edit(remove_nodes)};
 }
 
 }  // namespace

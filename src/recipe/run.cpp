@@ -4,43 +4,18 @@
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/recipe/recipe.h"
 #include "onnxcut/recipe/select.h"
+#include "recipe/editor.h"
 #include "recipe/pins.h"
 
 namespace onnxcut {
 namespace {
-
-/// Makes each output's value bear the output's name, so that a step need not tell the two apart.
-void name_outputs(Graph& graph) {
-  const std::vector<bool> needs_identity = graph.outputs_needing_identity();
-  for (size_t i = 0; i < needs_identity.size(); ++i) {
-    Value* value = graph.outputs()[i];
-    const std::string& name = graph.ports()[i].name;
-    if (value->name == name && !needs_identity[i]) continue;
-    if (needs_identity[i] || !value->name.empty()) {
-      Value* copy = graph.add_node(Op::Identity, {value}).output();
-      copy->facts = value->facts;
-      graph.set_output(i, copy);
-    }
-    graph.outputs()[i]->name = name;
-  }
-}
-
-/// Takes those Identity nodes away again, where the step has left them as they were.
-void unname_outputs(Graph& graph, const Values& before, const Values& named) {
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (named[i] == before[i] || named[i]->is_removed() || !named[i]->producer_if(Op::Identity)) continue;
-    Node& identity = *named[i]->producer();
-    named[i]->replace_uses_with(identity.input(0));
-    graph.remove(identity);
-  }
-}
 
 class Context final : public StepContext {
  public:
   Effect effect;
 
   Context(Model& model, const Plan& plan, size_t index, const Catalog& catalog, const RunOptions& options,
-          RunReport& report)
+          RunReport& report, Editor* editor)
       : effect(plan[index].step->effect),
         model_(model),
         plan_(plan),
@@ -48,6 +23,7 @@ class Context final : public StepContext {
         catalog_(catalog),
         options_(options),
         report_(report),
+        editor_(editor),
         earlier_notes_(report.notes.size()) {}
 
   /// This step's notes, for an error: no summary will show them, and they often hold the cause.
@@ -61,13 +37,18 @@ class Context final : public StepContext {
   const std::string& folder() const override { return planned().folder; }
   const GivenInputs& given_inputs() const override { return options_.given_inputs; }
 
-  Value* tensor(std::string_view key) const override { return select(key, &Selection::tensor); }
+  Value* tensor(std::string_view key) const override { return select(key, &Selection::tensor, &Editor::tensor); }
   Values tensors(std::string_view key) const override {
-    return planned().arguments.has(key) ? select(key, &Selection::tensors) : Values{};
+    return planned().arguments.has(key) ? select(key, &Selection::tensors, &Editor::tensors) : Values{};
   }
-  Node& node(std::string_view key) const override { return select(key, &Selection::node); }
+  Node& node(std::string_view key) const override { return select(key, &Selection::node, &Editor::node); }
   std::vector<Node*> nodes(std::string_view key) const override {
-    return planned().arguments.has(key) ? select(key, &Selection::nodes) : std::vector<Node*>{};
+    return planned().arguments.has(key) ? select(key, &Selection::nodes, &Editor::nodes) : std::vector<Node*>{};
+  }
+
+  Editor& editor() const override {
+    if (!editor_) throw std::logic_error("a step that infers the model itself has no editor");
+    return *editor_;
   }
 
   const Rules& rules() const override {
@@ -103,11 +84,13 @@ class Context final : public StepContext {
   const PlannedStep& planned() const { return steps_.front(); }
 
   template <class Result>
-  Result select(std::string_view key, Result (Selection::*find)(const Datum&) const) const {
+  Result select(std::string_view key, Result (Selection::*search)(const Datum&) const,
+                Result (Editor::*look_up)(const Datum&)) const {
     const Datum& selectors = planned().arguments.datum(key);
-    const Selection selection(model_.graph());
-    return in_place(planned().place.empty() ? "" : quote(key),
-                    [&]() -> Result { return (selection.*find)(selectors); });
+    return in_place(planned().place.empty() ? "" : quote(key), [&]() -> Result {
+      if (editor_ && editor_->is_local()) return (editor_->*look_up)(selectors);
+      return (Selection(model_.graph()).*search)(selectors);
+    });
   }
 
   Model& model_;
@@ -116,20 +99,14 @@ class Context final : public StepContext {
   const Catalog& catalog_;
   const RunOptions& options_;
   RunReport& report_;
+  Editor* editor_;
   size_t earlier_notes_;
   mutable Rules rules_;  // listed on first need
 };
 
-/// Runs a step that edits an inferred graph by hand, infers it again, and returns whether its shapes fit. Where they
-/// did before, they must.
-bool run_edit(const PlannedStep& planned, Context& context, bool shapes_fitted) {
-  Model& model = context.model();
-  const Values before = model.graph().outputs();
-  name_outputs(model.graph());
-  const Values named = model.graph().outputs();
-  planned.step->run(planned.arguments, context);
-  unname_outputs(model.graph(), before, named);
-  const std::optional<ShapeConflict> conflict = infer_shapes(model);
+/// Infers the model after an edit, and returns whether its shapes fit. Where they did before, they must.
+bool finish_editing(const Context& context, bool shapes_fitted) {
+  const std::optional<ShapeConflict> conflict = context.editor().close();
   if (conflict && shapes_fitted)
     throw RequestError(describe(*conflict->node), " could no longer run: ", conflict->reason, context.note_lines());
   return !conflict;
@@ -162,17 +139,26 @@ Rules added_rules(const Plan& plan, size_t last) {
 RunReport run_plan(Model& model, const Plan& plan, const Catalog& catalog, const RunOptions& options) {
   RunReport report;
   std::optional<bool> shapes_fit;  // known after an edit, which has left the model inferred
-  for (size_t index = options.first; index < std::min(options.last, plan.size()); ++index) {
+  std::optional<Editor> editor;    // kept from one local step to the next
+  const size_t last = std::min(options.last, plan.size());
+  for (size_t index = options.first; index < last; ++index) {
     const auto start = std::chrono::steady_clock::now();
     const PlannedStep& planned = plan[index];
-    Context context(model, plan, index, catalog, options, report);
+    if (options.before_step) options.before_step(planned, model);
+    if (planned.step->infers) {
+      shapes_fit.reset();
+    } else if (!editor) {
+      if (!shapes_fit) shapes_fit = in_place(planned.place, [&] { return !infer_shapes(model); });
+      editor.emplace(model);
+    }
+    Context context(model, plan, index, catalog, options, report, editor ? &*editor : nullptr);
     in_place(planned.place, [&] {
-      if (planned.step->infers) {
-        planned.step->run(planned.arguments, context);
-        shapes_fit.reset();
-      } else {
-        shapes_fit = run_edit(planned, context, shapes_fit ? *shapes_fit : !infer_shapes(model));
-      }
+      planned.step->run(planned.arguments, context);
+      if (!editor) return;
+      const bool next_step_edits = index + 1 < last && !plan[index + 1].step->infers;
+      if (editor->is_local() && next_step_edits && !options.after_step) return editor->set_local(false);
+      shapes_fit = finish_editing(context, shapes_fit == true);
+      editor.reset();
     });
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     report.steps.push_back({planned.step->name, context.effect, taken.count()});

@@ -78,6 +78,8 @@ struct RunOptions {
   size_t first = 0, last = SIZE_MAX;
   AfterStep after_step;
   GivenInputs given_inputs;
+  /// Unlike `after_step`, it may see a model that is in the middle of a series of edits. May be empty.
+  AfterStep before_step;
 };
 
 /// Leaves the model inferred. After an error it is in no useful state.

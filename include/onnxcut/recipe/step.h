@@ -5,6 +5,8 @@
 
 namespace onnxcut {
 
+class Editor;
+
 /// What a parameter takes. Where a list is wanted, one item will do as well.
 enum class Kind : uint8_t {
   Flag,
@@ -122,6 +124,9 @@ class StepContext {
   /// Nodes are looked for in subgraphs too.
   virtual Node& node(std::string_view key) const = 0;
   virtual std::vector<Node*> nodes(std::string_view key) const = 0;
+
+  /// For onnxcut's own steps, unless they have `Step::infers`.
+  virtual Editor& editor() const = 0;
 
   /// The simplifier's rules, with any that the user has registered.
   virtual const Rules& rules() const = 0;

@@ -38,8 +38,8 @@ Values values_in(Graph& main) {
 
 }  // namespace
 
-Graft::Graft(Model& host, Model guest, std::string prefix)
-    : host_(host), guest_(std::move(guest)), prefix_(std::move(prefix)) {
+Graft::Graft(Model& host, Model guest, std::string prefix, NameIndex* index)
+    : host_(host), guest_(std::move(guest)), prefix_(std::move(prefix)), index_(index) {
   reconcile_opsets(host_, guest_);
   // Before IR 4 a constant is listed as an input; saving sees to that, so a fragment need not raise the version.
   constexpr int64_t fragment_version = 4;
@@ -50,6 +50,7 @@ Graft::Graft(Model& host, Model guest, std::string prefix)
       host_.metadata.push_back(entry);
   }
   import_functions();
+  if (index_) return;
   for (const Value* value : values_in(host_.graph())) names_.insert(value->name);
   for (const Node* node : host_.graph().all_nodes()) names_.insert(node->name);
   for (const Port& port : host_.graph().ports()) names_.insert(port.name);
@@ -90,7 +91,11 @@ Values Graft::parameters() const {
 std::string Graft::claim_name(const std::string& wanted) {
   if (wanted.empty()) return wanted;
   std::string name = prefix_ + wanted;
-  while (!names_.insert(name).second) name = cat(prefix_, wanted, '_', ++suffixes_[wanted]);
+  while ((index_ && index_->contains(name)) || !names_.insert(name).second) {
+    size_t& suffix = suffixes_[wanted];
+    if (index_) suffix = std::max(suffix, index_->taken_suffixes(prefix_ + wanted));
+    name = cat(prefix_, wanted, '_', ++suffix);
+  }
   return name;
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/name_index.h"
 #include "onnxcut/ir/model.h"
 
 /// Putting the nodes of one model into another. Infer the host again afterwards.
@@ -13,8 +14,8 @@ class Graft {
  public:
   /// Raises whichever of the two has the older opset, and gives the host the guest's domains and functions. That may
   /// replace nodes of the host, so select tensors afterwards. Throws RequestError where the opsets cannot be
-  /// reconciled.
-  Graft(Model& host, Model guest, std::string prefix = {});
+  /// reconciled. An index of the host's names spares collecting them, but does not survive a change of its opset.
+  Graft(Model& host, Model guest, std::string prefix = {}, NameIndex* index = nullptr);
 
   const Graph& guest() const { return guest_.graph(); }
   /// The guest's inputs that have no default.
@@ -37,7 +38,8 @@ class Graft {
   Model& host_;
   Model guest_;
   std::string prefix_;
-  std::unordered_set<std::string> names_;
+  NameIndex* index_;
+  std::unordered_set<std::string> names_;  // those that are taken, besides the index's
   std::unordered_set<const Value*> copies_;  // those that still bear the guest's names
   std::unordered_map<std::string, size_t> suffixes_;
 };

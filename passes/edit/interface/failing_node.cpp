@@ -93,6 +93,8 @@ Reason misfits_axis(const Node& node, size_t index, int64_t axis) {
   return cat("it has ", *own, " parameters for axis ", axis, " of ", *node.input(0)->shape());
 }
 
+}  // namespace
+
 Reason failure_of(const Node& node) {
   if (indexes_one_axis(node) || indexes_leading_axes(node)) return index_past_the_end(node);
   switch (node.op()) {
@@ -121,8 +123,6 @@ Reason failure_of(const Node& node) {
     default: return std::nullopt;
   }
 }
-
-}  // namespace
 
 std::optional<ShapeConflict> find_failing_node(const Model& model) {
   for (const Node* node : model.graph().nodes()) {

@@ -1,6 +1,7 @@
 #include "steps/support/ports.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "analysis/walks.h"
 #include "base/messages.h"
@@ -10,13 +11,15 @@
 namespace onnxcut {
 namespace {
 
-std::vector<size_t> places_of(const std::vector<std::string>& names, const std::string& name, std::string_view noun) {
+using Names = std::vector<std::string>;
+
+/// For a name that no candidate bears: the empty one, or a pattern.
+std::vector<size_t> places_matching(const Names& names, const std::string& name, std::string_view noun) {
   if (name.empty()) {
     if (names.size() == 1) return {0};
     throw InputError("the model has ", count_of(names.size(), noun),
                      ", so name the one that is meant: ", quote_some(names));
   }
-  if (const auto found = std::ranges::find(names, name); found != names.end()) return {size_t(found - names.begin())};
   std::vector<size_t> places;
   const std::optional<NamePattern> pattern = NamePattern::parse(name);
   for (size_t i = 0; pattern && i < names.size(); ++i) {
@@ -28,21 +31,34 @@ std::vector<size_t> places_of(const std::vector<std::string>& names, const std::
 
 }  // namespace
 
-Values inputs_named(const Model& model, const std::vector<std::string>& names) {
-  Values found;
+Values inputs_named(const Model& model, const Names& names) {
+  Values candidates, found;
+  std::unordered_map<std::string_view, Value*> by_name;
+  for (Value* input : model.graph().inputs()) {
+    if (!input->name.empty()) by_name.emplace(input->name, input);
+    if (!input->initializer()) candidates.push_back(input);
+  }
   for (const std::string& name : names) {
-    Values candidates = model.graph().inputs();
-    std::erase_if(candidates, [&](const Value* input) { return input->initializer() && input->name != name; });
-    for (const size_t place : places_of(names_of(candidates), name, "input")) found.push_back(candidates[place]);
+    if (by_name.contains(name)) {
+      found.push_back(by_name.at(name));
+    } else {
+      for (const size_t place : places_matching(names_of(candidates), name, "input")) found.push_back(candidates[place]);
+    }
   }
   return without_repeats(found);
 }
 
-std::vector<size_t> outputs_named(const Model& model, const std::vector<std::string>& names) {
-  const std::vector<std::string> candidates = output_names(model.graph());
+std::vector<size_t> outputs_named(const Model& model, const Names& names) {
+  const Names candidates = output_names(model.graph());
+  std::unordered_map<std::string_view, size_t> by_name;
+  for (size_t i = 0; i < candidates.size(); ++i) by_name.emplace(candidates[i], i);
   std::vector<size_t> found;
   for (const std::string& name : names) {
-    for (const size_t place : places_of(candidates, name, "output")) found.push_back(place);
+    if (by_name.contains(name)) {
+      found.push_back(by_name.at(name));
+    } else {
+      std::ranges::copy(places_matching(candidates, name, "output"), std::back_inserter(found));
+    }
   }
   return without_repeats(found);
 }
