@@ -19,11 +19,14 @@ remedy::TensorType with_sizes(const Value& input, Ints sizes) {
 
 // Sizes that a vision model is likely to take.
 Ints example_sizes(const Shape& shape) {
+  const bool has_channels_last =
+      shape.size() >= 3 && shape.back().constant().value_or(unbounded) <= 4 && !shape[shape.size() - 2].is_constant();
   Ints sizes;
   for (const Dim& size : shape) {
     const size_t from_back = shape.size() - sizes.size();
+    const bool is_channels = from_back == 3 && !(has_channels_last && (shape.size() > 3 || shape.back() == 3));
     sizes.push_back(size.constant().value_or(shape.size() < 3 || from_back > 3 ? 1
-                                             : from_back == 3                  ? (shape.size() > 3 ? 3 : 1)
+                                             : is_channels                     ? (shape.size() > 3 ? 3 : 1)
                                                                                : 640));
   }
   return sizes;

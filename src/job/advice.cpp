@@ -41,9 +41,9 @@ std::string on_data_dependence(const Model& model, const std::vector<Node*>& nod
   return cat("Some shapes depend on the data (", join(signs), "), which most converters refuse; --static fixes them.");
 }
 
-std::string on_dynamic_inputs(const Model& model) {
+std::string on_dynamic_inputs(const Model& model, const RunTracker& tracker) {
   for (const Value* input : model.graph().inputs()) {
-    if (input->initializer() || !has_size_from(input, Origin::Input)) continue;
+    if (input->initializer() || !has_size_from(input, Origin::Input) || tracker.is_shaped_by_recipe(*input)) continue;
     const std::vector<std::string> names = input_symbol_names(model);
     return cat("The input ", quote(input->name), " has dynamic sizes; --input-shape",
                names.empty() ? "" : " or --dim " + shell_word(names.front() + "=SIZE"),
@@ -95,11 +95,11 @@ std::string on_cycling(const std::set<std::string>& rules) {
 
 }  // namespace
 
-std::vector<std::string> advice_for(const Model& model, const RunReport& run) {
+std::vector<std::string> advice_for(const Model& model, const RunReport& run, const RunTracker& tracker) {
   const std::vector<Node*> nodes = model.graph().all_nodes();
   std::vector<std::string> advice{on_switches(model),
                                   on_data_dependence(model, nodes),
-                                  on_dynamic_inputs(model),
+                                  on_dynamic_inputs(model, tracker),
                                   on_overridable_inputs(model),
                                   on_unknown_operators(model, nodes),
                                   on_budget(nodes, run.rewrites.over_budget),

@@ -69,9 +69,11 @@ std::string flags_of(const Job& job) {
 /// fill in and only adds to the job, and else the flags alone.
 class RemedySpeller {
  public:
-  /// The model is as the job finds it.
-  RemedySpeller(const Model& model, const Job& job, std::string_view subcommand)
-      : job_(job),
+  /// The model is as the job finds it. It and the tracker are looked at again when a remedy is spelled.
+  RemedySpeller(const Model& model, const Job& job, std::string_view subcommand, const RunTracker& tracker)
+      : model_(model),
+        tracker_(tracker),
+        job_(job),
         subcommand_(subcommand),
         path_(model.source_files.empty() ? "" : model.source_files.front()),
         has_named_dims_(!input_symbol_names(model).empty()) {
@@ -93,6 +95,9 @@ class RemedySpeller {
   }
 
   std::string operator()(const remedy::FixInputShapes& fix) const {
+    for (const Value* input : model_.graph().inputs()) {
+      if (!input->declared.is_static() && tracker_.is_shaped_by_recipe(*input)) return fix_by_step(fix, *input);
+    }
     if (fix.examples.empty()) return cat(" --input-shape NAME:SIZES", has_named_dims_ ? " or --dim NAME=SIZE" : "");
     Job job = job_;
     for (const remedy::TensorType& input : fix.examples) set_sizes(job, input);
@@ -159,6 +164,35 @@ class RemedySpeller {
  private:
   std::string command(const Job& job) const { return "\n    " + command_line(path_, job, subcommand_); }
 
+  /// --input-shape runs before the recipes, so this puts the step `set_shape` just before the one that has failed.
+  std::string fix_by_step(const remedy::FixInputShapes& fix, const Value& free_input) const {
+    Datum::Map inputs;
+    for (const remedy::TensorType& input : fix.examples) inputs.push_back({input.name, join(input.sizes, ",")});
+    if (inputs.empty()) inputs.push_back({free_input.name, "SIZES"});
+
+    Job job = job_;
+    std::vector<Recipe> recipes = job.more_recipes;
+    if (job.recipe) recipes.insert(recipes.begin(), *job.recipe);
+    const auto fails_at_once = [this](const Recipe& recipe) {
+      return tracker_.place().starts_with(recipe.origin + ", step 1 (");
+    };
+    const auto takes_the_setting = [](const Recipe& recipe) {
+      const Datum* params = recipe.document.find("params");
+      return params && params->find("inputs");
+    };
+    const auto place = std::ranges::find_if(recipes, fails_at_once);
+    if (fix.examples.empty() || (place == recipes.end() && !tracker_.place().empty()) ||
+        std::ranges::any_of(recipes, takes_the_setting)) {
+      return cat(" put this step after the one that changes the input:\n    ",
+                 to_json(Datum::Map{{"step", "set_shape"}, {"inputs", inputs}}, -1));
+    }
+    recipes.insert(place, Recipe{.name = "set_shape"});
+    job.recipe.reset();
+    job.more_recipes = std::move(recipes);
+    job.settings.push_back({"inputs", inputs});
+    return command(job);
+  }
+
   bool is_stored_with_sizes(const remedy::TensorType& input) const {
     const auto stored = inputs_.find(input.name);
     return stored != inputs_.end() && stored->second.shape == Shape(input.sizes.begin(), input.sizes.end());
@@ -180,6 +214,8 @@ class RemedySpeller {
     job.input_shapes.push_back(prefix + sizes);
   }
 
+  const Model& model_;
+  const RunTracker& tracker_;
   const Job& job_;
   std::string_view subcommand_;
   std::string path_;
@@ -194,8 +230,8 @@ std::string command_line(const std::string& path, const Job& job, std::string_vi
 }
 
 void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job,
-                       std::string_view subcommand) {
-  const RemedySpeller speller(model, job, subcommand);
+                       std::string_view subcommand, const RunTracker& tracker) {
+  const RemedySpeller speller(model, job, subcommand, tracker);
   try {
     work();
   } catch (const Remediable<InputError>& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "job/run_tracker.h"
 #include "onnxcut/job/job.h"
 #include "onnxcut/verify/compare.h"
 
@@ -11,7 +12,7 @@ std::string command_line(const std::string& path, const Job& job, std::string_vi
 /// Runs `work`, which carries the job out on the model. Where that throws an error with remedies, this throws one of
 /// the same kind, whose message spells them as flags or as a whole command.
 void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job,
-                       std::string_view subcommand = {});
+                       std::string_view subcommand = {}, const RunTracker& tracker = {});
 /// For work that has no model yet, or no job.
 void spell_remedies_of(const std::function<void()>& work);
 

@@ -52,8 +52,13 @@ GivenInputs given_inputs_of(const Job& job) {
 
 size_t end_of_group(const Plan& plan, size_t first) {
   const auto changes_results = [&plan](size_t index) { return effect_of(plan[index]) == Effect::ChangesResults; };
+  // A run of one step that may change anything is checked as a whole: each check runs the whole model.
+  const auto belongs = [&](size_t index) {
+    if (!changes_results(first)) return !changes_results(index);
+    return plan[index].step == plan[first].step && plan[first].step->change == Change::Anything;
+  };
   size_t last = first + 1;
-  while (!changes_results(first) && last < plan.size() && !changes_results(last)) ++last;
+  while (last < plan.size() && belongs(last)) ++last;
   return last;
 }
 
@@ -94,13 +99,16 @@ std::string note_on_added_rule(const Rule& rule, const RunReport& run) {
 }
 
 /// Runs the plan a group at a time, and keeps the model as it was between them to compare.
-void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, JobReport& report) {
+void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, const RunOptions& whole,
+                    JobReport& report) {
   std::deque<Model> snapshots;
   std::set<std::string> stand_ins;
   snapshots.push_back(snapshot_of(model, stand_ins));
   std::vector<StepGroup> groups;
   for (size_t first = 0; first < plan.size();) {
-    const RunOptions options{job.rewrite, first, end_of_group(plan, first), job.after_step, given_inputs_of(job)};
+    RunOptions options = whole;
+    options.first = first;
+    options.last = end_of_group(plan, first);
     const RunReport run = run_plan(model, plan, catalog, options);
     first = options.last;
 
@@ -114,7 +122,7 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
     group.replay = [&plan, &catalog, options](Model& copy, size_t limit) {
       RunOptions limited = options;
       limited.rewrite = silent(options.rewrite);
-      limited.after_step = nullptr;
+      limited.before_step = limited.after_step = nullptr;
       limited.rewrite.limit = limit;
       return run_plan(copy, plan, catalog, limited).rewrites;
     };
@@ -183,25 +191,29 @@ std::optional<std::string> assertion_broken_by_simplifying(const Model& model, c
   }
 }
 
-JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog, const Step* last_step) {
+JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog, const Step* last_step,
+                      RunTracker& tracker) {
   JobReport report{.before = summarize(model)};
   const std::optional<std::string> broken = assertion_broken_by_simplifying(model, plan, job, catalog);
   if (broken) plan.erase(closing_simplify(plan));
   if (last_step) plan.push_back({last_step});
   const bool may_replace = std::ranges::count(plan, Effect::ReplacesPostProcessing, effect_of) > 0;
   const Rules added = added_rules(plan);
+  const RunOptions options{.rewrite = job.rewrite,
+                           .after_step = job.after_step,
+                           .given_inputs = given_inputs_of(job),
+                           .before_step = std::bind_front(&RunTracker::before_step, &tracker)};
   if (job.verify.value_or(may_replace || !added.empty() || job.has_data())) {
-    run_and_verify(model, plan, job, catalog, report);
+    run_and_verify(model, plan, job, catalog, options, report);
   } else {
-    report.run = run_plan(model, plan, catalog,
-                          {.rewrite = job.rewrite, .after_step = job.after_step, .given_inputs = given_inputs_of(job)});
+    report.run = run_plan(model, plan, catalog, options);
   }
   // Simplifying may have inlined the functions that held the IR version up. A recipe may have set it on purpose.
   if (job.opset && !job.ir_version && !job.recipe) lower_ir_version(model);
   report.after = summarize(model);
   for (const Rule& rule : added) report.run.notes.push_back(note_on_added_rule(rule, report.run));
   if (broken) report.run.notes.push_back(cat("Not simplified, since this would then fail: ", *broken, '.'));
-  std::ranges::copy(advice_for(model, report.run), std::back_inserter(report.run.notes));
+  std::ranges::copy(advice_for(model, report.run, tracker), std::back_inserter(report.run.notes));
   return report;
 }
 
@@ -225,8 +237,9 @@ JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Cat
 JobReport run_and_check(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, const Step* last_step) {
   const std::vector<std::string> files = model.source_files;
   JobReport report;
-  spell_remedies_of([&] { report = run_planned(model, plan, job, catalog, last_step); }, model, job,
-                    last_step ? last_step->name : "");
+  RunTracker tracker;
+  spell_remedies_of([&] { report = run_planned(model, plan, job, catalog, last_step, tracker); }, model, job,
+                    last_step ? last_step->name : "", tracker);
   if (!files.empty()) {
     report.before.path = files.front();
     report.before.bytes = size_of_files(files);

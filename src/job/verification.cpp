@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/walks.h"
 #include "base/messages.h"
 #include "ir/roles.h"
 #include "job/command_line.h"
@@ -124,9 +125,19 @@ class Verifier {
     }
     const bool ran = std::ranges::any_of(
         comparison.outputs, [](const OutputComparison& output) { return output.verdict != Verdict::NotChecked; });
-    if (!ran) add_line(group, "not verified: " + comparison.reason + advice_on(comparison));
+    const auto is_other_input = [](const InterfaceChange& change) {
+      using Kind = InterfaceChange::Kind;
+      return change.is_input && (change.kind == Kind::Shape || change.kind == Kind::Added);
+    };
+    const bool takes_other_inputs =
+        !ran && group.change != Change::Interface && std::ranges::any_of(comparison.interface, is_other_input);
+    if (takes_other_inputs) {
+      unchecked = output_names(group.after->graph());
+    } else if (!ran) {
+      add_line(group, "not verified: " + comparison.reason + advice_on(comparison));
+    }
     if (!same.empty()) add_line(group, "compared, and the same as before: " + quote_some(same) + gaps_of(comparison));
-    if (!unchecked.empty() && (ran || !fresh.empty())) {
+    if (!unchecked.empty() && (ran || takes_other_inputs || !fresh.empty())) {
       add_line(group, "not checked, since the step changes results on purpose: " + quote_some(unchecked));
     }
     has_evidence_ = has_evidence_ || !same.empty();

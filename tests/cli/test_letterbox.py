@@ -203,3 +203,9 @@ def test_it_asks_for_what_it_cannot_derive(onnxcut, model, options, status, word
 def test_pixels_are_not_scaled_twice(onnxcut):
     scaled = onnxcut.apply(yolov8(), "--recipe", "yolo", "--recipe", "preprocess", "--set", f"scale={1 / 255}")
     assert "--set white=255" in onnxcut.refuses(scaled, *STEP, status=1)
+
+
+def test_the_summary_says_that_the_input_changes_on_purpose(onnxcut):
+    onnxcut.apply(yolov8(), "--recipe", "yolo", "--set", "letterbox=any", "--verify")
+    assert "letterbox: not checked, since the step changes results on purpose: 'boxes'" in onnxcut.last.stdout
+    assert "not verified" not in onnxcut.last.stdout and "--input-shape" not in onnxcut.last.stdout

@@ -41,6 +41,32 @@ def test_the_remedy_survives_the_place_in_a_recipe(onnxcut):
     assert follow(onnxcut, DYNAMIC, "--recipe", "my fix.json")[0] == "--input-shape x:1,4 --recipe my fix.json"
 
 
+LETTERBOX = {"step": "letterbox", "white": 1, "map_back": False}
+IMAGE = "g (float[1,3,8,8] x) => (float[1,3,8,8] y) { y = Tanh(x) }"
+
+
+@pytest.mark.parametrize("ending", [["--static"], ["--target", "tflite"], ["--recipe", "static"]])
+@pytest.mark.parametrize(
+    ("model", "step", "fixed"),
+    [
+        (IMAGE, LETTERBOX, {"x": [1, 640, 640, 3]}),
+        (IMAGE.replace("8,8", "h,w"), {"step": "set_layout", "layout": "NHWC"}, {"x": [1, 640, 640, 3]}),
+        (DYNAMIC, {"step": "rename", "tensors": {"x": "rows"}}, {"rows": [1, 4]}),
+    ],
+    ids=["freed", "moved", "renamed"],
+)
+def test_an_input_that_a_recipe_has_changed_is_fixed_after_it(onnxcut, model, step, fixed, ending):
+    (onnxcut.folder / "fix.json").write_text(json.dumps({"steps": [step]}))
+    flags, result = follow(onnxcut, model, "--recipe", "fix.json", *ending, "--no-verify")
+    assert flags.startswith("--recipe fix.json --recipe set_shape") and fixed.items() <= result.items()
+
+
+def test_within_one_recipe_a_step_is_offered(onnxcut):
+    offered = json.loads(onnxcut.refuses(IMAGE, steps=[LETTERBOX, {"step": "static"}], status=1).splitlines()[-1])
+    result = onnxcut.apply(IMAGE, "--no-verify", steps=[LETTERBOX, offered, {"step": "static"}])
+    assert shapes(result.graph.input) == {"x": [1, 640, 640, 3]}
+
+
 def test_a_cut_keeps_the_dimensions_that_were_given(onnxcut):
     assert follow(onnxcut, MYSTERY, "--dim", "N=3", "--static") == (
         "--dim N=3 --outputs a --static",
