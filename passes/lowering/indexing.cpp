@@ -26,10 +26,9 @@ bool is_indexable(const Value* x) {
 Value* plus_places(Builder& build, Value* start, const Ints& sizes, const Ints& strides) {
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] == 1 || strides[axis] == 0) continue;
-    Ints places = iota(sizes[axis]), shape(sizes.size(), 1);
-    for (int64_t& place : places) place *= strides[axis];
+    Ints shape(sizes.size(), 1);
     shape[axis] = sizes[axis];
-    Value* step = build.constant(Tensor::from_ints(DType::Int32, shape, places));
+    Value* step = build.reshape(progression(build, DType::Int32, 0, strides[axis], sizes[axis]), shape);
     start = start ? build.op(Op::Add, {start, step}) : step;
   }
   return start ? start : build.scalar(DType::Int32, 0);

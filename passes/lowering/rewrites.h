@@ -93,6 +93,8 @@ Replacement select_first_index(Node& node, Builder& build);
 Replacement lower_hardmax(Node& hardmax, Builder& build);
 Replacement lower_float_test(Node& node, Builder& build);
 Replacement lower_cum_sum(Node& node, Builder& build);
+/// start, start + step and so on: a constant, or for a long list the sum of a column and a row.
+Value* progression(Builder& build, DType dtype, int64_t start, int64_t step, int64_t count);
 Replacement lower_generator(Node& node, Builder& build);
 Replacement lower_to_reshape(Node& node, Builder& build);
 

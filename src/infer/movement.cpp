@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "infer/inference.h"
+#include "sym/sum.h"
 
 namespace onnxcut {
 namespace {
@@ -93,12 +94,14 @@ Shape transpose(const Inference& in) {
 }
 
 // A list that a loop appends to again and again outgrows what a Dim can spell.
-Dim joined_size(Inference& in, const Dim& a, const Dim& b) {
+Dim joined_size(Inference& in, const std::vector<Dim>& lengths) {
   try {
-    return a + b;
+    return sum_of(lengths);
   } catch (const DimOverflow&) {
-    if (a.is_constant() || b.is_constant()) throw;
-    return in.unknown({0, a.bounds().high + std::min(b.bounds().high, unbounded - a.bounds().high)}, 0);
+    if (std::ranges::count(lengths, false, &Dim::is_constant) < 2) throw;
+    int64_t most = 0;
+    for (const Dim& length : lengths) most += std::min(length.bounds().high, unbounded - most);
+    return in.unknown({0, most}, 0);
   }
 }
 
@@ -109,6 +112,7 @@ Shape concat(Inference& in) {
   const int64_t joined = in.axis();
   bool is_told = provably_lt(0, shape[joined]);
   std::vector<bool> is_doubtful(shape.size());
+  std::vector<Dim> lengths{shape[joined]};
   for (size_t i = 1; i < in.node.inputs().size(); ++i) {
     const Shape& next = in.shape(i);
     if (next.size() != shape.size()) throw Inference::Unknown();
@@ -121,9 +125,11 @@ Shape concat(Inference& in) {
       if (tells) shape[axis] = is_told ? both : next[axis];
       is_doubtful[axis] = true;
     }
-    shape[joined] = joined_size(in, shape[joined], next[joined]);
+    lengths.push_back(next[joined]);
+    if (shape[joined] == 0) shape[joined] = next[joined];  // `has_empty` needs no more than this
     is_told = is_told || tells;
   }
+  shape[joined] = joined_size(in, lengths);
   for (size_t axis = 0; axis < shape.size() && !is_told; ++axis) {
     if (is_doubtful[axis]) shape[axis] = in.unknown({}, in.node.inputs().size());
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "sym/algebra.h"
+#include "sym/sum.h"
 
 namespace onnxcut {
 namespace {
@@ -141,6 +142,16 @@ Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return offset;
   std::vector<Term> terms(Algebra::terms(a).begin(), Algebra::terms(a).end());
   terms.insert(terms.end(), Algebra::terms(b).begin(), Algebra::terms(b).end());
+  return Algebra::sum(std::move(terms), offset);
+}
+
+Dim sum_of(const std::vector<Dim>& dims) {
+  std::vector<Term> terms;
+  int64_t offset = 0;
+  for (const Dim& dim : dims) {
+    offset = checked_add(offset, Algebra::offset(dim));
+    std::ranges::copy(Algebra::terms(dim), std::back_inserter(terms));
+  }
   return Algebra::sum(std::move(terms), offset);
 }
 

@@ -1,6 +1,7 @@
 #include "verify/unchanged.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/walks.h"
 #include "verify/outputs/output_traits.h"
@@ -9,10 +10,6 @@ namespace onnxcut {
 namespace {
 
 using Named = std::map<std::string, Value*>;
-
-bool has_output(const Graph& graph, const std::string& name) {
-  return std::ranges::count(graph.ports(), name, &Port::name) > 0;
-}
 
 /// Cuts the original at the edited model's inputs.
 void start_alike(Graph& original, const Graph& edited, Named& named) {
@@ -39,8 +36,11 @@ SharedComparison compare_shared(Model& before, Model& after, Named named, Compar
   Graph &old_graph = before.graph(), &new_graph = after.graph();
   start_alike(old_graph, new_graph, named);
   old_graph.clear_outputs();
+  std::set<std::string> old_outputs, new_outputs;
+  for (const Port& port : new_graph.ports()) new_outputs.insert(port.name);
   const auto keep = [&](const std::string& name) {
-    if (!has_output(old_graph, name)) old_graph.add_output(named.at(name), {name, Type{named.at(name)->dtype()}, {}});
+    if (old_outputs.insert(name).second)
+      old_graph.add_output(named.at(name), {name, Type{named.at(name)->dtype()}, {}});
   };
 
   SharedComparison unchanged;
@@ -62,7 +62,7 @@ SharedComparison compare_shared(Model& before, Model& after, Named named, Compar
   for (Value* value : upstream(fresh, unless_shared)) {
     if (!is_shared(value) || value->is_input() || !data.contains(value)) continue;
     keep(value->name);
-    if (has_output(new_graph, value->name)) continue;
+    if (!new_outputs.insert(value->name).second) continue;
     // An inner tensor's type is no part of the interface.
     const DType dtype = named.at(value->name)->dtype();
     const bool casts = is_float(dtype) && is_float(value->dtype()) && dtype != value->dtype();

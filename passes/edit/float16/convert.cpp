@@ -15,6 +15,7 @@
 #include "onnxcut/base/progress.h"
 #include "onnxcut/base/remedy.h"
 #include "verify/run/runner.h"
+#include "verify/run/semantics.h"
 
 namespace onnxcut {
 namespace {
@@ -48,7 +49,9 @@ bool fails_in_runtime(const Node& node) {
 
 /// Catches the forms that `fails_in_runtime` does not know of yet.
 void require_runnable(const Model& model, const Feeds& feeds) try {
-  verify::Runner(verify::inferred(model), verify::Shapes::AsSaved).run(feeds);
+  Model trial = verify::inferred(model);
+  verify::cast_around_repeated_float16_nodes(trial);
+  verify::Runner(trial, verify::Shapes::AsSaved).run(feeds);
 } catch (const RequestError& error) {
   throw Remediable<RequestError>(cat("the model does not run in float16: ", error.what()), "Leave that node in float32",
                                  remedy::SetParameter{"keep", "NAME"});

@@ -5,6 +5,7 @@
 #include "simplify/kernels.h"
 #include "simplify/movement/cost.h"
 #include "simplify/movement/reshaping.h"
+#include "sym/sum.h"
 #include "tensor/movement.h"
 
 namespace onnxcut::horizontal {
@@ -53,14 +54,14 @@ std::optional<Shape> joined_shape(const std::vector<Shape>& lanes, Layout layout
     result.insert(result.begin() + layout.axis, std::ssize(lanes));
     return result;
   }
-  Dim total = 0;
+  std::vector<Dim> lengths;
   for (const Shape& lane : lanes) {
     if (lane.size() != result.size()) return std::nullopt;
     result[layout.axis] = lane[layout.axis];
     if (lane != result) return std::nullopt;
-    total = total + lane[layout.axis];
+    lengths.push_back(lane[layout.axis]);
   }
-  result[layout.axis] = total;
+  result[layout.axis] = sum_of(lengths);
   return result;
 }
 

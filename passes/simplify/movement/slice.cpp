@@ -100,13 +100,14 @@ Replacement pick_from_concat(Node& node, Rewriter& build) {
   const auto axis = concat ? axis_of(*concat) : std::nullopt;
   if (!axis || !std::ranges::all_of(concat->inputs(), &Value::shape)) return no_match;
   const Values& parts = concat->inputs();
-  Shape offsets = {0};
-  for (const Value* part : parts) offsets.push_back(offsets.back() + part->shape()->at(*axis));
+  Shape offsets = {0};  // Filled on first need: sums of many symbolic sizes are costly.
 
   // A Split makes way for whole parts only: cutting each anew would take more nodes.
   const bool alone = node.outputs().size() == 1;
   return replace_picks(node, [&](const Pick& pick) -> Value* {
     if (pick.axis != *axis) return nullptr;
+    for (size_t i = offsets.size() - 1; i < parts.size(); ++i)
+      offsets.push_back(offsets[i] + parts[i]->shape()->at(*axis));
     for (size_t i = 0; i < parts.size(); ++i) {
       const auto within = pick_within(pick, parts[i], offsets[i]);
       if (within && (alone || within->is_whole())) return within->take(build);

@@ -6,6 +6,7 @@
 
 #include "tensor/movement.h"
 #include "verify/interface.h"
+#include "verify/outputs/by_name.h"
 #include "verify/outputs/row_tables.h"
 #include "verify/outputs/tensor_comparator.h"
 
@@ -154,8 +155,9 @@ Findings compare_outputs(const NamedTensors& expected, const NamedTensors& actua
     for (const RowTable::Column& column : table.columns) tabulated.insert(column.name);
     match_rows(table, criteria, findings);
   }
+  const TensorsByName counterparts(actual);
   for (const NamedTensor& output : expected) {
-    const Tensor* got = find_tensor(actual, output.name);
+    const Tensor* got = counterparts.find(output.name);
     if (!got || criteria.traits.at(output.name).rows == OutputTraits::Rows::Inner) continue;
     if (criteria.saved && got->dtype() != output.tensor.dtype()) {
       findings.changes.push_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tensor/movement.h"
+#include "verify/outputs/by_name.h"
 #include "verify/outputs/tensor_comparator.h"
 
 namespace onnxcut::verify {
@@ -17,8 +18,9 @@ class RowCounts {
   RowCounts(const NamedTensors& outputs, const DeclaredRoles& roles, const NamedTensors& other_outputs,
             const DeclaredRoles& other_roles)
       : outputs_(outputs), roles_(roles.counts.empty() ? other_roles : roles) {  // A converter may drop the metadata.
+    const TensorsByName others(other_outputs);
     for (const auto& [name, tensor] : outputs) {
-      if (may_be_a_count(tensor) && tensor.dtype() != DType::Bool && !find_tensor(other_outputs, name) &&
+      if (may_be_a_count(tensor) && tensor.dtype() != DType::Bool && !others.find(name) &&
           !roles.overflows.contains(name)) {
         additions_.push_back(tensor.ints()[0]);
       }
@@ -28,7 +30,7 @@ class RowCounts {
   /// One count for each image, from the output that has that role.
   std::optional<Counts> declared(const std::string& output, size_t axis) const {
     const auto name = roles_.count_of_axis.find({output, axis});
-    const Tensor* count = name == roles_.count_of_axis.end() ? nullptr : find_tensor(outputs_, name->second);
+    const Tensor* count = name == roles_.count_of_axis.end() ? nullptr : outputs_.find(name->second);
     if (!count || !is_plain(count->dtype())) return std::nullopt;
     const Ints numbers = count->ints();
     return Counts(numbers.begin(), numbers.end());
@@ -52,7 +54,7 @@ class RowCounts {
   }
 
  private:
-  const NamedTensors& outputs_;
+  TensorsByName outputs_;
   const DeclaredRoles& roles_;
   Counts additions_;
 };
@@ -143,8 +145,9 @@ class TableBuilder {
       : expected_counts_(expected, criteria.expected_roles, actual, criteria.actual_roles),
         actual_counts_(actual, criteria.actual_roles, expected, criteria.expected_roles) {
     std::vector<RowTable::Column> fixed;
+    const TensorsByName counterparts(actual);
     for (auto [name, want] : expected) {
-      const Tensor* got = find_tensor(actual, name);
+      const Tensor* got = counterparts.find(name);
       const OutputTraits& kind = criteria.traits.at(name);
       if (got && kind.rows == Rows::Counted && kind.axis == 0) want = unsqueezed_row(want, *got);
       if (!got || kind.rows == Rows::None || kind.is_random || !can_be_rows(want) || !can_be_rows(*got)) continue;

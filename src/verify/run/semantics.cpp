@@ -1,8 +1,12 @@
 #include "verify/run/semantics.h"
 
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include "analysis/walks.h"
+#include "infer/signature.h"
+#include "onnxcut/base/text.h"
 
 namespace onnxcut::verify {
 namespace {
@@ -50,7 +54,56 @@ bool has_float16_in_functions(const Model& model) {
          });
 }
 
+bool is_half(const Value* value) { return value->dtype() == DType::Float16; }
+
+/// Whether its results would be float32 if its float16 operands were.
+bool follows_half_operands(const Node& node) {
+  const auto names_a_type = [&node](const char* name) { return node.attribute(name) != nullptr; };
+  const Values operands = operands_of(node);
+  return is_standard(node.op()) && computes(node) && node.subgraphs().empty() && !operands.empty() &&
+         is_half(operands.front()) && std::ranges::none_of(std::array{"to", "dtype", "output_dtype"}, names_a_type);
+}
+
+/// What decides which kernel runs it.
+std::string form_of(const Node& node) {
+  std::string form(node.op_type());
+  for (const Attribute& attribute : node.attributes())
+    form += cat(' ', attribute.name, attribute_text(attribute.value));
+  for (const Values* values : {&node.inputs(), &node.outputs()}) {
+    for (const Value* value : *values) form += value ? cat(' ', value->dtype(), ':', value->rank().value_or(-1)) : " -";
+  }
+  return form;
+}
+
+void compute_in_float32(Node& node) {
+  const auto cast = [&node](const Values& source, DType dtype) -> Node& {
+    return node.graph().add_node(Op::Cast, source, {{"to", static_cast<int64_t>(dtype)}});
+  };
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (node.input(i) && is_half(node.input(i))) node.set_input(i, cast({node.input(i)}, DType::Float32).output());
+  }
+  for (Value* result : results_of(node)) {
+    if (!is_half(result)) continue;
+    Node& back = cast({}, DType::Float16);
+    std::swap(back.output()->name, result->name);
+    std::swap(back.output()->facts, result->facts);
+    std::swap(back.output()->declared, result->declared);
+    result->replace_uses_with(back.output());
+    back.set_input(0, result);
+  }
+}
+
 }  // namespace
+
+void cast_around_repeated_float16_nodes(Model& model) {
+  constexpr size_t most_left_alone = 500;
+  std::vector<Node*> nodes = model.graph().all_nodes();
+  std::erase_if(nodes, [](const Node* node) { return !follows_half_operands(*node); });
+  std::set<std::string> forms;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (!forms.insert(form_of(*nodes[i])).second && i >= most_left_alone) compute_in_float32(*nodes[i]);
+  }
+}
 
 bool computes_in_float16(const Model& model) {
   return !rounded_results(model).empty() || has_float16_in_functions(model);
@@ -68,6 +121,7 @@ void round_after_each_float16_node(Model& model) {
     value->replace_uses_with(rounded);
     first.set_input(0, value);
   }
+  cast_around_repeated_float16_nodes(model);
 }
 
 void multiply_in_floats(Model& model) {

@@ -10,6 +10,10 @@ bool computes_in_float16(const Model& model);
 /// overflow, after each node.
 void round_after_each_float16_node(Model& model);
 
+/// ONNX Runtime puts Casts around each float16 node that it has only a float32 kernel for, in time quadratic in their
+/// number. In a large model this puts them in beforehand, but leaves the first node of each form to the runtime.
+void cast_around_repeated_float16_nodes(Model& model);
+
 /// Lowers the IoU threshold of each NMS by one float step, so that a box is suppressed at an overlap equal to the
 /// threshold, as in OpenVINO and TFLite.
 void suppress_at_iou_threshold(Model& model);
