@@ -1,6 +1,7 @@
-"""Wall time and peak resident memory of whole processes."""
+"""Wall time, processor time and peak resident memory of whole processes."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -24,13 +25,19 @@ class ToolFailed(Exception):
 class Cost:
     seconds: float
     megabytes: float
+    processor_seconds: float  # of all threads and child processes
+
+
+def processor_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def run_once(command: Command, timeout: float) -> Cost:
     """Goes through GNU time, because a direct child would inherit this process's peak memory as its own."""
     with tempfile.NamedTemporaryFile("r") as report:
         timed: Command = [BIN / "time", "--format=%M", f"--output={report.name}", *command]
-        start = time.perf_counter()
+        start, used = time.perf_counter(), processor_seconds_of_children()
         with subprocess.Popen(timed, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0) as process:
             try:
                 printed = process.communicate(timeout=timeout)[0]
@@ -42,7 +49,7 @@ def run_once(command: Command, timeout: float) -> Cost:
         seconds = time.perf_counter() - start
         if process.returncode:
             raise ToolFailed(f"exit {process.returncode}: {brief(printed.decode(errors='replace'))}")
-        return Cost(seconds, int(report.read()) * 1024 / 1e6)
+        return Cost(seconds, int(report.read()) * 1024 / 1e6, processor_seconds_of_children() - used)
 
 
 def best_cost(command: Command, result: Path, runs: int, timeout: float) -> Cost:

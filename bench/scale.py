@@ -1,17 +1,23 @@
-"""Shows how time and memory grow with the number of nodes and with the size of the weights."""
+"""Shows how processor time and memory grow with the input: for each step, for huge graphs, and for huge weights."""
 
 import argparse
+import re
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
-from measure import Cost, ToolFailed, run_once
+from measure import Command, ToolFailed, run_once
 from onnx import TensorProto, helper, numpy_helper
+from scale_cases import CASES, Case, Job
 
 ROOT = Path(__file__).resolve().parents[1]
 WIDTH = 4096
+FACTOR = 10
+# A larger graph no longer fits the processor's caches, so linear work can take more than FACTOR times as long.
+MOST_GROWTH = 2 * FACTOR
 
 
 def tensor_info(name: str, shape: tuple[int | str, ...] = ("n", 4)) -> onnx.ValueInfoProto:
@@ -105,24 +111,70 @@ def write_heavy(gigabytes: float, path: Path) -> str:
 def measure(args: argparse.Namespace, source: Path, *flags: str) -> str:
     with tempfile.TemporaryDirectory(dir=source.parent) as folder:
         try:
-            cost: Cost = run_once([args.onnxcut, source, *flags, "-o", Path(folder) / "out.onnx"], args.timeout)
+            cost = run_once([args.onnxcut, source, *flags, "-o", Path(folder) / "out.onnx"], args.timeout)
         except ToolFailed as failure:
             return str(failure)
-    return f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB"
+    return f"{cost.processor_seconds:.2f} s, {cost.megabytes:.0f} MB"
 
 
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def command_for(job: Job, folder: Path, args: argparse.Namespace) -> Command:
+    """Writes what the job reads into the folder. The command writes into its subfolder `out`."""
+    source, flags = folder / "model.onnx", job.flags.split()
+    source.write_bytes(job.model.SerializeToString())
+    (folder / "out").mkdir()
+    if job.steps:
+        (folder / "recipe.json").write_text(job.recipe())
+        flags += ["--recipe", str(folder / "recipe.json")]
+    if job.command == "inspect":
+        return [args.onnxcut, "inspect", source, *flags]
+    if job.command == "join":
+        run_once([args.onnxcut, "split", source, *flags, "-o", folder / "parts"], args.timeout)
+        source, flags = folder / "parts", []
+    result = folder / ("out/parts" if job.command == "split" else "out/model.onnx")
+    return [args.onnxcut, *job.command.split(), source, *flags, "-o", result]
+
+
+def seconds_and_bytes(job: Job, args: argparse.Namespace) -> tuple[float, int]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        command = command_for(job, folder, args)
+        seconds = min(run_once(command, args.timeout).processor_seconds for _ in range(args.runs))
+        return seconds, sum(path.stat().st_size for path in (folder / "out").rglob("*") if path.is_file())
+
+
+def measure_case(case: Case, args: argparse.Namespace) -> bool:
+    """Prints its row, and returns whether its time and its result grow no faster than its input."""
+    label = (case.name, f"{case.usual:,} {case.unit}")
+    try:
+        (usual, small), (tenfold, large) = (seconds_and_bytes(case.job(case.usual * k), args) for k in (1, FACTOR))
+    except ToolFailed as failure:
+        print_row(*label, str(failure), "", "", "")
+        return False
+    written = f"{large / 1e6:.2f} MB, {large / small:.1f}x" if small else ""
+    print_row(*label, f"{usual:.2f} s", f"{tenfold:.2f} s", f"{tenfold / usual:.1f}x", written)
+    return tenfold <= MOST_GROWTH * usual and large <= MOST_GROWTH * small
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--onnxcut", type=Path, default=ROOT / "build/onnxcut")
+    parser.add_argument("--cases", default="", metavar="REGEX", help="only those whose name and unit match")
+    parser.add_argument("--runs", type=int, default=3, help="of each case; the fastest counts")
     parser.add_argument("--forms", nargs="*", choices=FORMS, default=list(FORMS))
     parser.add_argument("--nodes", nargs="+", type=int, default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--gigabytes", type=float, default=8, help="of external weights; needs twice that on disk")
     parser.add_argument("--timeout", type=float, default=600)
     args = parser.parse_args()
+
+    cases = [case for case in CASES if re.search(args.cases, f"{case.name} {case.unit}")]
+    if cases:
+        print_row("Step or command", "Usual size", "Time", f"At {FACTOR}x", "Growth", f"Written at {FACTOR}x")
+        print_row(*["---"] * 6)
+    failed = [f"{case.name} ({case.unit})" for case in cases if not measure_case(case, args)]
 
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "model.onnx"
@@ -132,6 +184,7 @@ def main() -> None:
             return measure(args, source)
 
         if args.forms:
+            print()
             print_row("Form", *(f"{count:,} nodes" for count in args.nodes))
             print_row(*["---"] * (1 + len(args.nodes)))
         for form in args.forms:
@@ -142,6 +195,8 @@ def main() -> None:
             print_row("External weights", "Simplify", "Cut in half")
             print_row(*["---"] * 3)
             print_row(f"{args.gigabytes:g} GiB", measure(args, source), measure(args, source, "--outputs", middle))
+    if failed:
+        sys.exit(f"Failed, or grew more than {MOST_GROWTH} times: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
