@@ -12,7 +12,7 @@ namespace {
 void create(ModelHandle& uninitialized, const nb::args& args, const nb::kwargs& keywords) {
   int64_t opset = 17;
   const bool has_opset = keywords.contains("opset") && nb::try_cast(keywords["opset"], opset);
-  if (args.size() > 0 || keywords.size() > (has_opset ? 1 : 0))
+  if (!args.empty() || keywords.size() > (has_opset ? 1 : 0))
     throw nb::type_error("Model() is an empty model, and takes only opset=, an integer; onnxcut.load reads one");
   if (!io::limits::knows_opset(opset)) throw InputError("onnxcut does not know opset ", opset);
   const std::string text = cat("<ir_version: 4, opset_import: [\"\" : ", opset, "]> main () => () {}");
