@@ -75,7 +75,7 @@ std::vector<Advice> advice_on(const Model& model, const Inspection& inspection, 
   if (cached > 0 && inspection.stages.size() == 1) {
     advice.push_back({cat("The inputs have a KV cache of ", count_of(cached, "tensor"),
                           ". For stages of equal weight, each with the cache of its own layers"),
-                      command_line(path, {}, "split") + " --parts 2"});
+                      command_line(path, {}, "split --parts 2")});
   }
   if (has_cause(Origin::Data)) {
     advice.push_back({is_detector(model) ? "--static keeps the post-processing, and gives it fixed shapes"

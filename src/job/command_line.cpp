@@ -226,7 +226,9 @@ class RemedySpeller {
 }  // namespace
 
 std::string command_line(const std::string& path, const Job& job, std::string_view subcommand) {
-  return cat("onnxcut ", subcommand, subcommand.empty() ? "" : " ", path_word(path), flags_of(job));
+  // A subcommand's own flags come last, where they cannot swallow the path.
+  const std::string_view name = subcommand.substr(0, subcommand.find(' '));
+  return cat("onnxcut ", name, name.empty() ? "" : " ", path_word(path), flags_of(job), subcommand.substr(name.size()));
 }
 
 void spell_remedies_of(const std::function<void()>& work, const Model& model, const Job& job,

@@ -7,6 +7,7 @@
 namespace onnxcut {
 
 /// The command that runs the job on that file, with every word quoted for a shell. An empty path reads "MODEL".
+/// The subcommand may have flags of its own, as in "split --parts 2".
 std::string command_line(const std::string& path, const Job& job, std::string_view subcommand = {});
 
 /// Runs `work`, which carries the job out on the model. Where that throws an error with remedies, this throws one of

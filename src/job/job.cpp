@@ -234,12 +234,13 @@ JobReport run_and_save(Model& model, const Plan& plan, const Job& job, const Cat
 
 }  // namespace
 
-JobReport run_and_check(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, const Step* last_step) {
+JobReport run_and_check(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, const Step* last_step,
+                        std::string_view subcommand) {
   const std::vector<std::string> files = model.source_files;
   JobReport report;
   RunTracker tracker;
   spell_remedies_of([&] { report = run_planned(model, plan, job, catalog, last_step, tracker); }, model, job,
-                    last_step ? last_step->name : "", tracker);
+                    subcommand, tracker);
   if (!files.empty()) {
     report.before.path = files.front();
     report.before.bytes = size_of_files(files);

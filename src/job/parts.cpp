@@ -111,6 +111,15 @@ bool asks_for_pipeline(const PartsOptions& options) {
   return true;
 }
 
+std::string subcommand_of(const PartsOptions& options) {
+  std::string text = options.parts ? cat("split --parts ", *options.parts) : "split";
+  for (const std::vector<std::string>& selectors : options.cuts) {
+    text += " --at";
+    for (const std::string& selector : selectors) text += ' ' + shell_word(selector);
+  }
+  return text;
+}
+
 Partition pipeline_of(Model& model, const PartsOptions& options) {
   if (options.parts) return pipeline::divide_evenly(model, *options.parts);
   std::vector<Values> cuts;
@@ -162,7 +171,7 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
                   .run = divide,
                   .infers = true,
                   .takes_tail_operators = !is_pipeline};
-  PartsReport report{run_and_check(model, plan, job, catalog, &step)};
+  PartsReport report{run_and_check(model, plan, job, catalog, &step, subcommand_of(options))};
   for (const Part& part : parts.parts) report.parts.push_back({part.is_network, summarize(part.model)});
   for (const auto& [part, function] : program.functions) {
     report.parts[part].c_function = function.name;

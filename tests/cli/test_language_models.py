@@ -188,6 +188,24 @@ def test_cuts_may_be_given_several_times_in_any_order(onnxcut, fused):
     assert_parts_equal_whole(parts, model, feeds_for())
 
 
+def test_branches_with_weights_of_their_own_are_both_balanced(onnxcut):
+    def layers(w):
+        return f"{w}a = MatMul(x, {w}0)  {w}b = Relu({w}a)  {w}c = MatMul({w}b, {w}1)"
+
+    model = parse(
+        f"""g (float[n,8] x, bool c) => (float[n,8] y) {{
+        y = If(c) <then_branch = t () => (uc) {{ {layers("u")} }}, else_branch = e () => (vc) {{ {layers("v")} }}> }}""",
+        **weights(u0=(8, 8), u1=(8, 8), v0=(8, 8), v1=(8, 8)),
+    )
+    parts = split(onnxcut, model, "--parts", 2, "--verify")
+    assert [op_counts(part)["MatMul"] for part in parts] == [2, 2]
+
+
+def test_a_command_that_an_error_offers_keeps_the_cuts(onnxcut):
+    message = onnxcut("split", onnxcut.save(decoder()), "--parts", 2, "--static", status=1).stderr
+    assert "part 1" in onnxcut(*shlex.split(message.splitlines()[-1])[1:]).stdout
+
+
 def test_casts_of_the_cache_stay_with_their_layers(onnxcut):
     parts = split(onnxcut, decoder(), "--recipe", "float16", "--parts", 4)
     assert [cache_of(part) for part in parts] == [layer_cache(i) for i in range(4)]

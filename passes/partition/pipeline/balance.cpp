@@ -49,11 +49,14 @@ Values all_values(const Model& model) {
 /// The cost of cutting before each node.
 std::vector<double> cut_costs(const std::vector<Node*>& nodes, const ValueSet& varying, const Traffic& traffic) {
   // An input goes straight to the first stage that reads it.
+  Values values;
   std::unordered_map<const Value*, std::pair<size_t, size_t>> lifetimes;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    for (const Values& values : {operands_of(*nodes[i]), results_of(*nodes[i])}) {
-      for (const Value* value : values) {
-        if (varying.contains(value)) lifetimes.try_emplace(value, i, i).first->second.second = i;
+    for (const Values& touched : {operands_of(*nodes[i]), results_of(*nodes[i])}) {
+      for (Value* value : touched) {
+        if (!varying.contains(value)) continue;
+        if (lifetimes.try_emplace(value, i, i).second) values.push_back(value);
+        lifetimes[value].second = i;
       }
     }
   }
@@ -62,7 +65,8 @@ std::vector<double> cut_costs(const std::vector<Node*>& nodes, const ValueSet& v
   };
   constexpr double most_bytes = 1e12;
   std::vector<Alive> changes(nodes.size() + 1);
-  for (const auto& [value, lifetime] : lifetimes) {
+  for (const Value* value : values) {
+    const std::pair<size_t, size_t> lifetime = lifetimes.at(value);
     const std::optional<double> bytes = traffic.bytes_of(value);
     for (const auto& [place, sign] : {std::pair(lifetime.first + 1, 1), std::pair(lifetime.second + 1, -1)}) {
       changes[place].bytes += sign * static_cast<int64_t>(std::min(bytes.value_or(0), most_bytes));

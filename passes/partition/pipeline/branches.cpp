@@ -30,13 +30,22 @@ struct Branch {
   }
 };
 
-/// Gives the nodes of `other` the stages that `leader` has given to their weights and outputs.
-void follow(const Branch& leader, Branch& other, size_t count, const ValueSet& varying) {
+/// Throws RequestError where it has too few places to cut.
+void balance(Branch& branch, size_t count, const ValueSet& varying, const Traffic& traffic) {
+  Schedule schedule(*branch.graph, varying);
+  schedule.add_stage(branch.graph->outputs());
+  branch.place(schedule.nodes(), balanced_ends(schedule.nodes(), count, varying, traffic));
+}
+
+/// Gives the nodes of `other` the stages that `leader` has given to their weights and outputs. Returns whether they
+/// share any weight.
+bool follow(const Branch& leader, Branch& other, size_t count, const ValueSet& varying) {
   std::unordered_map<const Value*, size_t> last_stage_of_weight;
-  for (const auto& [node, stage] : leader.stages) {
+  for (const Node* node : leader.graph->nodes()) {
+    if (!leader.stages.contains(node)) continue;
     for (const Value* weight : weights_of(*node, varying)) {
       size_t& last = last_stage_of_weight[weight];
-      last = std::max(last, stage);
+      last = std::max(last, leader.stages.at(node));
     }
   }
   std::vector<Values> needed(count);
@@ -49,6 +58,7 @@ void follow(const Branch& leader, Branch& other, size_t count, const ValueSet& v
     }
     if (stage) needed[*stage].push_back(node->output());
   }
+  const bool shares_weights = !std::ranges::all_of(needed, &Values::empty);
   for (size_t i = 0; i < other.graph->outputs().size(); ++i) {
     const size_t* stage = leader.stage_of(leader.graph->outputs()[i]);
     needed[stage ? *stage : count - 1].push_back(other.graph->outputs()[i]);
@@ -56,6 +66,7 @@ void follow(const Branch& leader, Branch& other, size_t count, const ValueSet& v
   Schedule schedule(*other.graph, varying);
   for (const Values& values : needed) schedule.add_stage(values);
   other.place(schedule.nodes(), schedule.ends());
+  return shares_weights;
 }
 
 Node* owner_in(const Graph& graph, Node* node) {
@@ -164,10 +175,11 @@ std::vector<Node*> divide_if(Node& whole, size_t count, const ValueSet& varying,
     return priority;
   };
   if (priority(branches[0]) < priority(branches[1])) std::swap(branches[0], branches[1]);
-  Schedule schedule(*branches[0].graph, varying);
-  schedule.add_stage(branches[0].graph->outputs());
-  branches[0].place(schedule.nodes(), balanced_ends(schedule.nodes(), count, varying, traffic));
-  follow(branches[0], branches[1], count, varying);
+  balance(branches[0], count, varying, traffic);
+  try {
+    if (!follow(branches[0], branches[1], count, varying)) balance(branches[1], count, varying, traffic);
+  } catch (const RequestError&) {  // NOLINT(bugprone-empty-catch): so light a branch just follows the outputs
+  }
   return Divider(whole, std::move(branches), count).run();
 }
 

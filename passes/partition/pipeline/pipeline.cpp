@@ -114,8 +114,8 @@ Model extract(const Model& model, const Ends& ends, const Crossings& crossings) 
   graph.remove_dead_code();
   graph.set_inputs(inputs);
   graph.remove_dead_code();
-  infer_shapes(part);
-  return std::move(part);
+  // A model frees no removed node, so each part would otherwise hold the whole graph.
+  return verify::inferred(part);
 }
 
 /// `given` are tensors that their stage is to give, even if no later one reads them.
