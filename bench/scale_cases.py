@@ -210,7 +210,7 @@ CASES = [
     one_step("float32", halves),
     one_step("int32", indices),
     one_step("limit_rank", transformer),
-    on_nodes("float16 --verify", "--recipe float16 --verify"),
+    Case("float16 --verify", "nodes", 800, lambda n: Job(network(n), "--recipe float16 --verify")),
     on_nodes("--input-shape", "--input-shape 1,3,16,16"),
     on_nodes("--lower", "--lower Einsum LayerNormalization HardSwish", transformer),
     on_nodes("--opset", "--opset 11", transformer),
