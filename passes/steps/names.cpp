@@ -76,6 +76,7 @@ void rename(const Arguments& arguments, StepContext& context) {
     return found;
   });
   refuse_clashes(editor, old_names);
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each value has its own ports
   for (const auto& [value, name] : old_names) {
     for (const auto& [node, index] : value->uses()) {
       if (node->op() == Op::Return && &node->graph() == &graph) graph.port(index).name = value->name;

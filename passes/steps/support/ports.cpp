@@ -42,7 +42,8 @@ Values inputs_named(const Model& model, const Names& names) {
     if (by_name.contains(name)) {
       found.push_back(by_name.at(name));
     } else {
-      for (const size_t place : places_matching(names_of(candidates), name, "input")) found.push_back(candidates[place]);
+      for (const size_t place : places_matching(names_of(candidates), name, "input"))
+        found.push_back(candidates[place]);
     }
   }
   return without_repeats(found);
