@@ -21,7 +21,12 @@ std::optional<ShapeConflict> Document::infer_and_find_failure() {
 void Document::will_rewire() {
   if (types_before_) return;
   could_run_before_ = !infer_and_find_failure();
-  types_before_.emplace(model_);
+  TypesBeforeEdit& types = types_before_.emplace();
+  for (const Graph* graph : model_.graph().all_graphs()) {
+    for (const Value* value : defined_values(*graph)) types.remember(*value);
+    for (const Node* node : graph->nodes()) types.remember(*node);
+    for (size_t place = 0; place < graph->outputs().size(); ++place) types.remember_output(*graph, place);
+  }
   faulty_before_.clear();
   for (const Node* node : model_.graph().all_nodes()) {
     if (!violation(*node, model_).empty()) faulty_before_.insert(node);
