@@ -57,7 +57,7 @@ class TextRule {
     if (firings_ == 0) most_firings_ = 10'000 + 16 * model.graph().all_nodes().size();
     if (++firings_ <= most_firings_) return;
     throw RequestError("it keeps firing, last on ", describe(root),
-                       ", since other rules bring its pattern back; --skip those, or use the step 'rewrite'");
+                       ", since other rules bring its pattern back; skip those, or use the step 'rewrite'");
   }
 
   /// The opset cannot change under the other rules, so it is the replacement that adapts.
