@@ -34,14 +34,14 @@ constexpr std::string_view focus_name = "Focus";
 /// The operators that the user has named: TYPE, DOMAIN.TYPE or re:PATTERN.
 class OperatorNames {
  public:
-  /// Throws InputError for a name that is no operator of ONNX or of the model.
+  /// Throws InputError for a name that is no operator that onnxcut knows, nor one of the model.
   OperatorNames(const std::vector<std::string>& names, const Model& model) {
     std::vector<OperatorId> known = {{"", std::string(focus_name), ""}};
     for (auto op = static_cast<int>(Op::Return) + 1; op < static_cast<int>(Op::FirstRegistered); ++op)
       known.push_back({"", cat(static_cast<Op>(op)), ""});
-    // `split` has lowered them by the time it gets here.
-    for (const OperatorRow& row : plugin_operators())
-      known.push_back({row.description.domain, row.description.type, ""});
+    for (const std::vector<OperatorRow>& rows : {extension_operators(), plugin_operators()}) {
+      for (const OperatorRow& row : rows) known.push_back({row.description.domain, row.description.type, ""});
+    }
     const auto add_from = [&known](const Graph& graph) {
       for (const Node* node : graph.all_nodes()) {
         if (!is_standard(node->op()) && std::ranges::count(known, node->operator_id()) == 0)

@@ -175,7 +175,8 @@ def test_overridable_initializers_stay_until_they_are_frozen(onnxcut):
 
 @pytest.mark.parametrize(("trap", "note"), [("vendor_operator", "does not know"), ("bloat_tile", "grown too much")])
 def test_the_summary_says_what_was_left_alone(onnxcut, trap, note):
-    assert note in onnxcut(onnxcut.save((ROOT / f"tests/traps/{trap}.onnxtxt").read_text().split("\n", 1)[1])).stdout
+    text = (ROOT / f"tests/traps/{trap}.onnxtxt").read_text().split("\n", 1)[1]
+    assert note in onnxcut(onnxcut.save(text.replace("Gelu", "Unheard"))).stdout
 
 
 @pytest.mark.parametrize("name", ["\x1b[31mred\n", "[a,b]", "${x}", "re:^(x)", "é 名", "it's", "{}", "123"])

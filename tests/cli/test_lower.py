@@ -304,3 +304,8 @@ def test_limit_rank_names_what_it_cannot_lower(onnxcut):
     model = "g (float[1,2,3,4,5] x) => (float[1,2,1,1,1] y) { y = GlobalMaxPool(x) }"
     assert "GlobalMaxPool" in onnxcut.refuses(model, "--recipe", "limit_rank", status=1)
     assert op_types(onnxcut.apply(model, "--recipe", "limit_rank", "--allow-unsupported")) == ["GlobalMaxPool"]
+
+
+def test_a_model_without_the_chosen_vendors_operators_stays(onnxcut):
+    result = onnxcut.apply("g (float[2] x) => (float[2] y) { y = Relu(x) }", "--lower", "re:^com.microsoft")
+    assert op_types(result) == ["Relu"] and "nothing to lower" in onnxcut.last.stdout
