@@ -14,28 +14,15 @@ endif()
 option(ONNXCUT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXCUT_PYTHON "Build the Python extension" OFF)
 option(ONNXCUT_FUZZERS "Build the libFuzzer targets with the tests; needs Clang" OFF)
+set(ONNXCUT_SOURCES "" CACHE PATH "A folder from scripts/fetch_sources.py: compile ONNX, protobuf, Abseil and RE2, and link them statically")
 
-find_package(Threads REQUIRED)
-find_package(ONNX 1.22 REQUIRED CONFIG)
-find_package(absl REQUIRED CONFIG)
-find_package(re2 REQUIRED CONFIG)
-find_package(nlohmann_json REQUIRED CONFIG)
-find_package(miniz REQUIRED CONFIG)
-find_package(CLI11 REQUIRED CONFIG)
-find_package(spdlog REQUIRED CONFIG)
-find_library(LEPTONICA_LIBRARY leptonica REQUIRED)
-find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
-
+include(cmake/libraries.cmake)
 include(cmake/bundle.cmake)
 include(cmake/embed_json.cmake)
 include(cmake/layer.cmake)
 include(cmake/onnx_fields.cmake)
 include(cmake/onnx_schemas.cmake)
 include(cmake/workers.cmake)
-
-set(onnx_libraries ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-# Abseil comes with protobuf. Its tables stay fast on graphs that outgrow the processor's caches.
-set(hash_tables absl::flat_hash_map absl::flat_hash_set absl::inlined_vector)
 
 # Each layer uses only those that it names, and what they use.
 onnxcut_layer(src/base LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
@@ -46,7 +33,7 @@ onnxcut_layer(src/ir USES tensor sym)
 onnxcut_layer(src/ops USES ir)
 onnxcut_layer(src/io USES ops LIBRARIES ${onnx_libraries} ${hash_tables} Threads::Threads)
 onnxcut_use_onnx_fields(onnxcut_io)
-onnxcut_use_onnx_schemas(onnxcut_io ONNX::onnx)
+onnxcut_use_onnx_schemas(onnxcut_io)
 onnxcut_layer(src/data USES io LIBRARIES ${onnx_libraries} miniz::miniz re2::re2)
 onnxcut_layer(src/analysis USES ops)
 onnxcut_layer(src/infer USES io ops LIBRARIES ${onnx_libraries})
@@ -85,8 +72,9 @@ set_source_files_properties(src/job/version.cpp PROPERTIES
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})
-target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11 spdlog::spdlog)
+target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11)
 target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+onnxcut_set_run_path(onnxcut workers ../${installed_worker_folder})
 
 onnxcut_install_bundle(archive FOLDER onnxcut-${PROJECT_VERSION} PROGRAM onnxcut)
 install(DIRECTORY docs examples recipes DESTINATION onnxcut-${PROJECT_VERSION} COMPONENT archive EXCLUDE_FROM_ALL
@@ -102,4 +90,7 @@ if(ONNXCUT_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(cmake/install.cmake)
+# A program that links the library would need the static libraries too, which are not installed.
+if(NOT ONNXCUT_SOURCES)
+  include(cmake/install.cmake)
+endif()

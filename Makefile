@@ -1,7 +1,8 @@
 # Needs only git, make and python3: the first run installs the compiler and the libraries into .env/.
-# docs/architecture.md lists the checks, and docs/python.md the packages.
+# docs/architecture.md lists the checks, and docs/installing.md the packages.
 SHARED ?= ../shared
-BUILD ?= build
+# STATIC=1 builds as for the packages: ONNX, protobuf, Abseil and RE2 are compiled too, and linked statically.
+BUILD ?= $(if $(STATIC),build-static,build)
 ONNXCUT := $(BUILD)/onnxcut
 PYTHON := .env/bin/python
 NEWEST := .env-newest/bin/python
@@ -13,14 +14,21 @@ ACTIVATE := PATH="$(CURDIR)/.env/bin:$$PATH"
 .PHONY: build demo test lint format accept accept-zoo accept-targets accept-chips test-targets zoo bench clean
 .PHONY: accept-batches accept-operators python wheel package sanitize fuzz accept-whole bench-parts bench-scale test-arm
 .PHONY: accept-yolo accept-exports zoo-exports accept-language accept-peers
+.PHONY: command accept-packages test-libcxx
+
+JOBS ?= $$(nproc)
 
 build: $(BUILD)/build.ninja
-	@$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc)
+	@$(ACTIVATE) cmake --build $(BUILD) --parallel $(JOBS)
 
-demo: build
+# The command and its workers, without the tests and the Python extension.
+command: $(BUILD)/build.ninja
+	@$(ACTIVATE) cmake --build $(BUILD) --parallel $(JOBS) --target onnxcut
+
+demo: command
 	$(ONNXCUT) examples/d2_mask_rcnn.onnx --static -o $(BUILD)/d2_mask_rcnn.static.onnx
 
-# The Python package as the wheel holds it, in a folder to put on PYTHONPATH.
+# The Python package, laid out as in the wheel, in a folder to put on PYTHONPATH.
 SITE := $(abspath $(BUILD))/site
 
 python: build
@@ -29,17 +37,32 @@ python: build
 # The interpreter that the wheel is for.
 FOR ?= python3
 
-wheel: .env/.installed
-	rm -rf dist/*.whl && $(FOR) -m venv --clear $(BUILD)/wheel-venv
-	ONNXCUT_ENV=.env CMAKE_CXX_COMPILER_LAUNCHER=ccache $(BUILD)/wheel-venv/bin/pip wheel --no-deps --wheel-dir dist .
+wheel: .env/.installed .env-sources/.installed
+	rm -rf dist/*.whl build-wheel && $(FOR) -m venv build-wheel/venv
+	ONNXCUT_TOOLS=. SKBUILD_BUILD_DIR=build-wheel CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  build-wheel/venv/bin/pip wheel --no-deps --wheel-dir dist .
 
-package: $(BUILD)/build.ninja
-	$(ACTIVATE) cmake --build $(BUILD) --parallel $$(nproc) --target onnxcut
-	rm -rf $(BUILD)/archive && mkdir -p dist
-	$(ACTIVATE) cmake --install $(BUILD) --component archive --prefix $(BUILD)/archive >/dev/null
-	name=$$(ls $(BUILD)/archive) && tar -czf dist/$$name-linux-$$(uname -m).tar.gz --owner=0 --group=0 -C $(BUILD)/archive $$name
+ARCHIVE := build-static/archive
 
-test: demo python .env-newest/.installed
+package:
+	$(MAKE) command STATIC=1 BUILD=build-static
+	rm -rf $(ARCHIVE) dist/*.tar.gz && mkdir -p dist
+	$(ACTIVATE) cmake --install build-static --component archive --prefix $(ARCHIVE) >/dev/null
+	name=$$(ls $(ARCHIVE)) && tar -czf dist/$$name-linux-$$(uname -m).tar.gz --owner=0 --group=0 -C $(ARCHIVE) $$name
+
+# The wheel, the archive and `pip install git+file://` as users get them. Without root, the test on Debian 11 is skipped.
+accept-packages: package
+	$(MAKE) wheel FOR=$(PYTHON)
+	if [ $$(id -u) = 0 ]; then $(MAKE) .env-debian/.installed; fi
+	$(ACTIVATE) $(PYTHON) -m pytest --quiet tests/packages
+
+# Clang and libc++, as on macOS. conda-forge's C++ libraries need libstdc++, so this build is static and has no unit tests.
+test-libcxx: .env/.installed .env-clang/.installed .env-sources/.installed
+	$(WITH_CLANG) cmake --preset libcxx
+	$(WITH_CLANG) cmake --build build-libcxx --parallel $(JOBS)
+	$(ACTIVATE) ONNXCUT=build-libcxx/onnxcut $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli
+
+test: python demo .env-newest/.installed
 	$(ACTIVATE) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(ACTIVATE) ONNXCUT=$(ONNXCUT) $(PYTHON) -m pytest --quiet --numprocesses auto tests/cli
 	ONNXCUT=$(ONNXCUT) $(NEWEST) -m pytest --quiet --numprocesses auto tests/cli/test_cases.py tests/cli/test_newest_opsets.py
@@ -227,10 +250,13 @@ bench-scale: build .env-bench/.installed
 clean:
 	rm -rf $(BUILD)
 
-$(BUILD)/build.ninja: .env/.installed
+# A new environment's headers keep their old dates, so Ninja would not see that they have changed.
+$(BUILD)/build.ninja: .env/.installed $(if $(STATIC),.env-sources/.installed)
+	@[ ! -f $@ ] || $(ACTIVATE) ninja -C $(BUILD) -t clean >/dev/null
 	$(ACTIVATE) cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$(CURDIR)/.env" \
 	  -DCMAKE_CXX_COMPILER=g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD \
-	  -DONNXCUT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)"
+	  -DONNXCUT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)" \
+	  $(if $(STATIC),-DONNXCUT_SOURCES="$(CURDIR)/.env-sources" -DONNXCUT_TESTS=OFF)
 
 build-sanitize/build.ninja: .env/.installed .env-clang/.installed
 	$(WITH_CLANG) cmake --preset sanitize
@@ -247,6 +273,17 @@ endef
 
 .env/.installed: environment.yml | .env-installer/.installed
 	$(install_environment)
+
+.env-sources/.installed: scripts/fetch_sources.py | .env/.installed
+	$(ACTIVATE) $(PYTHON) $< $(@D)
+	touch $@
+
+# Debian 11, whose own Python is too old, with another in /opt/python.
+.env-debian/.installed: tests/packages/environment.yml | .env-installer/.installed
+	command -v debootstrap || { apt-get update && apt-get install -y debootstrap; }
+	[ -f $(@D)/etc/debian_version ] || debootstrap --variant=minbase bullseye $(@D) >/dev/null
+	.env-installer/bin/python scripts/install_env.py $< $(@D)/opt/python
+	touch $@
 
 .env-newest/.installed: tests/newest/environment.yml | .env-installer/.installed
 	$(install_environment)

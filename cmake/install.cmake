@@ -10,8 +10,6 @@ target_compile_features(onnxcut_library INTERFACE cxx_std_20)
 target_link_options(onnxcut_library INTERFACE
   "LINKER:-rpath,$<BUILD_INTERFACE:${worker_folder}>$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${installed_worker_folder}>")
 
-set_target_properties(onnxcut PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../${installed_worker_folder}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS onnxcut)
 install(TARGETS onnxcut_library ${layers} EXPORT onnxcut-targets
   ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/onnxcut INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

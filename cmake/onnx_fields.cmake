@@ -2,8 +2,7 @@
 # Gives TARGET the header <onnx_fields.h>: the field numbers of protobuf's generated header without the rest of it,
 # which takes seconds to compile. GraphProto::kValueInfoFieldNumber is onnx_fields::GraphProto::value_info there.
 function(onnxcut_use_onnx_fields target)
-  get_target_property(folders ONNX::onnx_proto INTERFACE_INCLUDE_DIRECTORIES)
-  find_file(generated NAMES onnx/onnx-ml.pb.h onnx/onnx.pb.h HINTS ${folders} REQUIRED NO_CACHE)
+  find_file(generated NAMES onnx/onnx-ml.pb.h onnx/onnx.pb.h PATHS ${onnx_headers} NO_DEFAULT_PATH REQUIRED NO_CACHE)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generated})
   file(STRINGS ${generated} lines REGEX "^class .* final|^ +k[A-Za-z0-9]+FieldNumber = [0-9]+,")
   set(constants "")

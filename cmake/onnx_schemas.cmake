@@ -1,8 +1,7 @@
-# onnxcut_use_onnx_schemas(TARGET LIBRARY)
+# onnxcut_use_onnx_schemas(TARGET)
 # Gives TARGET the header <onnx_schemas.h>: a line SCHEMA(name, opset) for each version of each standard operator.
-function(onnxcut_use_onnx_schemas target library)
-  get_target_property(folders ${library} INTERFACE_INCLUDE_DIRECTORIES)
-  find_file(operator_sets NAMES onnx/defs/operator_sets.h HINTS ${folders} REQUIRED NO_CACHE)
+function(onnxcut_use_onnx_schemas target)
+  find_file(operator_sets NAMES onnx/defs/operator_sets.h PATHS ${onnx_headers} NO_DEFAULT_PATH REQUIRED NO_CACHE)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${operator_sets})
   file(STRINGS ${operator_sets} lines REGEX "^class ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME\\(Onnx,")
   set(rows "")

@@ -16,6 +16,15 @@ file(MAKE_DIRECTORY ${worker_folder})
 file(CREATE_LINK ${runtime_library} ${worker_folder}/libonnxruntime.so SYMBOLIC)
 install(FILES ${worker_folder}/libonnxruntime.so DESTINATION ${installed_worker_folder})
 
+# onnxcut_set_run_path(TARGET [FOLDER...])
+# Gives a program one run path, built or installed, with FOLDERs relative to it. CMake would pad a run path that it has
+# to change with empty entries, and the loader would then look for libraries in the working folder.
+function(onnxcut_set_run_path target)
+  list(TRANSFORM ARGN PREPEND "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/" OUTPUT_VARIABLE folders)
+  set_target_properties(${target} PROPERTIES
+    INSTALL_RPATH "${folders}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+
 # onnxcut_worker(NAME FOR layer [LIBRARIES target...])
 # Makes the program onnxcut-NAME from src/workers/NAME.cpp, whenever the layer that starts it is built.
 function(onnxcut_worker name)
@@ -23,8 +32,8 @@ function(onnxcut_worker name)
   add_executable(onnxcut-${name} src/workers/${name}.cpp)
   target_link_libraries(onnxcut-${name} PRIVATE onnxcut_tensor ${worker_LIBRARIES})
   target_compile_options(onnxcut-${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
-  set_target_properties(onnxcut-${name} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${worker_folder} INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(onnxcut-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${worker_folder})
+  onnxcut_set_run_path(onnxcut-${name})
   add_dependencies(onnxcut_${worker_FOR} onnxcut-${name})
   install(TARGETS onnxcut-${name} DESTINATION ${installed_worker_folder})
 endfunction()

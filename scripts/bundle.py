@@ -1,10 +1,7 @@
-"""Makes a folder that runs anywhere: bundle.py FOLDER WORKERS PROGRAM [EXTENSION].
+"""Makes a folder that can be moved anywhere: bundle.py FOLDER WORKERS PROGRAM [EXTENSION].
 
-The libraries that they load from a conda environment are copied in. Each gets a new name, and so does every symbol that
-it defines, so that it shares nothing with another libstdc++, protobuf or ONNX in the same process. A private name
-alone would not do: the loader merges C++'s "unique" symbols across all libraries, even local ones.
-
-WORKERS is the folder of the worker programs and of the ONNX Runtime that one of them loads. They keep their names.
+WORKERS is the folder of the worker programs and of the ONNX Runtime that one of them loads. The shared libraries that
+any of these load from a conda environment are copied in, with the licences of all that is copied or compiled in.
 """
 
 import json
@@ -13,76 +10,76 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-PREFIX = "onnxcut_"
-# Every Linux has it, and a process must have only one unwinder.
-FROM_THE_SYSTEM = {"libgcc_s.so.1"}
+# The conda packages of the libraries that are headers alone, or that may be linked statically.
+COMPILED_IN = {"cli11", "nlohmann_json", "libabseil", "libonnx", "libprotobuf", "re2", "libgcc", "libstdcxx"}
+# GCC's packages have only their exception to the GPL. This package comes with the compiler, and has the GPL itself.
+PACKAGE_WITH_GPL = "binutils_impl"
 
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def libraries_of(binaries: list[Path]) -> dict[str, Path]:
-    """By the names that they are loaded under."""
+def libraries_of(*binaries: Path) -> dict[str, Path]:
+    """Those of a conda environment, by the names that they are loaded under."""
     found = re.findall(r"^\t(\S+) => (.+) \(0x", output_of("ldd", *binaries), re.MULTILINE)
-    paths = {name: Path(path).resolve() for name, path in found if name not in FROM_THE_SYSTEM}
+    paths = {name: Path(path).resolve() for name, path in found}
     return {name: path for name, path in paths.items() if (path.parents[1] / "conda-meta").is_dir()}
 
 
-def symbols_of(libraries: list[Path]) -> set[str]:
-    listing = output_of("nm", "--dynamic", "--defined-only", "--without-symbol-versions", *libraries)
-    # Type A is the name of a version.
-    return set(re.findall(r"^[0-9a-f]+ [^A] (\S+)$", listing, re.MULTILINE))
+def licence_folder(package: dict[str, Any]) -> Path:
+    return Path(package["extracted_package_dir"], "info/licenses")
 
 
-def copy_licences(libraries: list[Path], folder: Path) -> None:
-    for prefix in {path.parents[1] for path in libraries}:
-        for record in (json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")):
-            # A package of headers alone is compiled in.
-            if record["name"] not in ("cli11", "nlohmann_json") and not {
-                f"lib/{path.name}" for path in libraries
-            } & set(record["files"]):
-                continue
-            texts, target = Path(record["extracted_package_dir"], "info/licenses"), folder / record["name"]
-            target.mkdir(parents=True, exist_ok=True)
-            (target / "PACKAGE").write_text(
-                f"{record['name']} {record['version']}, from conda-forge: {record['license']}\n"
-            )
-            if texts.is_dir():
-                shutil.copytree(texts, target, dirs_exist_ok=True)
+def copy_licences(prefix: Path, libraries: list[Path], folder: Path) -> None:
+    packages = [json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")]
+    files = {f"lib/{path.name}" for path in libraries}
+    for package in packages:
+        is_copied = not files.isdisjoint(package["files"])
+        if not is_copied and package["name"] not in COMPILED_IN:
+            continue
+        texts = [path for path in licence_folder(package).rglob("*") if path.is_file()]
+        texts += [prefix / name for name in package["files"] if re.search(r"^share/licenses/|/README\.ijg$", name)]
+        if not texts:
+            sys.exit(f"{licence_folder(package)} is gone; delete {prefix} and install it again")
+        if package["license"].startswith("GPL-3.0"):
+            texts += [licence_folder(one) / "COPYING3" for one in packages if one["name"].startswith(PACKAGE_WITH_GPL)]
+        target = folder / package["name"]
+        target.mkdir(parents=True, exist_ok=True)
+        origin = f" {package['version']}, from conda-forge" if is_copied else ", compiled in"
+        (target / "PACKAGE").write_text(f"{package['name']}{origin}: {package['license']}\n")
+        for text in texts:
+            is_nested = text.is_relative_to(licence_folder(package))
+            shutil.copy(text, target / ("-".join(text.relative_to(licence_folder(package)).parts) if is_nested else ""))
 
 
 def bundle(folder: Path, worker_folder: Path, program: Path, *extensions: Path) -> None:
     workers = {path.name: path.resolve() for path in worker_folder.iterdir()}
-    libraries = libraries_of([program, *extensions, *workers.values()])
-    copies = {folder / "lib" / (PREFIX + name): path for name, path in libraries.items()}
-    copies |= {folder / "lib" / name: path for name, path in workers.items()}
+    libraries = libraries_of(program, *extensions, *workers.values())
+    # Every Linux has these two. ONNX Runtime and the image libraries need no newer libstdc++ than any has.
+    libraries.pop("libgcc_s.so.1", None)
+    if "libstdc++.so.6" not in libraries_of(program):
+        libraries.pop("libstdc++.so.6", None)
+    copies = {folder / "lib" / name: path for name, path in (libraries | workers).items()}
     copies |= {folder / "bin" / program.name: program} | {folder / path.name: path for path in extensions}
-    needed = [word for name in libraries for word in ("--replace-needed", name, PREFIX + name)]
 
-    with tempfile.NamedTemporaryFile("w") as renames:
-        renames.writelines(f"{symbol} {PREFIX}{symbol}\n" for symbol in symbols_of(list(libraries.values())))
-        renames.flush()
+    def copy(target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        output_of("strip", "--strip-unneeded", copies[target], "-o", target)
+        target.chmod(0o755)
+        output_of("patchelf", "--set-rpath", f"$ORIGIN/{os.path.relpath(folder / 'lib', target.parent)}", target)
 
-        def copy(target: Path) -> None:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            output_of("strip", "--strip-unneeded", copies[target], "-o", target)
-            target.chmod(0o755)
-            output_of("patchelf", "--rename-dynamic-symbols", renames.name, target)
-            output_of("patchelf", *needed, target)
-            if target.name.startswith(PREFIX):
-                output_of("patchelf", "--set-soname", target.name, target)
-            output_of("patchelf", "--set-rpath", f"$ORIGIN/{os.path.relpath(folder / 'lib', target.parent)}", target)
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(copy, copies))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(copy, copies))
     runtime = workers["libonnxruntime.so"]
     wheel_licences = runtime.parent / "licenses"
-    copy_licences([*libraries.values(), *([] if wheel_licences.is_dir() else [runtime])], folder / "licenses")
+    copied = [*libraries.values(), *([] if wheel_licences.is_dir() else [runtime])]
+    for prefix in {path.parents[1] for path in libraries.values()}:
+        copy_licences(prefix, copied, folder / "licenses")
     if wheel_licences.is_dir():
         shutil.copytree(wheel_licences, folder / "licenses/onnxruntime", dirs_exist_ok=True)
 

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
-#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <spawn.h>
@@ -15,7 +13,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <crt_externs.h>
+#include <libproc.h>
+#include <mach-o/dyld.h>
+#include <mach/mach_time.h>
+#else
+#include <link.h>
+#include <malloc.h>
+#endif
+
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -37,17 +46,33 @@ Descriptor checked(int number) {
 }
 
 FileStatus status_from(const struct stat& status) {
+#ifdef __APPLE__
+  const timespec modified = status.st_mtimespec, changed = status.st_ctimespec;
+#else
+  const timespec modified = status.st_mtim, changed = status.st_ctim;
+#endif
   return {.is_regular = S_ISREG(status.st_mode),
           .is_folder = S_ISDIR(status.st_mode),
           .size = static_cast<size_t>(status.st_size),
-          .identity = {status.st_dev, status.st_ino},
+          .identity = {static_cast<uint64_t>(status.st_dev), status.st_ino},
           .attributes = {status.st_nlink, status.st_mode, status.st_uid, status.st_gid},
-          .modified = {status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-          .changed = {status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
+          .modified = {modified.tv_sec, modified.tv_nsec},
+          .changed = {changed.tv_sec, changed.tv_nsec}};
 }
 
+/// A copy that a child does not inherit, with a number that we give to none of a child's descriptors.
+Descriptor private_copy(int number) { return checked(fcntl(number, F_DUPFD_CLOEXEC, worker_socket + 1)); }
+
 /// Unlike a pipe, it cannot fill up while nobody reads.
-Descriptor file_in_memory() { return checked(memfd_create("onnxcut", MFD_CLOEXEC)); }
+Descriptor scratch_file() {
+#ifdef __APPLE__
+  const std::unique_ptr<std::FILE, decltype(&std::fclose)> file(std::tmpfile(), std::fclose);
+  if (!file) fail();
+  return private_copy(fileno(file.get()));
+#else
+  return private_copy(checked(memfd_create("onnxcut", MFD_CLOEXEC)).number());
+#endif
+}
 
 std::string contents_of(const Descriptor& file) {
   std::string text(status_of(file).value_or(FileStatus()).size, '\0');
@@ -71,16 +96,88 @@ void on_bus_error(int number, siginfo_t* info, void* context) {
   }
 }
 
-/// A fork of the parent may hold the connection open, so its closing is not the only sign.
-[[noreturn]] void exit_with_parent() {
-  constexpr int milliseconds_between_looks = 500;
+// What differs between Linux and macOS in starting workers
+
+#ifdef __APPLE__
+
+/// macOS reports a closed connection only to a poll for input, which each request would end too.
+constexpr short closed_by_peer = 0;
+
+char** environment() { return *_NSGetEnviron(); }
+
+std::filesystem::path program_path() {
+  uint32_t size = 0;
+  _NSGetExecutablePath(nullptr, &size);
+  std::string path(size, '\0');
+  _NSGetExecutablePath(path.data(), &size);
+  return std::filesystem::canonical(path.c_str());
+}
+
+std::array<Descriptor, 2> connected_pair() {
+  std::array<int, 2> numbers{};
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, numbers.data()) != 0) fail();
+  const Descriptor first(numbers[0]), second(numbers[1]);
+  return {private_copy(first.number()), private_copy(second.number())};
+}
+
+/// The process that started this worker. It is 1 if that has ended already, and the connection is closed then.
+pid_t first_parent() { return getppid(); }
+
+void tune_worker() {}
+
+#else
+
+constexpr short closed_by_peer = POLLRDHUP;
+
+char** environment() { return environ; }
+
+std::filesystem::path program_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+std::array<Descriptor, 2> connected_pair() {
+  std::array<int, 2> numbers{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, numbers.data()) != 0) fail();
+  Descriptor first(numbers[0]);
+  const Descriptor second(numbers[1]);
+  return {std::move(first), private_copy(second.number())};
+}
+
+/// The process that started this worker, even if that has ended already.
+pid_t first_parent() {
   ucred parent{};
   socklen_t size = sizeof parent;
   getsockopt(worker_socket, SOL_SOCKET, SO_PEERCRED, &parent, &size);
-  pollfd connection{worker_socket, POLLRDHUP};
-  while (getppid() == parent.pid && poll(&connection, 1, milliseconds_between_looks) <= 0) {
+  return parent.pid;
+}
+
+void tune_worker() {
+  // When the machine or its container runs out of memory, the kernel should end this process first.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  // Buffers of a few megabytes come and go with each run, and mapping them afresh costs more than filling them.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);   // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);  // NOLINT(concurrency-mt-unsafe)
+}
+
+#endif
+
+/// A fork of the parent may hold the connection open, so its closing is not the only sign.
+[[noreturn]] void exit_with_parent() {
+  constexpr int milliseconds_between_looks = 500;
+  const pid_t parent = first_parent();
+  pollfd connection{worker_socket, closed_by_peer};
+  while (getppid() == parent && poll(&connection, 1, milliseconds_between_looks) <= 0) {
   }
   _exit(0);
+}
+
+/// A worker outlives the call that starts it, and must not keep the pipes and files of its parent's program open.
+/// posix_spawn can close all from a number on only since glibc 2.34.
+void close_others_in_worker(posix_spawn_file_actions_t& files) {
+  std::error_code unlisted;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev/fd", unlisted)) {
+    const int number = std::stoi(entry.path().filename());
+    const bool is_inherited = fcntl(number, F_GETFD) == 0;
+    if (number > worker_socket && is_inherited) posix_spawn_file_actions_addclose(&files, number);
+  }
 }
 
 }  // namespace
@@ -115,8 +212,12 @@ Descriptor open_for_reading(const std::string& path) {
   return checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
-Descriptor create_unnamed(const std::string& folder) {
+Descriptor create_unnamed([[maybe_unused]] const std::string& folder) {
+#ifdef __APPLE__
+  return Descriptor();
+#else
   return Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+#endif
 }
 
 void give_name(const Descriptor& unnamed, const std::string& path) {
@@ -167,7 +268,8 @@ bool replace_with_zeros(std::string_view mapping) {
   return mmap(const_cast<char*>(mapping.data()), mapping.size(), PROT_READ, flags, -1, 0) != MAP_FAILED;
 }
 
-void limit_memory_growth(size_t bytes) {
+void limit_memory_growth([[maybe_unused]] size_t bytes) {
+#ifndef __APPLE__  // macOS does not apply the limit to mapped memory
   std::ifstream statistics("/proc/self/statm");
   size_t data_pages = 0;
   for (int column = 0; column < 6; ++column) statistics >> data_pages;
@@ -176,6 +278,7 @@ void limit_memory_growth(size_t bytes) {
   getrlimit(RLIMIT_DATA, &limit);
   limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, data_pages * sysconf(_SC_PAGESIZE) + bytes);
   setrlimit(RLIMIT_DATA, &limit);
+#endif
 }
 
 size_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
@@ -205,24 +308,41 @@ int process_id() { return getpid(); }
 void on_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 
 std::vector<std::string> library_folders() {
+  std::vector<std::string> folders;
   Dl_info symbol{};
+#ifdef __APPLE__
+  if (dladdr(&worker_socket, &symbol) == 0) return {};
+  constexpr std::string_view origin = "@loader_path";
+  const auto* header = static_cast<const mach_header_64*>(symbol.dli_fbase);
+  const auto* next = reinterpret_cast<const char*>(header + 1);
+  for (uint32_t i = 0; i < header->ncmds; ++i) {
+    const auto* command = reinterpret_cast<const rpath_command*>(next);
+    if (command->cmd == LC_RPATH) {
+      std::string& folder = folders.emplace_back(next + command->path.offset);
+      if (folder.starts_with(origin)) {
+        folder.replace(0, origin.size(), std::filesystem::canonical(symbol.dli_fname).parent_path().string());
+      }
+    }
+    next += command->cmdsize;
+  }
+#else
   void* binary = nullptr;
   Dl_serinfo sizes{};
   if (dladdr1(&worker_socket, &symbol, &binary, RTLD_DL_LINKMAP) == 0) return {};
   if (dlinfo(binary, RTLD_DI_SERINFOSIZE, &sizes) != 0) return {};
   std::vector<Dl_serinfo> list(sizes.dls_size / sizeof sizes + 1, sizes);
   dlinfo(binary, RTLD_DI_SERINFO, list.data());
-  std::vector<std::string> folders;
   for (const Dl_serpath& entry : std::span<Dl_serpath>(&list[0].dls_serpath[0], sizes.dls_cnt)) {
     folders.emplace_back(entry.dls_name);
   }
+#endif
   return folders;
 }
 
 bool is_executable(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
 
 void* load_function(std::string_view library, const char* name) {
-  const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe").replace_filename(library);
+  const std::filesystem::path path = program_path().replace_filename(library);
   void* handle = dlopen(path.c_str(), RTLD_LAZY);
   void* function = handle ? dlsym(handle, name) : nullptr;
   if (!function) throw RequestError(dlerror());  // NOLINT(concurrency-mt-unsafe)
@@ -230,17 +350,15 @@ void* load_function(std::string_view library, const char* name) {
 }
 
 Child spawn_worker(std::string path) {
-  std::array<int, 2> sockets{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) fail();
-  Child child{.connection = Descriptor(sockets[0])};
-  const Descriptor theirs(sockets[1]);
+  auto [ours, theirs] = connected_pair();
+  Child child{.connection = std::move(ours)};
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, theirs.number(), worker_socket);
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     posix_spawn_file_actions_addopen(&files, standard, "/dev/null", O_RDWR, 0);
   }
-  posix_spawn_file_actions_addclosefrom_np(&files, worker_socket + 1);
+  close_others_in_worker(files);
   // Ctrl-C reaches the whole process group, but what it means is for the parent to decide.
   sigset_t blocked;
   sigemptyset(&blocked);
@@ -251,7 +369,7 @@ Child spawn_worker(std::string path) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
   const std::array<char*, 2> arguments{path.data(), nullptr};
-  const int error = posix_spawn(&child.process, path.c_str(), &files, &attributes, arguments.data(), environ);
+  const int error = posix_spawn(&child.process, path.c_str(), &files, &attributes, arguments.data(), environment());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) fail(error);
@@ -261,11 +379,7 @@ Child spawn_worker(std::string path) {
 Descriptor become_worker() {
   const rlimit no_core_dump{};
   setrlimit(RLIMIT_CORE, &no_core_dump);
-  // When the machine or its container runs out of memory, the kernel should end this process first.
-  std::ofstream("/proc/self/oom_score_adj") << 1000;
-  // Buffers of a few megabytes come and go with each run, and mapping them afresh costs more than filling them.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);   // NOLINT(concurrency-mt-unsafe)
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);  // NOLINT(concurrency-mt-unsafe)
+  tune_worker();
   std::thread(exit_with_parent).detach();
   return Descriptor(worker_socket);
 }
@@ -276,10 +390,18 @@ bool is_running(int child) {
 }
 
 double processor_seconds(int child) {
+#ifdef __APPLE__
+  proc_taskinfo used{};
+  proc_pidinfo(child, PROC_PIDTASKINFO, 0, &used, sizeof used);
+  mach_timebase_info_data_t tick{};
+  mach_timebase_info(&tick);
+  return 1e-9 * static_cast<double>(used.pti_total_user + used.pti_total_system) * tick.numer / tick.denom;
+#else
   clockid_t clock{};
   timespec used{};
   if (clock_getcpuclockid(child, &clock) == 0) clock_gettime(clock, &used);
   return static_cast<double>(used.tv_sec) + 1e-9 * static_cast<double>(used.tv_nsec);
+#endif
 }
 
 void kill(int child) { ::kill(child, SIGKILL); }
@@ -294,7 +416,7 @@ Exit wait_for_exit(int child) {
 }
 
 std::optional<FilterResult> run_filter(std::vector<std::string> words, std::string_view input) {
-  const Descriptor given = file_in_memory(), output = file_in_memory(), errors = file_in_memory();
+  const Descriptor given = scratch_file(), output = scratch_file(), errors = scratch_file();
   write_at(given, 0, input);
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
@@ -305,7 +427,7 @@ std::optional<FilterResult> run_filter(std::vector<std::string> words, std::stri
   posix_spawn_file_actions_adddup2(&files, output.number(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, errors.number(), STDERR_FILENO);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, words.front().c_str(), &files, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&child, words.front().c_str(), &files, nullptr, arguments.data(), environment());
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) return std::nullopt;
   const Exit ended = wait_for_exit(child);

@@ -73,7 +73,7 @@ void unmap(std::string_view mapping);
 void release_pages(std::string_view part);
 /// Makes the whole mapping read as zeros, and returns whether it could. A signal handler may call it.
 bool replace_with_zeros(std::string_view mapping);
-/// Makes allocations fail once this process has grown by that much.
+/// Makes allocations fail once this process has grown by that much. Does nothing on macOS.
 void limit_memory_growth(size_t bytes);
 size_t physical_memory();
 

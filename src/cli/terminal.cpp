@@ -1,9 +1,7 @@
 #include "cli/terminal.h"
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
-
 #include <cstdlib>
+#include <ctime>
 #include <set>
 
 #include "base/system.h"
@@ -51,12 +49,11 @@ StageLog::StageLog(bool wanted) {
 }
 
 void log_line(const std::string& line) {
-  static spdlog::logger log = [] {
-    spdlog::logger logger("onnxcut", std::make_shared<spdlog::sinks::stderr_sink_st>());
-    logger.set_pattern("%T.%e %v");
-    return logger;
-  }();
-  log.info(line);
+  std::timespec now{};
+  std::timespec_get(&now, TIME_UTC);
+  const std::tm* time = std::localtime(&now.tv_sec);  // NOLINT(concurrency-mt-unsafe): only the main thread logs
+  std::fprintf(stderr, "%02d:%02d:%02d.%03ld %s\n", time->tm_hour, time->tm_min, time->tm_sec, now.tv_nsec / 1'000'000,
+               line.c_str());
 }
 
 }  // namespace onnxcut::cli

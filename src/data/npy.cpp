@@ -32,7 +32,7 @@ Header parse_header(std::string_view text) {
   if (RE2::PartialMatch(text, records)) throw InputError("it holds records with named fields; save a plain array");
 
   Header header;
-  std::string_view fortran_order, sizes;
+  re2::StringPiece fortran_order, sizes;
   const bool is_complete = RE2::PartialMatch(text, descr, &header.descr) &&
                            RE2::PartialMatch(text, order, &fortran_order) && RE2::PartialMatch(text, shape, &sizes);
   header.fortran_order = fortran_order == "True";

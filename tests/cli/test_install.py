@@ -27,6 +27,8 @@ def build(onnxcut) -> Path:
         pytest.skip("the binary has no build folder")
     if "-fsanitize" in (folder / "CMakeCache.txt").read_text():
         pytest.skip("a sanitized library needs a sanitized program")
+    if not re.search("^ONNXCUT_SOURCES:PATH=$", (folder / "CMakeCache.txt").read_text(), re.MULTILINE):
+        pytest.skip("a static build installs no library, and tests/packages checks its archive")
     return folder
 
 
@@ -76,6 +78,25 @@ def test_the_archive_runs_anywhere_on_its_own_libraries(build, tmp_path):
         assert any(library in path.name for path in loaded)
         assert any((program.parents[1] / "licenses" / library).iterdir())
     assert all(path.is_relative_to(tmp_path) or path.parts[1] in ("lib", "lib64", "usr") for path in loaded), loaded
+
+
+def test_the_command_loads_no_library_from_the_working_folder(onnxcut):
+    for name in ("libm.so.6", "libonnx.so", "libstdc++.so.6"):
+        (onnxcut.folder / name).write_text("not a library, so the loader would stop here" * 2)
+    assert "ONNX Runtime 1." in onnxcut("--version").stdout
+
+
+def test_only_one_file_calls_the_system():
+    """The standard library's headers have no suffix, and those of other libraries are in folders of their names."""
+    others = (
+        r"(onnx|core/session|onnxcut|absl|re2|leptonica|nlohmann|nanobind|CLI)/.*|miniz\.h|onnx\w+\.h|Python\.h|\w+"
+    )
+    for folder in ("include", "src", "passes", "python/src"):
+        for path in (ROOT / folder).rglob("*"):
+            if path.suffix in (".h", ".cpp") and path != ROOT / "src/base/system.cpp" and "emit_c" not in path.parts:
+                text = path.read_text()
+                headers = re.findall("^#include <(.+)>", text, re.MULTILINE)
+                assert all(re.fullmatch(others, header) for header in headers) and '"/proc/' not in text, path
 
 
 def test_the_umbrella_header_has_all():

@@ -1,4 +1,4 @@
-# The compiler for the `sanitize` preset. `make sanitize` installs it into .env-clang/.
+# The compiler for the presets `sanitize` and `libcxx`. `make` installs it into .env-clang/.
 name: onnxcut-clang
 channels:
   - conda-forge
@@ -8,3 +8,5 @@ dependencies:
   - llvm-tools=22.1.0
   - libstdcxx-devel_linux-64=15.3.0
   - libgcc-devel_linux-64=15.3.0
+  - libcxx-devel=22.1.0
+  - sysroot_linux-64=2.28

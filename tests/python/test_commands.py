@@ -137,10 +137,13 @@ def test_file_names_need_not_be_utf8(tmp_path):
 
 
 @pytest.mark.parametrize("order", ["onnxcut, onnx, onnxruntime", "onnxruntime, onnx, onnxcut"])
-def test_it_lives_beside_other_packages_even_where_all_symbols_are_global(order):
+@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_it_lives_beside_other_packages(order, scope):
+    if scope == "RTLD_GLOBAL" and (PACKAGE / "lib/libonnx.so").exists():
+        pytest.skip("only a static build hides its symbols; `make accept-packages` runs this on the wheel")
     program = f"""
 import os, sys
-sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)
+sys.setdlopenflags(os.RTLD_NOW | os.{scope})
 import {order}
 model = onnxcut.simplify(onnx.load({str(DETECTOR)!r}), opset=17)
 onnx.checker.check_model(model, full_check=True)
