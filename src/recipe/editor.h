@@ -11,8 +11,8 @@ namespace onnxcut {
 /// Holds a model ready for steps that edit it by hand: inferred, and with each output's value bearing the output's
 /// name, so that a step need not tell the two apart.
 ///
-/// Getting it ready takes time for the whole graph. A *local* step keeps the facts and this class's tables right itself,
-/// so that the next step goes on with the same editor, and a recipe's time is linear in its steps.
+/// Getting it ready takes time for the whole graph. A *local* step keeps the facts and this class's tables right
+/// itself, so that the next step goes on with the same editor, and a recipe's time is linear in its steps.
 class Editor {
  public:
   /// The model must be inferred.
@@ -48,8 +48,8 @@ class Editor {
 
  private:
   struct ById {
- bool operator()(const Value* a, const Value* b) const { return a->id() < b->id(); }
-};
+    bool operator()(const Value* a, const Value* b) const { return a->id() < b->id(); }
+  };
 
   size_t position(const Value* value) const;
   Value* sole_tensor(const Datum& selector);

@@ -10,7 +10,8 @@ struct PartsOptions {
   /// How the generated C takes the network parts' outputs: float32, or int8 or uint8 with a scale and a zero point.
   DType chip_type = DType::Float32;
   bool chip_channels_last = false;  ///< Of those outputs that have four axes.
-  /// Either of these two asks for the stages of a pipeline, whose shapes stay as they are, in place of network and host.
+  /// Either of these two asks for the stages of a pipeline, whose shapes stay as they are, in place of network and
+  /// host.
   std::optional<int64_t> parts;                ///< So many, of about equal weight.
   std::vector<std::vector<std::string>> cuts;  ///< Or cuts, each at the tensors that these selectors name.
 };

@@ -39,7 +39,7 @@ class Graft {
   Model guest_;
   std::string prefix_;
   NameIndex* index_;
-  std::unordered_set<std::string> names_;  // those that are taken, besides the index's
+  std::unordered_set<std::string> names_;    // those that are taken, besides the index's
   std::unordered_set<const Value*> copies_;  // those that still bear the guest's names
   std::unordered_map<std::string, size_t> suffixes_;
 };
