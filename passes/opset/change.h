@@ -7,7 +7,7 @@ namespace onnxcut {
 
 /// What it takes to carry some operators across the opset that changed them. Differences that the schemas show by
 /// themselves (new types, new attributes left at their defaults) need none.
-struct Change {
+struct OperatorChange {
   int64_t opset;
   std::vector<Op> ops;
   /// Edits or replaces the node, or throws Refusal. The builder spells for the opset that the model is going to.
@@ -15,9 +15,9 @@ struct Change {
 };
 
 /// From below each change's opset up to it, oldest first.
-const std::vector<Change>& upgrades();
+const std::vector<OperatorChange>& upgrades();
 /// From each change's opset down below it, newest first.
-const std::vector<Change>& downgrades();
+const std::vector<OperatorChange>& downgrades();
 
 /// Refuses a node in a function's body whose attributes are the caller's.
 void require_plain_attributes(const Node& node);

@@ -339,8 +339,8 @@ void provide_zeros(Node& node, Builder& build) {
   node.erase_attribute("allowzero");
 }
 
-const std::vector<Change>& downgrades() {
-  static const std::vector<Change> changes = {
+const std::vector<OperatorChange>& downgrades() {
+  static const std::vector<OperatorChange> changes = {
       // newest_forms.cpp has replaced those with other coefficients.
       {29, {HammingWindow}, erasing("alpha")},
       {29, {HammingWindow}, erasing("beta")},

@@ -105,7 +105,7 @@ class Conversion {
   void respell(Node& node) {
     const auto [low, high] = std::minmax(from_, to_);
     if (from_ < 6) node.erase_attribute("consumed_inputs");
-    for (const Change& change : from_ < to_ ? upgrades() : downgrades()) {
+    for (const OperatorChange& change : from_ < to_ ? upgrades() : downgrades()) {
       if (change.opset <= low || change.opset > high || std::ranges::count(change.ops, node.op()) == 0) continue;
       require_plain_attributes(node);
       change.apply(node, build_);

@@ -204,8 +204,8 @@ void refuse_lost_kernel(Node& node, Builder& build) {
 
 }  // namespace
 
-const std::vector<Change>& upgrades() {
-  static const std::vector<Change> changes = {
+const std::vector<OperatorChange>& upgrades() {
+  static const std::vector<OperatorChange> changes = {
       {4, {Concat}, [](Node& node, Builder&) { node.set_attribute({"axis", node.get_int("axis", 1)}); }},
       {5, {Reshape}, [](Node& node, Builder& build) { list_to_input(node, "shape", 1, build); }},
       {6, {Selu}, keep_selu_constants},
