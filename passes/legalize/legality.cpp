@@ -184,8 +184,7 @@ Reason Legality::violation(const Node& node, Constraint constraint) const {
       return reason_if(limits.max_k && exceeds_k(node, *limits.max_k), "the target's TopK takes a K of ",
                        limits.max_k.value_or(0), " at most");
     case Constraint::StableTopK:
-      return reason_if(!limits.stable && relies_on_tie_order(node),
-                       "the target's TopK may break ties otherwise than by index");
+      return reason_if(!limits.stable && relies_on_tie_order(node), "the target's TopK may not break ties by index");
     case Constraint::Rank: {
       const std::optional<int64_t> most = is_internal ? std::nullopt : max_rank_of(node);
       return reason_if(most && find_tensor(node, [&](const Value& x) { return x.rank() > most; }),

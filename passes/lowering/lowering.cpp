@@ -50,11 +50,11 @@ Table tail_lowerings() {
        {combined_nms}, {}, {combined_nms, stable_top_k, Where, And, Not, Or, Less, Range}, WithinCapacity, combined_nms_on_ranks},
       {"replace_empty_boxes", "Swaps each box of no area for a proper one that overlaps nothing",
        {bounded_nms, combined_nms}, {}, {Where, Abs, And, Less, ReduceMax, Range}, Exact, by(replace_empty_boxes)},
-      {"raise_iou_threshold", "Raises the IoU threshold by one float step, so that suppressing at equality is right",
+      {"raise_iou_threshold", "Raises the IoU threshold to the next float, so that suppressing at equality is right",
        {bounded_nms, combined_nms}, {}, {Clip, stable_top_k, Where, And, Not, Less, Mod, Range}, Exact, by(raise_iou_threshold)},
       {"compact_by_distinct_keys", "Moves the valid rows to the front by sorting keys that cannot tie",
        {compact}, {C::StableTopK}, {TopK, stable_top_k, Range}, Exact, by(compact_by_distinct_keys)},
-      {"split_top_k_by_scatter", "Several smaller TopKs; a scatter strikes out what each has taken",
+      {"split_top_k_by_scatter", "Several smaller TopKs; a scatter excludes what each has taken",
        {TopK, stable_top_k}, {C::MaxK}, {ScatterElements, TopK, stable_top_k, GatherElements, Where, Not, Neg, Mod, ConstantOfShape},
        Exact, split_top_k_by_scatter},
       {"split_top_k_by_comparison", "Several smaller TopKs; each leaves the keys that come after its last one",
@@ -70,7 +70,7 @@ Table tail_lowerings() {
        ChangesRounding, by(roi_align_by_products)},
       {"move_empty_boxes_outside", "Moves each RoiAlign box of no area outside the image, where it gives zeros",
        {RoiAlign}, {}, {Where, ReduceMin}, Exact, by(move_empty_boxes_outside)},
-      {"standard_operators", "A tail operator in the form that a static model is saved in",
+      {"standard_operators", "Internal post-processing in the form that a static model is saved in",
        {bounded_nms, combined_nms, compact, stable_top_k, pyramid_roi_align}, {C::TailOperator},
        {Reshape, NonMaxSuppression, TopK, stable_top_k, RoiAlign, Pad, Where, And, Not, Less, Mod, Transpose, GatherND, ScatterND,
         ScatterElements, ConstantOfShape},
@@ -216,7 +216,7 @@ Table workaround_lowerings() {
        {Concat, Equal, Gather, Greater, Less, Mul, Sub, Where}, {}, {Div}, Exact, by(compute_non_finite_constant)},
       {"omit_reduction", "A ScatterND without the attribute that says it does not reduce", {ScatterND}, {}, {}, Exact,
        by(omit_reduction)},
-      {"write_attributes", "Writes out every attribute that has a default", {}, {}, {}, Exact, by(write_attributes)},
+      {"write_attributes", "Sets every attribute that has a default", {}, {}, {}, Exact, by(write_attributes)},
   };
 }
 // clang-format on

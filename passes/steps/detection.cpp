@@ -325,16 +325,17 @@ void run_name_detections(const Arguments& arguments, StepContext& context) {
 }
 
 Step name_detections_step() {
-  return {.name = "name_detections",
-          .summary = "Name a static detector's outputs by their roles",
-          .details = "Roles are told by type and shape, and a constant image size is dropped. See [nms.md](nms.md).",
-          .parameters = {{.name = "batch_axis",
-                          .kind = Kind::Flag,
-                          .description = "Gives the outputs, and an image of rank 3, a leading batch axis.",
-                          .fallback = false},
-                         layout_parameter()},
-          .example = R"({"step": "name_detections", "batch_axis": true})",
-          .run = run_name_detections};
+  return {
+      .name = "name_detections",
+      .summary = "Name a static detector's outputs by their roles",
+      .details = "Roles are identified by type and shape, and a constant image size is dropped. See [nms.md](nms.md).",
+      .parameters = {{.name = "batch_axis",
+                      .kind = Kind::Flag,
+                      .description = "Gives the outputs, and an image of rank 3, a leading batch axis.",
+                      .fallback = false},
+                     layout_parameter()},
+      .example = R"({"step": "name_detections", "batch_axis": true})",
+      .run = run_name_detections};
 }
 
 }  // namespace

@@ -90,14 +90,14 @@ void insert(const Arguments& arguments, StepContext& context, EditCheck& check) 
 Step insert_step() {
   return {
       .name = "insert",
-      .summary = "Put new nodes between a tensor and its readers",
+      .summary = "Put new nodes between a tensor and its consumers",
       .details =
           "The new nodes' first input is the tensor, and they have one output. Unless `before` is given or the tensor "
           "is "
           "an input of the model, that output takes over its name.",
       .parameters =
           with_source({{.name = "after", .kind = Kind::Tensor, .description = "The tensor.", .required = true},
-                       {.name = "before", .kind = Kind::Nodes, .description = "Only these readers get the result."},
+                       {.name = "before", .kind = Kind::Nodes, .description = "Only these consumers get the result."},
                        {.name = "inputs", .kind = Kind::Tensors, .description = "For the new nodes' further inputs."}}),
       .example = R"json({"step": "insert", "after": "scores", "text": "(x) => (y) { y = Softmax<axis = 1>(x) }"})json",
       .run = local_edit(insert),

@@ -48,7 +48,8 @@ Step set_batch_step() {
       .name = "set_batch",
       .summary = "Change the batch size, also where constants have the old one baked in",
       .details =
-          "It follows axis 0 of the inputs through the graph, and frees the constants that hold the old size. Shapes "
+          "It follows axis 0 of the inputs through the graph, and replaces the constants that hold the old size. "
+          "Shapes "
           "alone cannot prove where the batch goes, so it then runs two batches at once, to see that each gives what "
           "it gives alone. Where that fails for a static model of one sample, every tensor gets a leading axis "
           "instead, and so does an output that has none. If some operator has no rule for that, the step fails. See "

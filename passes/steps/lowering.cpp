@@ -296,7 +296,7 @@ Steps lowering_steps() {
   return {
       {.name = "lower",
        .summary = "Write operators out in simpler ones, for a converter that lacks them",
-       .details = "A job simplifies before this step and not after it. It fails if a node of these operators is "
+       .details = "onnxcut simplifies before this step and not after it. It fails if a node of these operators is "
                   "left. See [lowering.md](lowering.md).",
        .parameters = {{.name = "ops",
                        .kind = Kind::Texts,
@@ -310,7 +310,7 @@ Steps lowering_steps() {
        .phase = Phase::Legalize},
       {.name = "limit_rank",
        .summary = "Compute window partitions, channel shuffles and the like at a lower rank",
-       .details = "A job simplifies before this step and not after it. Inputs and outputs keep their shapes. See "
+       .details = "onnxcut simplifies before this step and not after it. Inputs and outputs keep their shapes. See "
                   "[lowering.md](lowering.md#rank).",
        .parameters =
            {{.name = "rank", .kind = Kind::Integer, .description = "The highest rank.", .fallback = 4, .minimum = 1},

@@ -133,7 +133,7 @@ Step set_constant_step() {
       .name = "set_constant",
       .summary = "Give a tensor, or one input of some nodes, a constant value",
       .details =
-          "With `tensor`, all its readers get the value, and a model's input stops being one. With `nodes`, only "
+          "With `tensor`, all its consumers get the value, and a model's input stops being one. With `nodes`, only "
           "those do, in subgraphs too. The old type is kept; so is the old shape, where `value` is one number, or "
           "a flat list of the right length. Write \"inf\", \"-inf\" and \"nan\" as text.",
       .parameters = {{.name = "tensor", .kind = Kind::Tensor, .description = "The tensor to replace."},
@@ -188,7 +188,7 @@ void remove_nodes(const Arguments& arguments, StepContext& context, EditCheck& c
 Step remove_node_step() {
   return {
       .name = "remove_node",
-      .summary = "Remove nodes, so that their readers get their input instead",
+      .summary = "Remove nodes, so that their consumers get their input instead",
       .details = "The model's outputs keep their names.",
       .parameters = {{.name = "nodes", .kind = Kind::Nodes, .description = "The nodes to bypass.", .required = true},
                      {.name = "input",

@@ -37,7 +37,7 @@ Step ir_version_step() {
   return {.name = "ir_version",
           .summary = "Set the IR version, for a runtime that refuses newer files",
           .details =
-              "A job simplifies before this step and not after it. It fails where the model uses an element type "
+              "onnxcut simplifies before this step and not after it. It fails where the model uses an element type "
               "or a feature that came later. See [opset.md](opset.md#the-ir-version).",
           .parameters = {{.name = "version",
                           .kind = Kind::Integer,

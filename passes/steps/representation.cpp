@@ -31,7 +31,8 @@ Step float16_step() {
           "[fused operators](language-models.md#float16). These stay in float32: NMS, TopK, and the arithmetic that "
           "leads to "
           "them or to coordinates, angles and sizes; all that follows the last layers; loops; quantized nodes; "
-          "Exp, Pow, sums, and readers of constants outside float16's range, up to where they are normalised; and each "
+          "Exp, Pow, sums, and consumers of constants outside float16's range, up to where they are normalised; and "
+          "each "
           "tensor that passes a quarter of that range when the model is run. Run `simplify` first, so that weights are "
           "folded in float32. Scores move by about 0.001, so detections that nearly tie may change places, and one at "
           "a threshold may come or go. [`--verify`](compare.md#verification) measures the error.",
@@ -95,7 +96,7 @@ void to_int32(const Arguments& arguments, StepContext& context) {
 Step int32_step() {
   return {.name = "int32",
           .summary = "Turn int64 into int32, except where ONNX requires int64 or the values may not fit",
-          .details = "A job simplifies before this step and not after it. See [lowering.md](lowering.md#int64).",
+          .details = "onnxcut simplifies before this step and not after it. See [lowering.md](lowering.md#int64).",
           .parameters = {{.name = "trust",
                           .description = "What is taken to fit without a proof. With `inputs`: inputs, sizes, floats "
                                          "that are cast to integers, and sums of these, but not products.",

@@ -140,7 +140,7 @@ Steps target_steps() {
   for (const BuiltinTarget& target : builtin_targets()) names.push_back(target.name);
   return {{.name = "target",
            .summary = "Rewrite a static model into what a chip, a converter or a runtime gets right",
-           .details = "A job simplifies before this step and not after it. See [targets.md](targets.md).",
+           .details = "onnxcut simplifies before this step and not after it. See [targets.md](targets.md).",
            .parameters =
                {{.name = "name", .description = "A built-in target.", .choices = names},
                 {.name = "file", .kind = Kind::Path, .description = "In place of that, a target file."},

@@ -65,8 +65,9 @@ std::vector<Advice> advice_on(const Model& model, const Inspection& inspection, 
   std::vector<Advice> advice;
   for (const Switch& found : find_switches(model)) advice.push_back(on_switch(found, path));
   if (has_runtime_operators(inspection)) {
-    advice.push_back({"Few runtimes but ONNX Runtime have the operators of com.microsoft. To write them out",
-                      command_line(path, {.lower = {"re:^com.microsoft"}})});
+    advice.push_back(
+        {"Few runtimes but ONNX Runtime have the operators of com.microsoft. To replace them by standard ones",
+         command_line(path, {.lower = {"re:^com.microsoft"}})});
   }
   const auto has_cause = [&inspection](Origin cause) {
     return std::ranges::count(inspection.dimensions, cause, &DynamicDimension::cause) > 0;
