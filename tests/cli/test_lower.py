@@ -264,7 +264,7 @@ def test_an_operator_of_the_newest_opset(onnxcut):
     ("body", "names", "status", "message"),
     [
         ("y = Relu(x)", ["Einsun"], 2, "did you mean 'Einsum'"),
-        ("y = Relu(x)", ["re:^com\\."], 2, "names no operator"),
+        ("y = Relu(x)", ["re:^acme\\."], 2, "names no operator"),
         ("y = Erf(x)", ["Erf"], 1, "Erf node that gives 'y': there is no lowering"),
         ("y = Gather(x, i)", ["Gather"], 1, "constant indices"),
         ("y = Transpose(x)", ["Transpose"], 1, "--input-shape"),
