@@ -17,15 +17,16 @@ using Tensors = std::vector<Tensor>;
 
 // What needs no arithmetic, or only exact arithmetic, is done here, so that most models never start the runtime.
 std::optional<Tensor> evaluate_in_place(const Node& node) {
-  const auto shape = node.output() ? node.output()->sizes() : std::nullopt;
-  if (!shape || node.outputs().size() != 1) return std::nullopt;
+  if (node.outputs().size() != 1 || !node.output()) return std::nullopt;
+  if (!can_move_data(node.op()) && node.op() != Op::ConstantOfShape) return eval::compute_exactly(node);
+  const std::optional<Ints> shape = node.output()->sizes();
+  if (!shape) return std::nullopt;
   if (node.op() == Op::ConstantOfShape) {
     const auto* given = node.find<Tensor>("value");
     const Tensor fill = given ? *given : Tensor::of<float>({}, {0});
     return fill.size() == 1 && is_movable(fill.dtype()) ? std::optional(expanded(fill.reshaped({}), *shape))
                                                         : std::nullopt;
   }
-  if (!can_move_data(node.op())) return eval::compute_exactly(node);
   if (!node.input(0)) return std::nullopt;
   Tensors sources;
   for (const Value* input : node.op() == Op::Concat ? node.inputs() : Values{node.input(0)}) {

@@ -91,21 +91,23 @@ std::optional<Numbers> elementwise(const Node& node, const Ints& shape) {
   return results;
 }
 
-/// Runtimes add the step again and again, which is exact only for small whole numbers.
-std::optional<Numbers> range(const Node& node, int64_t count) {
-  const double start = scalar_value(node.input(0)).value(), step = scalar_value(node.input(2)).value();
-  const bool is_exact = start == std::trunc(start) && step == std::trunc(step) &&
-                        std::abs(start) + std::abs(step) * static_cast<double>(count) < 0x1p24;
-  if (!is_exact) return std::nullopt;
-  Numbers results(count, start);
-  for (size_t i = 1; i < results.size(); ++i) results[i] = results[i - 1] + step;
-  return results;
+/// Runtimes add the step again and again, and round the count in different ways. Both are exact for small whole
+/// numbers.
+std::optional<Tensor> range(const Node& node) {
+  const auto operand = [&node](size_t index) { return scalar_value(node.input(index)).value_or(undecided); };
+  const double start = operand(0), limit = operand(1), step = operand(2);
+  const auto is_small_and_whole = [](double x) { return x == std::trunc(x) && std::abs(x) <= most_elements; };
+  if (!std::ranges::all_of(std::array{start, limit, step}, is_small_and_whole) || step == 0) return std::nullopt;
+  Numbers numbers(static_cast<size_t>(std::max(std::ceil((limit - start) / step), 0.0)), start);
+  for (size_t i = 1; i < numbers.size(); ++i) numbers[i] = numbers[i - 1] + step;
+  return Tensor::from_doubles(node.output()->dtype(), {std::ssize(numbers)}, numbers);
 }
 
-/// Of all elements.
+/// Of all elements, or along axes of size 1.
 std::optional<Numbers> reduction(const Node& node, int64_t count) {
   const Numbers numbers = node.input(0)->constant()->doubles();
-  if (count != 1 || numbers.empty() || !fits(numbers, node.input(0)->dtype())) return std::nullopt;
+  if (numbers.empty() || !fits(numbers, node.input(0)->dtype())) return std::nullopt;
+  if (count != 1) return count == std::ssize(numbers) ? std::optional(numbers) : std::nullopt;
   double result = numbers[0];
   for (const double number : numbers) result = extreme(node.op() == ReduceMax, result, number);
   return Numbers{result};
@@ -134,7 +136,6 @@ std::optional<Numbers> scatter(const Node& node, const Ints& shape) {
 }
 
 std::optional<Numbers> numbers_of(const Node& node, const Ints& shape) {
-  if (node.op() == Range) return range(node, element_count(shape));
   if (node.op() == ScatterND) return scatter(node, shape);
   if (node.is({ReduceMax, ReduceMin})) return reduction(node, element_count(shape));
   return elementwise(node, shape);
@@ -143,8 +144,9 @@ std::optional<Numbers> numbers_of(const Node& node, const Ints& shape) {
 }  // namespace
 
 std::optional<Tensor> compute_exactly(const Node& node) {
+  if (node.op() == Range && is_known_type(node.output()->dtype())) return range(node);
   const auto is_small_and_known = [](const Value* value) {
-    return value && is_known_type(value->dtype()) && element_count(value->sizes().value()) <= most_elements;
+    return value && is_known_type(value->dtype()) && value->sizes() && element_count(*value->sizes()) <= most_elements;
   };
   if (!is_small_and_known(node.output()) || !std::ranges::all_of(node.inputs(), is_small_and_known) ||
       (node.opset() < 7 && is_broadcasting(node.op())))

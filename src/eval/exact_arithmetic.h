@@ -4,7 +4,7 @@
 
 namespace onnxcut::eval {
 
-/// The result of a node of constant operands and static shape, where IEEE 754 or integer arithmetic leaves one right
+/// The result of a node of constant operands, where IEEE 754 or integer arithmetic leaves one right
 /// answer. Nothing for other operators and types, for large tensors, and where a NaN or an overflow occurs.
 std::optional<Tensor> compute_exactly(const Node& node);
 

@@ -37,8 +37,8 @@ def test_each_number(onnxcut):
 def test_tensors(onnxcut):
     rng = np.random.default_rng(0)
     expressions = """Add(table,column) Where(flags,table,column) Not(flags) ReduceMax(table) ReduceMin<keepdims=0>(table)
-        ReduceMax<axes=[0]>(table) Range(three,minus,step) Pow(three,half) Pow(three,root)
-        Pow(three,tenth) ScatterND(table,places,rows) ScatterND<reduction="add">(table,places,rows)"""
+        ReduceMax<axes=[0]>(table) Range(three,minus,step) Range(minus,three,three) Range(three,three,step) Pow(three,half) Pow(three,root)
+        ReduceMin<axes=[1]>(column) Pow(three,tenth) ScatterND(table,places,rows) ScatterND<reduction="add">(table,places,rows)"""
     assert_folds_as_the_runtime(
         onnxcut,
         expressions.split(),
