@@ -19,6 +19,21 @@ std::vector<MaybeConstGraph*> with_subgraphs(MaybeConstGraph* graph) {
   return all;
 }
 
+template <class MaybeConstGraph>
+auto with_inner_nodes(MaybeConstGraph& graph) -> decltype(graph.nodes()) {
+  decltype(graph.nodes()) all;
+  for (auto* node : graph.nodes()) {
+    for (Graph* subgraph : node->subgraphs()) std::ranges::copy(subgraph->all_nodes(), std::back_inserter(all));
+    all.push_back(node);
+  }
+  return all;
+}
+
+template <class T>
+std::vector<const T*> read_only(const std::vector<T*>& pointers) {
+  return {pointers.begin(), pointers.end()};
+}
+
 enum SortMark : uint8_t { Unseen, Open, Placed };
 
 }  // namespace
@@ -73,7 +88,9 @@ void Graph::set_inputs(Values inputs) {
   }
 }
 
-Values Graph::initializers() const {
+std::vector<const Value*> Graph::initializers() const { return read_only(list_initializers()); }
+
+const Values& Graph::list_initializers() const {
   initializers_.insert(initializers_.end(), inputs_.begin(), inputs_.end());
   std::erase_if(initializers_, [this](const Value* value) {
     return value->removed_ || value->graph_ != this || (!value->tensor_ && value->sparse.empty());
@@ -137,7 +154,9 @@ std::vector<bool> Graph::outputs_needing_identity() const {
   return needed;
 }
 
-std::vector<Node*> Graph::nodes() const {
+std::vector<const Node*> Graph::nodes() const { return read_only(sorted_nodes()); }
+
+const std::vector<Node*>& Graph::sorted_nodes() const {
   if (sorted_at_ == arena_->edits) return nodes_;
   std::erase_if(nodes_, [this](const Node* node) { return node->removed_ || node->graph_ != this; });
   for (Node* node : nodes_) node->sort_mark_ = Unseen;
@@ -168,19 +187,14 @@ std::vector<Node*> Graph::nodes() const {
       }
     }
   }
-  nodes_ = sorted;
+  nodes_ = std::move(sorted);
   sorted_at_ = arena_->edits;
-  return sorted;
+  return nodes_;
 }
 
-std::vector<Node*> Graph::all_nodes() const {
-  std::vector<Node*> all;
-  for (Node* node : nodes()) {
-    for (const Graph* subgraph : node->subgraphs()) std::ranges::copy(subgraph->all_nodes(), std::back_inserter(all));
-    all.push_back(node);
-  }
-  return all;
-}
+std::vector<Node*> Graph::all_nodes() { return with_inner_nodes(*this); }
+
+std::vector<const Node*> Graph::all_nodes() const { return with_inner_nodes(*this); }
 
 std::vector<Graph*> Graph::all_graphs() { return with_subgraphs(this); }
 

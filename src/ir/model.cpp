@@ -53,6 +53,8 @@ const Function* Model::function_of(const Node& node) const {
   return found == functions.end() ? nullptr : &*found;
 }
 
-Value* Model::value(uint32_t id) const { return id < arena_->values.size() ? &arena_->values[id] : nullptr; }
+Value* Model::value(uint32_t id) { return arena_->value(id); }
+
+const Value* Model::value(uint32_t id) const { return arena_->value(id); }
 
 }  // namespace onnxcut

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 
 #include "onnxcut/ir/attribute.h"
 #include "onnxcut/ir/op.h"
@@ -9,12 +10,16 @@
 
 /// The mutable graph. Values, nodes and graphs belong to their Model and keep their addresses for as long as it
 /// lives, even once removed. Every edit takes constant time.
+///
+/// A const Model or Graph lists only const nodes and values. As in LLVM, an edge is a plain pointer: a const node still
+/// gives its operands as `Value*`, so that a rule can match without editing, and then build on what it found.
 namespace onnxcut {
 
 class Node;
 class Value;
 struct Arena;
 using Values = std::vector<Value*>;
+using ConstValues = std::span<const Value* const>;
 
 /// Input number `index` of `node`, which may lie in a subgraph, or be a graph's Op::Return.
 struct Use {
@@ -30,7 +35,7 @@ class Value {
   Facts facts;
   /// What the file says. Only a main graph input's is believed: the others are often stale.
   Type declared;
-  /// The user vouches for `declared`, so that inference believes it where it derives nothing itself.
+  /// The user has stated `declared`, so that inference believes it where it derives nothing itself.
   bool trust_declared_type = false;
   /// Serialized fields of its ValueInfoProto and its TensorProto that ride along; see `Node::extra`.
   std::string info_extra, tensor_extra;
@@ -189,19 +194,22 @@ class Graph {
   /// An empty graph, to be set as an attribute of a node.
   Graph& new_subgraph();
 
-  const Values& inputs() const { return inputs_; }
+  const Values& inputs() { return inputs_; }
+  ConstValues inputs() const { return inputs_; }
   Value* add_input(std::string input_name, Type type);
   /// Reorders, adds or drops inputs. Each is an input or an initializer; a dropped one with a default is a constant.
   void set_inputs(Values inputs);
 
   /// Dense and sparse ones, defaults of inputs included, in order of creation.
-  Values initializers() const;
+  Values initializers() { return list_initializers(); }
+  std::vector<const Value*> initializers() const;
   Value* add_initializer(Tensor tensor, std::string initializer_name = {});
   Value* add_sparse_initializer(std::string serialized, std::string initializer_name);
   /// Nothing may read it any more.
   void remove_initializer(Value* value);
 
-  const Values& outputs() const { return sink_->inputs(); }
+  const Values& outputs() { return sink_->inputs(); }
+  ConstValues outputs() const { return sink_->inputs(); }
   /// One for each output.
   const std::vector<Port>& ports() const { return ports_; }
   Port& port(size_t index) { return ports_.at(index); }
@@ -215,9 +223,11 @@ class Graph {
 
   /// A snapshot in topological order, which keeps the order that they have wherever that is valid. After an edit it
   /// sorts the whole graph, and throws InputError on a cycle.
-  std::vector<Node*> nodes() const;
+  std::vector<Node*> nodes() { return sorted_nodes(); }
+  std::vector<const Node*> nodes() const;
   /// The nodes of this graph and of all subgraphs; those of a subgraph come before its owner.
-  std::vector<Node*> all_nodes() const;
+  std::vector<Node*> all_nodes();
+  std::vector<const Node*> all_nodes() const;
   /// This graph, then all subgraphs, each after its parent.
   std::vector<Graph*> all_graphs();
   std::vector<const Graph*> all_graphs() const;
@@ -234,6 +244,8 @@ class Graph {
  private:
   friend class Node;
   friend struct Arena;
+  const Values& list_initializers() const;
+  const std::vector<Node*>& sorted_nodes() const;
   Value* new_value();
   void dissolve();
   void note_edit();
