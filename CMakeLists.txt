@@ -65,7 +65,7 @@ onnxcut_layer(passes/emit_c USES partition lowering fold)
 onnxcut_layer(passes/steps USES recipe edit simplify static legalize)
 onnxcut_embed_json(onnxcut_steps recipes steps/steps.h BuiltinRecipe builtin_recipes)
 
-onnxcut_layer(src/job USES recipe verify emit_c legalize)
+onnxcut_layer(src/job USES recipe verify emit_c legalize LIBRARIES "${spdlog_headers}")
 onnxcut_layer(src/inspect USES job fold)
 set_source_files_properties(src/job/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONNXCUT_VERSION=\"${PROJECT_VERSION}\";ONNXCUT_ONNX_VERSION=\"${ONNX_VERSION}\"")

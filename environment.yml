@@ -10,6 +10,7 @@ dependencies:
   - re2=2025.11.05
   - nlohmann_json=3.12.0
   - cli11=2.7.2
+  - spdlog=1.17.0
   - miniz=3.1.1
   - leptonica=1.87.0
   - lerc ==4.0.0 h27087fc_0 # libtiff loads it; later builds need a newer libstdc++ than manylinux_2_28 allows

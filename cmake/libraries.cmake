@@ -3,8 +3,12 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(miniz REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
+find_package(spdlog REQUIRED CONFIG)
 find_library(LEPTONICA_LIBRARY leptonica REQUIRED)
 find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
+
+# Only their headers, so that there is no library to load or to install.
+set(spdlog_headers "$<BUILD_LOCAL_INTERFACE:$<COMPILE_ONLY:spdlog::spdlog_header_only>;fmt::fmt-header-only>")
 
 if(ONNXCUT_SOURCES)
   include(cmake/static_libraries.cmake)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 # The conda packages of the libraries that are headers alone, or that may be linked statically.
-COMPILED_IN = {"cli11", "nlohmann_json", "libabseil", "libonnx", "libprotobuf", "re2", "libgcc", "libstdcxx"}
+COMPILED_IN = {"cli11", "nlohmann_json", "libabseil", "libonnx", "libprotobuf", "re2", "spdlog", "fmt", "libgcc", "libstdcxx"}
 # GCC's packages have only their exception to the GPL. This package comes with the compiler, and has the GPL itself.
 PACKAGE_WITH_GPL = "binutils_impl"
 

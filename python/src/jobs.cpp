@@ -2,7 +2,7 @@
 #include "bindings.h"
 #include "interface.h"
 #include "job/listing.h"
-#include "job/print_step.h"
+#include "job/log.h"
 #include "onnxcut/catalog.h"
 #include "onnxcut/inspect/inspect.h"
 #include "onnxcut/job/job.h"
@@ -75,7 +75,7 @@ void bind_job(nb::module_& module) {
       .def(
           "set_logging",
           [](Job& job, bool verbose, bool print_steps) {
-            if (verbose) job.rewrite.log = [](const std::string& line) { std::fputs((line + '\n').c_str(), stderr); };
+            if (verbose) job.rewrite.log = log_line;
             if (print_steps) job.after_step = print_step;
           },
           "verbose"_a, "print_steps"_a)

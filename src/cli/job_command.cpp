@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/terminal.h"
-#include "job/print_step.h"
+#include "job/log.h"
 #include "job/version.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/catalog.h"

@@ -1,10 +1,10 @@
 #include "cli/terminal.h"
 
 #include <cstdlib>
-#include <ctime>
 #include <set>
 
 #include "base/system.h"
+#include "job/log.h"
 
 namespace onnxcut::cli {
 namespace {
@@ -46,14 +46,6 @@ StageLog::StageLog(bool wanted) {
   scope_.emplace([seen = std::set<std::string>()](std::string_view stage, size_t /*done*/, size_t /*total*/) mutable {
     if (seen.emplace(stage).second) log_line(printable(stage));
   });
-}
-
-void log_line(const std::string& line) {
-  std::timespec now{};
-  std::timespec_get(&now, TIME_UTC);
-  const std::tm* time = std::localtime(&now.tv_sec);  // NOLINT(concurrency-mt-unsafe): only the main thread logs
-  std::fprintf(stderr, "%02d:%02d:%02d.%03ld %s\n", time->tm_hour, time->tm_min, time->tm_sec, now.tv_nsec / 1'000'000,
-               line.c_str());
 }
 
 }  // namespace onnxcut::cli

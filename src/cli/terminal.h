@@ -36,7 +36,4 @@ class StageLog {
   std::optional<ProgressScope> scope_;
 };
 
-/// Writes a line to standard error, after the time of day.
-void log_line(const std::string& line);
-
 }  // namespace onnxcut::cli

@@ -141,6 +141,8 @@ def test_all_that_is_bundled_has_its_licence(kind, request):
         "libprotobuf",
         "utf8_range",
         "re2",
+        "spdlog",
+        "fmt",
         "onnxruntime",
     }
     assert ("nanobind" in texts) == (kind == "package")
