@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "job/version.h"
+#include "keywords.h"
 
 NB_MODULE(_core, module) {  // NOLINT
   using namespace onnxcut;
@@ -14,6 +15,7 @@ NB_MODULE(_core, module) {  // NOLINT
   nb::exception<InputError>(module, "InputError", error).doc() = "Bad arguments, or a bad file.";
   nb::exception<RequestError>(module, "RequestError", error).doc() = "A request that this model does not allow.";
   nb::exception<RemovedError>(module, "RemovedError", error).doc() = "A node or tensor is used after its removal.";
+  set_syntax(keyword_syntax());
   module.def("version", onnxcut_version);
 
   bind_graph(module);

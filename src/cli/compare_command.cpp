@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "job/command_line.h"
+#include "job/remedies.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/verify/compare.h"

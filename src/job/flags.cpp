@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "base/messages.h"
-#include "job/command_line.h"
+#include "job/remedies.h"
+#include "job/syntax.h"
 #include "legalize/legalize.h"
 #include "onnxcut/job/job.h"
 #include "onnxcut/recipe/select.h"
@@ -14,7 +15,7 @@ namespace {
 
 using Map = Datum::Map;
 
-/// A recipe that gives its steps no place in messages, since the user wrote no file.
+/// Errors in these steps cite no file and step number, since the user wrote no recipe.
 Recipe recipe_of(Datum::List steps) { return {{}, {}, Map{{"steps", std::move(steps)}}}; }
 
 Datum literals(const std::vector<std::string>& names) {
@@ -50,31 +51,20 @@ Datum set_shape_step(const Job& job) {
   return Map{{"step", "set_shape"}, {"inputs", inputs}, {"dims", dims}};
 }
 
-/// NAME:TYPE:SIZES or NAME:TYPE, where the name may hold colons.
-Datum::Entry split_tensor_type(const std::string& text) {
-  size_t colon = text.rfind(':');
-  if (colon != std::string::npos && colon > 0 && !parse_dtype(text.substr(colon + 1)))
-    colon = text.rfind(':', colon - 1);
-  if (colon == std::string::npos || colon == 0) {
-    throw InputError("--tensor-type takes NAME:TYPE:SIZES, such as boxes:float32:1,100,4, not ", quote(text));
-  }
-  return split_at(text, colon);
-}
-
 Datum cut_step(const Job& job) {
   Map step{{"step", "cut"}, {"inputs", literals(job.inputs)}, {"outputs", literals(job.outputs)}};
   Map types;
-  std::ranges::transform(job.tensor_types, std::back_inserter(types), split_tensor_type);
+  for (const std::string& text : job.tensor_types) types.push_back(split_at(text, end_of_tensor_name(text)));
   if (!types.empty()) step.push_back({"types", types});
   return step;
 }
 
-Recipe unplaced(Recipe recipe) {
+Recipe without_origin(Recipe recipe) {
   recipe.origin.clear();
   return recipe;
 }
 
-/// The recipe `static`, with that argument for its one step.
+/// The recipe `static`, with `allow_free_inputs` set on its one step.
 Recipe allowing_free_inputs(Recipe recipe) {
   Map step = *recipe.document.find("steps")->items().front().as<Map>();
   step.push_back({"allow_free_inputs", true});
@@ -83,7 +73,7 @@ Recipe allowing_free_inputs(Recipe recipe) {
 }
 
 Recipe target_recipe(const std::string& target) {
-  Target::find(target);  // says which names there are
+  Target::find(target);  // Throws for an unknown name, and lists the known ones.
   const bool is_builtin = std::ranges::count(builtin_targets(), lowercase(target), &BuiltinTarget::name) > 0;
   const Datum::Entry source = Target::is_json(target) ? Datum::Entry{"definition", parse_json(literal(target))}
                                                       : Datum::Entry{is_builtin ? "name" : "file", literal(target)};
@@ -105,11 +95,10 @@ std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
   if (job.opset) first.emplace_back(Map{{"step", "opset"}, {"version", *job.opset}});
 
   std::vector<Recipe> recipes{recipe_of(first)};
-  if (job.recipe) recipes.push_back(*job.recipe);
-  recipes.insert(recipes.end(), job.more_recipes.begin(), job.more_recipes.end());
+  std::ranges::copy(given_recipes(job), std::back_inserter(recipes));
   if (job.make_static || !job.target.empty()) {
     const bool may_stay_dynamic = !job.make_static && !Target::find(job.target).static_shapes;
-    const Recipe recipe = unplaced(catalog.find_recipe("static"));
+    const Recipe recipe = without_origin(catalog.find_recipe("static"));
     recipes.push_back(may_stay_dynamic ? allowing_free_inputs(recipe) : recipe);
   }
   if (!job.lower.empty()) recipes.push_back(recipe_of({Datum(Map{{"step", "lower"}, {"ops", literals(job.lower)}})}));
@@ -123,7 +112,7 @@ std::vector<Recipe> recipes_of(const Job& job, const Catalog& catalog) {
 
 /// The plan ends with the job's own step that simplifies. This drops that step, or moves it to its place.
 void place_simplifying(Plan& plan, bool is_wanted) {
-  // A recipe that ends by simplifying has its own say in how.
+  // A recipe that ends by simplifying has chosen the options for that, so the job does not simplify again.
   const auto last_of_recipes = std::ranges::find_if(
       plan.rbegin() + 1, plan.rend(), [](const PlannedStep& planned) { return planned.step->phase != Phase::Assert; });
   const bool is_done = last_of_recipes != plan.rend() && last_of_recipes->step->phase == Phase::Simplify;
@@ -148,6 +137,21 @@ std::string literal(std::string text) {
   return text;
 }
 
+std::vector<Recipe> given_recipes(const Job& job) {
+  std::vector<Recipe> recipes = job.more_recipes;
+  if (job.recipe) recipes.insert(recipes.begin(), *job.recipe);
+  return recipes;
+}
+
+size_t end_of_tensor_name(const std::string& tensor_type) {
+  size_t colon = tensor_type.rfind(':');
+  if (colon != std::string::npos && colon > 0 && !parse_dtype(tensor_type.substr(colon + 1)))
+    colon = tensor_type.rfind(':', colon - 1);
+  if (colon == std::string::npos || colon == 0)
+    throw InputError("--tensor-type takes NAME:TYPE:SIZES, such as boxes:float32:1,100,4, not ", quote(tensor_type));
+  return colon;
+}
+
 Datum::Entry parse_setting(std::string_view setting) {
   const size_t equals = setting.find('=');
   if (equals == std::string_view::npos) throw InputError("--set takes NAME=VALUE, not ", quote(setting));
@@ -165,9 +169,10 @@ Datum::Entry parse_setting(std::string_view setting) {
 }
 
 Plan make_plan(const Job& job, const Catalog& catalog) {
-  if (!job.settings.empty() && !job.recipe && !job.make_static && job.target.empty()) {
-    throw InputError("no recipe in this run has the parameter ", quote(job.settings.front().key),
-                     "; --set goes with --recipe, --static or --target");
+  if (!job.settings.empty() && given_recipes(job).empty() && !job.make_static && job.target.empty()) {
+    throw InputError("no recipe in this run has the parameter ", quote(job.settings.front().key), "; ",
+                     syntax().option("--set"), " goes with ", syntax().option("--recipe"), ", ",
+                     syntax().option("--static"), " or ", syntax().option("--target"));
   }
   Plan plan;
   spell_remedies_of([&] { plan = make_plan(recipes_of(job, catalog), catalog, job.settings); });

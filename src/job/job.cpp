@@ -8,7 +8,7 @@
 #include "base/messages.h"
 #include "batch/vectorize.h"
 #include "job/advice.h"
-#include "job/command_line.h"
+#include "job/remedies.h"
 #include "job/run.h"
 #include "job/summary.h"
 #include "job/verification.h"
@@ -35,7 +35,7 @@ bool limits_capacity(const PlannedStep& planned) {
   return planned.step->limits_capacity || std::ranges::any_of(planned.step->parameters, is_given_limit);
 }
 
-/// For runs on a copy, whose reasons are of no interest.
+/// Without the log, for trial runs on a copy.
 RewriteOptions silent(RewriteOptions options) {
   options.log = nullptr;
   return options;
@@ -52,7 +52,7 @@ GivenInputs given_inputs_of(const Job& job) {
 
 size_t end_of_group(const Plan& plan, size_t first) {
   const auto changes_results = [&plan](size_t index) { return effect_of(plan[index]) == Effect::ChangesResults; };
-  // A run of one step that may change anything is checked as a whole: each check runs the whole model.
+  // Consecutive uses of one step that may change anything are checked together, since each check runs the whole model.
   const auto belongs = [&](size_t index) {
     if (!changes_results(first)) return !changes_results(index);
     return plan[index].step == plan[first].step && plan[first].step->change == Change::Anything;
@@ -159,7 +159,7 @@ Plan::const_iterator closing_simplify(const Plan& plan) {
   return simplifies ? last.base() - 1 : plan.end();
 }
 
-/// What the assertions just before that step say of operators.
+/// The assertions just before the closing simplify, reduced to their arguments about operators.
 Plan closing_operator_assertions(const Plan& plan) {
   Plan assertions;
   if (closing_simplify(plan) == plan.end()) return assertions;
@@ -175,7 +175,7 @@ Plan closing_operator_assertions(const Plan& plan) {
   return assertions;
 }
 
-/// The simplifier fuses operators into others, which a recipe may have ruled out. Returns how it would fail, if so.
+/// The simplifier fuses operators into others, which a recipe's assertion may forbid. Returns that assertion's error.
 std::optional<std::string> assertion_broken_by_simplifying(const Model& model, const Plan& plan, const Job& job,
                                                            const Catalog& catalog) {
   const Plan assertions = closing_operator_assertions(plan);
@@ -208,7 +208,7 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
   } else {
     report.run = run_plan(model, plan, catalog, options);
   }
-  // Simplifying may have inlined the functions that held the IR version up. A recipe may have set it on purpose.
+  // Simplifying may have inlined the functions that needed a higher IR version. A recipe may have chosen the version.
   if (job.opset && !job.ir_version && !job.recipe) lower_ir_version(model);
   report.after = summarize(model);
   for (const Rule& rule : added) report.run.notes.push_back(note_on_added_rule(rule, report.run));

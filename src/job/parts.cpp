@@ -10,6 +10,7 @@
 #include "batch/operators.h"
 #include "fold/fold.h"
 #include "io/pending_model.h"
+#include "job/command_line.h"
 #include "job/manifest.h"
 #include "job/run.h"
 #include "job/summary.h"
@@ -24,8 +25,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A step that may change the types at a part's ends must see the whole model.
-bool legalizes(const PlannedStep& planned) {
+/// Targets and lowerings, except those that may change the types at a part's ends: they must see the whole model.
+bool runs_on_each_part(const PlannedStep& planned) {
   return planned.step->phase == Phase::Legalize && planned.step->effect != Effect::ChangesResults;
 }
 
@@ -38,9 +39,9 @@ struct PartPlans {
 PartPlans take_part_plans(Plan& whole, const Job& job, const Catalog& catalog) {
   const Plan simplify = make_plan(Job{.simplify = job.simplify}, catalog);
   PartPlans plans{simplify, simplify};
-  std::ranges::copy_if(whole, std::back_inserter(plans.network), legalizes);
+  std::ranges::copy_if(whole, std::back_inserter(plans.network), runs_on_each_part);
   if (job.ir_version) plans.host.push_back(whole.back());
-  std::erase_if(whole, legalizes);
+  std::erase_if(whole, runs_on_each_part);
   return plans;
 }
 
@@ -105,19 +106,12 @@ void write_files(const Partition& partition, const CProgram& program, const std:
 /// Whether the options ask for the stages of a pipeline. Throws InputError where they contradict each other.
 bool asks_for_pipeline(const PartsOptions& options) {
   if (!options.parts && options.cuts.empty()) return false;
-  if (options.parts && !options.cuts.empty()) throw InputError("--parts chooses the cuts, so it does not go with --at");
-  if (options.parts.value_or(1) < 1) throw InputError("--parts takes 1 or more, not ", *options.parts);
-  if (options.emit_c) throw InputError("--emit is for host parts, and --parts and --at give none");
+  const std::string parts = syntax().option("--parts"), at = syntax().option("--at");
+  if (options.parts && !options.cuts.empty()) throw InputError(parts, " chooses the cuts, so it does not go with ", at);
+  if (options.parts.value_or(1) < 1) throw InputError(parts, " takes 1 or more, not ", *options.parts);
+  if (options.emit_c)
+    throw InputError(syntax().option("--emit"), " is for host parts, and ", parts, " and ", at, " give none");
   return true;
-}
-
-std::string subcommand_of(const PartsOptions& options) {
-  std::string text = options.parts ? cat("split --parts ", *options.parts) : "split";
-  for (const std::vector<std::string>& selectors : options.cuts) {
-    text += " --at";
-    for (const std::string& selector : selectors) text += ' ' + shell_word(selector);
-  }
-  return text;
 }
 
 Partition pipeline_of(Model& model, const PartsOptions& options) {
@@ -132,15 +126,17 @@ Partition pipeline_of(Model& model, const PartsOptions& options) {
 std::string choice_of(std::string_view flag, std::string_view given, const std::vector<std::string>& choices) {
   std::string choice = given.empty() ? choices.front() : lowercase(given);
   if (std::ranges::count(choices, choice) == 0)
-    throw InputError(flag, " cannot be ", quote(given), "; it takes ", join(choices));
+    throw InputError(syntax().option(flag), " cannot be ", quote(given), "; it takes ", join(choices));
   return choice;
 }
 
 }  // namespace
 
 PartsOptions parse_parts_options(std::string_view emit, std::string_view chip_type, std::string_view chip_layout) {
-  if (emit.empty() && !(chip_type.empty() && chip_layout.empty()))
-    throw InputError("--chip-type and --chip-layout are for the generated C, so they need --emit c");
+  if (emit.empty() && !(chip_type.empty() && chip_layout.empty())) {
+    throw InputError(syntax().option("--chip-type"), " and ", syntax().option("--chip-layout"),
+                     " are for the generated C, so they need ", syntax().option("--emit c"));
+  }
   return {.emit_c = !emit.empty() && choice_of("--emit", emit, {"c"}) == "c",
           .chip_type = parse_dtype(choice_of("--chip-type", chip_type, {"float32", "int8", "uint8"})).value(),
           .chip_channels_last = choice_of("--chip-layout", chip_layout, {"nchw", "nhwc"}) == "nhwc"};
@@ -152,7 +148,7 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
   const bool is_pipeline = asks_for_pipeline(options);
   Job whole_job = job;
   whole_job.make_static = job.make_static || !is_pipeline;
-  whole_job.simplify = job.simplify && options.cuts.empty();  // it might remove the tensors that they name
+  whole_job.simplify = job.simplify && options.cuts.empty();  // Simplifying might remove the tensors of a cut.
   whole_job.freeze_inputs = true;  // neither a chip nor the C has inputs that may be left out
   Plan plan = make_plan(whole_job, catalog);
   const PartPlans plans = take_part_plans(plan, job, catalog);
@@ -171,7 +167,7 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
                   .run = divide,
                   .infers = true,
                   .takes_tail_operators = !is_pipeline};
-  PartsReport report{run_and_check(model, plan, job, catalog, &step, subcommand_of(options))};
+  PartsReport report{run_and_check(model, plan, job, catalog, &step, split_subcommand(options))};
   for (const Part& part : parts.parts) report.parts.push_back({part.is_network, summarize(part.model)});
   for (const auto& [part, function] : program.functions) {
     report.parts[part].c_function = function.name;
@@ -190,12 +186,12 @@ Model join_parts(const std::string& path) {
 std::vector<std::string> network_node_names(Model model) {
   infer_shapes(model);
   const Regions regions(model);
-  std::map<std::string_view, size_t> bearers;
-  for (const Node* node : model.graph().nodes()) ++bearers[node->name];
+  std::map<std::string_view, size_t> name_counts;
+  for (const Node* node : model.graph().nodes()) ++name_counts[node->name];
   std::vector<std::string> names;
   for (const Node* node : model.graph().nodes()) {
     if (regions.role_of(*node) == NodeRole::Host) continue;
-    if (!node->name.empty() && bearers.at(node->name) == 1) {
+    if (!node->name.empty() && name_counts.at(node->name) == 1) {
       names.push_back(node->name);
     } else if (regions.is_layer(*node)) {
       throw RequestError(describe(*node), " has no name of its own, so no list can hold it; split the model instead");

@@ -7,7 +7,7 @@
 #include "base/messages.h"
 #include "cut/cut.h"
 #include "io/pending_model.h"
-#include "job/command_line.h"
+#include "job/remedies.h"
 #include "onnxcut/io/io.h"
 #include "onnxcut/recipe/select.h"
 
@@ -29,12 +29,17 @@ SplitReport split_model(Model head, const std::string& input, const std::vector<
   Job preparation = job;
   preparation.simplify = false;
   preparation.ir_version.reset();
-  if (!job.opset) preparation.verify = false;  // The rest of it changes no node.
+  if (!job.opset) preparation.verify = false;  // The other preparing steps change no node.
   run_job(head, preparation, catalog);
 
-  const Values asked = Selection(head.graph()).tensors(Datum::list_of(at));
+  Values asked;
   SplitPoints points;
-  spell_remedies_of([&] { points = prepare_split(head, asked); }, head, job);
+  spell_remedies_of(
+      [&] {
+        asked = Selection(head.graph()).tensors(Datum::list_of(at));
+        points = prepare_split(head, asked);
+      },
+      head, job);
   head_job.outputs = names_of(points.head_outputs);
   tail_job.inputs = names_of(points.tail_inputs);
   tail_job.outputs = names_of(points.tail_outputs);

@@ -5,7 +5,8 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "ir/roles.h"
-#include "job/command_line.h"
+#include "job/remedies.h"
+#include "job/syntax.h"
 #include "verify/unchanged.h"
 
 namespace onnxcut {
@@ -31,8 +32,8 @@ std::string label_of(const StepGroup& group) {
   return join(steps);
 }
 
-/// Finds the fewest rewrites after which the results differ.
-std::string culprit_of(const StepGroup& group, const Model& reference, CompareOptions options) {
+/// Bisects for the first rewrite after which the results differ, and says which that is.
+std::string bisect_rewrites(const StepGroup& group, const Model& reference, CompareOptions options) {
   options.locate = false;
   struct Replay {
     bool completes = false, differs = false;
@@ -61,13 +62,14 @@ std::string culprit_of(const StepGroup& group, const Model& reference, CompareOp
   if (before.differs || !before.completes || !after.differs) {
     return cat("the fault is in no single rule, but in the work of these steps: ", label_of(group));
   }
-  return cat("the fault is in rewrite ", bad, " of ", group.rewrites, ": ", after.last, "; --skip leaves a rule out");
+  return cat("the fault is in rewrite ", bad, " of ", group.rewrites, ": ", after.last, "; ", syntax().option("--skip"),
+             " leaves a rule out");
 }
 
-[[noreturn]] void refuse(const Comparison& comparison, const std::string& culprit) {
+[[noreturn]] void refuse(const Comparison& comparison, const std::string& cause) {
   Names lines{"the result differs from the original, so nothing was written: " + comparison.reason};
   if (comparison.divergence) lines.push_back(to_string(*comparison.divergence));
-  lines.push_back(culprit);
+  lines.push_back(cause);
   throw RequestError(join(lines, "\n  "));
 }
 
@@ -80,7 +82,7 @@ class Verifier {
         .rewritten = true,
         .has_smaller_capacity = group.limits_capacity && find_output(group.after->graph(), RoleKind::Overflow)};
     const Comparison comparison = with_data(options, [&] { return compare(reference, *group.after, options); });
-    if (comparison.verdict == Verdict::Different) refuse(comparison, culprit_of(group, reference, options));
+    if (comparison.verdict == Verdict::Different) refuse(comparison, bisect_rewrites(group, reference, options));
     add_line(group, conclusion_of(comparison) + advice_on(comparison));
     (comparison.agrees() ? has_evidence_ : has_gap_) = true;
     add_details(group, comparison, {});
@@ -91,9 +93,8 @@ class Verifier {
     const auto [comparison, unchecked] =
         with_data(options, [&] { return compare_with_float16(*group.before, *group.after, options); });
     if (comparison.verdict == Verdict::Different)
-      refuse(
-          comparison,
-          "float16 is too coarse here; the step's 'keep' leaves nodes in float32, and --no-verify accepts the error");
+      refuse(comparison, cat("float16 is too coarse here; the step's 'keep' leaves nodes in float32, and ",
+                             syntax().options({.verify = false}), " accepts the error"));
     const auto error_share = [](const OutputComparison& output) {
       return output.errors.largest > 0 ? output.errors.max_absolute / output.errors.largest : 0;
     };
@@ -114,9 +115,9 @@ class Verifier {
 
   void check_changed(const StepGroup& group) {
     CompareOptions options;
-    const auto [comparison, fresh] =
+    const auto [comparison, new_outputs] =
         with_data(options, [&] { return compare_shared_tensors(*group.before, *group.after, options); });
-    Names same, unchecked = fresh;
+    Names same, unchecked = new_outputs;
     for (const OutputComparison& output : comparison.outputs) {
       if (output.verdict == Verdict::Different && group.change == Change::Interface)
         refuse(comparison, "the fault is in the step " + label_of(group));
@@ -137,7 +138,7 @@ class Verifier {
       add_line(group, "not verified: " + comparison.reason + advice_on(comparison));
     }
     if (!same.empty()) add_line(group, "compared, and the same as before: " + quote_some(same) + gaps_of(comparison));
-    if (!unchecked.empty() && (ran || takes_other_inputs || !fresh.empty())) {
+    if (!unchecked.empty() && (ran || takes_other_inputs || !new_outputs.empty())) {
       add_line(group, "not checked, since the step changes results on purpose: " + quote_some(unchecked));
     }
     has_evidence_ = has_evidence_ || !same.empty();

@@ -88,3 +88,15 @@ def test_a_tensor_that_is_named_like_a_flag(onnxcut):
 
 def test_bad_usage_keeps_its_status_and_gets_its_flag(onnxcut):
     assert "--input-shape" in onnxcut.refuses("g (float[?] x) => (float[?] y) { y = Neg(x) }", "--dim", "n=1")
+
+
+def test_a_split_keeps_its_own_flags(onnxcut):
+    own = "--emit c --chip-type int8 --chip-layout nhwc"
+    path = onnxcut.save(DYNAMIC)
+    offered = onnxcut("split", path, *own.split(), status=1).stderr.splitlines()[-1]
+    assert offered.split() == ["onnxcut", "split", str(path), "--input-shape", "x:1,4", *own.split()]
+
+
+def test_a_cut_at_an_unknown_name_offers_to_search_that_model(onnxcut):
+    path = onnxcut.save(DYNAMIC)
+    assert f"onnxcut inspect {path} --find REGEX" in onnxcut("split", path, "--at", "nothing_like_it", status=2).stderr

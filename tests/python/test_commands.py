@@ -255,3 +255,14 @@ def test_lowering_and_several_recipes():
     steps = [step["step"] for step in result.report["steps"]]
     assert steps == ["int32", "fold", "infer_shapes", "limit_rank", "lower", "ir_version"]
     assert (op_types(result.model.to_proto()), result.model.to_proto().ir_version) == (["Reshape", "Gather"], 7)
+
+
+def test_advice_is_spelled_as_keyword_arguments():
+    with pytest.raises(onnxcut.RequestError) as refusal:
+        onnxcut.make_static(MODEL)
+    assert str(refusal.value).splitlines()[-1].strip() == 'input_shapes={"x": [1, 2]}'
+    assert shapes(onnxcut.make_static(MODEL, input_shapes={"x": [1, 2]}).graph.output) == {"y": [1, 2]}
+    with pytest.raises(onnxcut.InputError, match=r'onnxcut\.inspect\(model, find="REGEX"\)'):
+        onnxcut.cut(MODEL, outputs="nothing_like_it")
+    with pytest.raises(onnxcut.InputError, match='they need emit="c"'):
+        onnxcut.split(MODEL, None, chip_type="int8")
