@@ -45,7 +45,8 @@ bool is_a(nb::handle object, const char* module, const char* type) {
 std::string to_text(nb::handle object) {
   if (nb::isinstance<nb::bytes>(object)) return std::string(view_of(nb::borrow<nb::bytes>(object)));
   std::string text;
-  if (!nb::try_cast(object, text)) throw InputError("a text holds a lone surrogate that stands for no byte");
+  if (!nb::try_cast(object, text))
+    throw InputError("a string cannot be encoded: it holds a lone surrogate that stands for no byte");
   return text;
 }
 
@@ -53,7 +54,7 @@ int64_t to_integer(nb::handle object) {
   const int64_t number = PyLong_AsLongLong(object.ptr());
   if (!PyErr_Occurred()) return number;
   PyErr_Clear();
-  throw InputError("an attribute's integers have 64 bits");
+  throw InputError("an attribute's integer must fit in 64 bits");
 }
 
 float to_float(nb::handle object) { return static_cast<float>(static_cast<double>(nb::float_(object))); }

@@ -20,7 +20,7 @@ std::string find_worker(std::string_view program) {
     // An empty entry of LD_LIBRARY_PATH stands for the working folder, whose files may be anybody's.
     if (path.is_absolute() && os::is_executable(path)) return path;
   }
-  throw std::runtime_error(cat("the program ", quote(program), ", which belongs with its libraries, is missing"));
+  throw std::runtime_error(cat("the program ", quote(program), " is missing from the folders of onnxcut's libraries"));
 }
 
 os::Child spawn(const std::string& path) try { return os::spawn_worker(path); } catch (const std::system_error& error) {

@@ -46,7 +46,7 @@ std::vector<Option> change_options() {
       {"--static", Takes::Nothing, "", "Replace data-dependent post-processing by fixed shapes"},
       {"--target", Takes::One, "T", "A name from `onnxcut list targets`, or a JSON file; implies --static"},
       {"--allow-unsupported", Takes::Nothing, "", "Write the model even if the target cannot run some nodes"},
-      {"--lower", Takes::Several, "OP", "Write these operators out in simpler ones; OP may be re:PATTERN"},
+      {"--lower", Takes::Several, "OP", "Decompose these operators into simpler ones; OP may be re:PATTERN"},
       {"--recipe", Takes::OneEachTime, "FILE|NAME", "Run a JSON recipe, a built-in one, or one step; may be repeated"},
       {"--set", Takes::OneEachTime, "K=V", "Set a recipe's parameter"}};
 }

@@ -137,7 +137,7 @@ Tensor parse_npy(std::string_view bytes) {
   };
   take(magic.size());
   const uint32_t version = little_endian(take(2).substr(0, 1));
-  if (version < 1 || version > 3) throw InputError("it is in version ", version, " of .npy, and we read 1 to 3");
+  if (version < 1 || version > 3) throw InputError("it is in version ", version, " of .npy, and onnxcut reads 1 to 3");
   const Header header = parse_header(take(little_endian(take(version == 1 ? 2 : 4))));
   return decode(header, bytes);
 }

@@ -37,7 +37,7 @@ struct TensorText {
     type = text.substr(0, bracket);
     if (bracket == std::string::npos || !text.ends_with(']') || type.empty() ||
         !std::ranges::all_of(type, is_name_character))
-      throw InputError(quote(text), " is no type and shape such as 'float32[n,4]'");
+      throw InputError(quote(text), " is not a type and shape such as 'float32[n,4]'");
     sizes = split(std::string_view(text).substr(bracket + 1, text.size() - bracket - 2), ",");
   }
 
@@ -61,7 +61,7 @@ class SizeExpression {
     if (text.size() > longest) fail();
   }
 
-  [[noreturn]] void fail() const { throw InputError(quote(text_), " is no size such as 'n', '4' or '(h+1)/2'"); }
+  [[noreturn]] void fail() const { throw InputError(quote(text_), " is not a size such as 'n', '4' or '(h+1)/2'"); }
 
   bool takes(char symbol) {
     if (!rest_.starts_with(symbol)) return false;
@@ -171,7 +171,7 @@ std::string signature_text(const Texts& inputs, const Texts& outputs) {
     types.push_back(written.type);
     for (const std::string& size : written.last_sizes()) {
       if (size.empty() || (size != "?" && !std::ranges::all_of(size, is_name_character)))
-        throw InputError(quote(size), " is no size of an input: give a number, a name or ?");
+        throw InputError(quote(size), " is not valid as an input's size: give a number, a name or ?");
       SizeExpression::evaluate(size, [](const std::string& /*name*/) { return Dim(Symbol{}); });
     }
   }

@@ -37,7 +37,7 @@ TextRows port_rows(const Ports& ports) {
 }
 
 /// "Conv 53, Relu 49", the commonest first, in lines that fit a terminal.
-TextRows census(const std::map<std::string, size_t>& counts) {
+TextRows operator_count_rows(const std::map<std::string, size_t>& counts) {
   std::vector<std::pair<std::string, size_t>> sorted(counts.begin(), counts.end());
   std::ranges::stable_sort(sorted, std::greater(), &std::pair<std::string, size_t>::second);
   TextRows rows;
@@ -57,12 +57,13 @@ std::string cause_of(const DynamicDimension& dimension) {
   const std::string place = dimension.node && !dimension.node->name.empty() ? text_of(*dimension.node)
                             : dimension.node ? cat(text_of(*dimension.node), " that makes ", quote(dimension.tensor))
                                              : quote(dimension.tensor);
-  if (dimension.cause == Origin::Input) return cat(dimension.node ? "the inputs' sizes, through " : "input ", place);
-  return cat(dimension.cause == Origin::Data ? "the data at " : "unknown after ", place);
+  if (dimension.cause == Origin::Data) return "data-dependent, from " + place;
+  if (dimension.cause == Origin::Unknown) return "cannot be inferred for " + place;
+  return (dimension.node ? "computed from the inputs' sizes by " : "an axis of the input ") + place;
 }
 
-/// A detector has a dimension for each class or level: neighbours that are alike share a row. A decoder has the
-/// same few on each tensor of its cache: the inputs' dimensions of one name share one too.
+/// Consecutive dimensions with the same cause share a row, since a detector has one for each class or level. So do
+/// input dimensions of the same name, which a decoder repeats on each tensor of its cache.
 TextRows dimension_rows(const Inspection& inspection, bool detailed) {
   const auto is_alike = [](const DynamicDimension& a, const DynamicDimension& b) {
     return a.node && b.node && a.cause == b.cause && a.bound == b.bound &&
@@ -82,12 +83,12 @@ TextRows dimension_rows(const Inspection& inspection, bool detailed) {
     more += last - first;
     const bool reaches_all =
         dimension.reaches.size() == inspection.summary.outputs.size() && dimension.reaches.size() > 2;
-    const std::string reach = reaches_all                 ? "all outputs"
-                              : dimension.reaches.empty() ? "no output"
-                                                          : quote_some(dimension.reaches, 4);
+    const std::string affected = reaches_all                 ? "all outputs"
+                                 : dimension.reaches.empty() ? "no output"
+                                                             : quote_some(dimension.reaches, 4);
     rows.push_back({printable(last > first ? cat(dimension.name, "..", all[last].name) : dimension.name),
                     dimension.bound ? cat("<= ", *dimension.bound) : "unbounded",
-                    cat(cause_of(dimension), more > 0 ? cat(" and ", more, " more") : "", "; reaches ", reach)});
+                    cat(cause_of(dimension), more > 0 ? cat(" and ", more, " more") : "", "; affects ", affected)});
   }
   return rows;
 }
@@ -147,7 +148,7 @@ Datum datum_of(const Matches& matches) {
   Datum::List tensors, nodes;
   for (const Matches::FoundTensor& tensor : matches.tensors) {
     Datum::List readers;
-    for (const NodeLabel& reader : tensor.readers) readers.push_back(datum_of(reader));
+    for (const NodeLabel& consumer : tensor.readers) readers.push_back(datum_of(consumer));
     Map entry = *ports_datum({{tensor.name, tensor.type}}).items()[0].as<Map>();
     entry.insert(entry.end(), {{"role", tensor.role.empty() ? Datum() : Datum(tensor.role)},
                                {"producer", datum_of(tensor.producer)},
@@ -189,13 +190,14 @@ std::string to_text(const Inspection& inspection, Style style, bool detailed) {
   };
   section("Inputs", port_rows(summary.inputs));
   section("Outputs", port_rows(summary.outputs));
-  section(cat("Operators: ", summary.operators), census(summary.operators_by_type));
-  section("Operators that are not standard, which a converter must know", census(inspection.custom_operators));
+  section(cat("Operators: ", summary.operators), operator_count_rows(summary.operators_by_type));
+  section("Operators that are not standard, which a converter must know",
+          operator_count_rows(inspection.custom_operators));
   if (!inspection.conflict.empty())
     section("The model cannot run on inputs of these shapes", {{style.red(inspection.conflict)}});
   section("Stages", stage_rows(inspection.stages, detailed));
   if (!inspection.split_command.empty()) {
-    text += cat("\nFor an NPU or for int8, cut at these stages; --emit c also writes the host's as C:\n  ",
+    text += cat("\nFor an NPU or for int8, cut at these stages; --emit c also writes the host stages as C:\n  ",
                 inspection.split_command, '\n');
   }
   section("Dynamic dimensions",
@@ -203,10 +205,11 @@ std::string to_text(const Inspection& inspection, Style style, bool detailed) {
   section("Thresholds and limits", setting_rows(inspection.settings));
   section("Last static tensors", port_rows(inspection.cut));
   if (!inspection.cut.empty()) text += cat("\nTo end the model there:\n  ", inspection.cut_command, '\n');
-  bool stands_apart = true;
+  bool needs_blank_line = true;
   for (const auto& [sentence, command] : inspection.advice) {
-    text += cat(stands_apart || !command.empty() ? "\n" : "", sentence, command.empty() ? "." : ":\n  ", command, '\n');
-    stands_apart = !command.empty();
+    text +=
+        cat(needs_blank_line || !command.empty() ? "\n" : "", sentence, command.empty() ? "." : ":\n  ", command, '\n');
+    needs_blank_line = !command.empty();
   }
   return text;
 }
@@ -217,7 +220,7 @@ std::string to_text(const Matches& matches, Style style) {
     text += cat("tensor ", style.bold(text_of(ModelSummary::Port{tensor.name, tensor.type})),
                 tensor.role.empty() ? "" : ", " + tensor.role, '\n');
     if (tensor.producer) text += cat("  from     ", text_of(*tensor.producer), '\n');
-    for (const NodeLabel& reader : tensor.readers) text += cat("  read by  ", text_of(reader), '\n');
+    for (const NodeLabel& consumer : tensor.readers) text += cat("  read by  ", text_of(consumer), '\n');
   }
   for (const Matches::FoundNode& node : matches.nodes) {
     text += cat("node ", style.bold(text_of(node.label)), node.inside ? ", inside " + text_of(*node.inside) : "", '\n');

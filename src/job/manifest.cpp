@@ -19,7 +19,7 @@ constexpr int64_t version = 1;
 
 Map tensor_entry(const std::string& name, const Type& type) {
   if (type.dtype == DType::Undefined)
-    throw RequestError(quote(name), " is no tensor, so ", manifest_file_name, " cannot list it");
+    throw RequestError(quote(name), " is not a tensor, so ", manifest_file_name, " cannot list it");
   Datum::List sizes;
   for (const Dim& size : type.shape.value_or(Shape{})) {
     const bool has_name = !size.symbol() || !size.symbol()->name.empty();
@@ -77,7 +77,7 @@ const T& field(const Datum& object, std::string_view key) {
 Port port_of(const Datum& entry) {
   const auto& type = field<std::string>(entry, "type");
   const std::optional<DType> dtype = parse_dtype(type);
-  if (!dtype) throw InputError(quote(type), " is no element type");
+  if (!dtype) throw InputError(quote(type), " is not an element type");
   if (entry.find("shape") && entry.find("shape")->is_null()) return {field<std::string>(entry, "name"), {*dtype}};
   Shape shape;
   for (const Datum& size : field<Datum::List>(entry, "shape")) {
@@ -85,7 +85,7 @@ Port port_of(const Datum& entry) {
       shape.emplace_back(Symbol{Origin::Input, size.is_null() ? "" : *size.as<std::string>()});
       continue;
     }
-    if (!size.as<int64_t>() || *size.as<int64_t>() < 0) throw InputError(excerpt(size), " is no size");
+    if (!size.as<int64_t>() || *size.as<int64_t>() < 0) throw InputError(excerpt(size), " is not a size");
     shape.emplace_back(*size.as<int64_t>());
   }
   return {field<std::string>(entry, "name"), {*dtype, shape}};
@@ -100,14 +100,14 @@ std::vector<Port> outputs_of(const Datum::List& entries) {
     if (entries[i].find("role")) {
       const auto& name = field<std::string>(entries[i], "role");
       role.kind = parse_role(name);
-      if (role.kind == RoleKind::None) throw InputError(quote(name), " is no role");
+      if (role.kind == RoleKind::None) throw InputError(quote(name), " is not a role");
       role.count_id = role.kind == RoleKind::Count ? i : 0;
     }
     if (!entries[i].find("padding")) continue;
     for (const Datum& padding : field<Datum::List>(entries[i], "padding")) {
       const auto& name = field<std::string>(padding, "count");
       const auto count = std::ranges::find(ports, name, &Port::name);
-      if (count == ports.end()) throw InputError("the count ", quote(name), " is no output");
+      if (count == ports.end()) throw InputError("the count ", quote(name), " is not an output");
       role.padding.push_back({field<int64_t>(padding, "axis"), static_cast<uint32_t>(count - ports.begin())});
     }
   }

@@ -17,7 +17,7 @@ std::optional<NamePattern> NamePattern::parse(std::string_view text) {
   pattern.compiled_ = std::make_shared<const Compiled>(text.substr(prefix.size()));
   const RE2& regex = pattern.compiled_->regex;
   if (!regex.ok())
-    throw InputError(quote(text), " is no regular expression: ", printable(regex.error()),
+    throw InputError(quote(text), " is not a regular expression: ", printable(regex.error()),
                      regex.error_code() == RE2::ErrorRepeatArgument ? "; write .* for any text" : "");
   return pattern;
 }
@@ -29,7 +29,7 @@ std::string NamePattern::replace(std::string name, std::string replacement) cons
   RE2::GlobalReplace(&replacement, dollar_group, R"(\\\1)");
   std::string reason;
   if (!compiled_->regex.CheckRewriteString(replacement, &reason)) {
-    throw InputError(quote(replacement), " is no replacement for this pattern: ", printable(reason));
+    throw InputError(quote(replacement), " is not a valid replacement for this pattern: ", printable(reason));
   }
   RE2::GlobalReplace(&name, compiled_->regex, replacement);
   return name;

@@ -52,7 +52,7 @@ Recipe Catalog::find_recipe(const std::string& name_or_path, const std::string& 
       if (std::ranges::count(names, step.name) == 0) names.push_back(step.name);
     }
     if (os::status_of(path + ".json")) names = {name_or_path + ".json"};
-    throw InputError(quote(name_or_path), " is no file, step or built-in recipe", suggest(name_or_path, names));
+    throw InputError(quote(name_or_path), " is not a file, step or built-in recipe", suggest(name_or_path, names));
   }
   return Recipe::read(path);
 }

@@ -216,7 +216,7 @@ std::string excerpt(const Datum& datum) {
 }
 
 std::string resolve_path(const std::string& folder, const std::string& path) {
-  if (path.find('\0') != std::string::npos) throw InputError(quote(path), " is no path");
+  if (path.find('\0') != std::string::npos) throw InputError(quote(path), " is not a valid path");
   if (folder.empty() || path.starts_with('/')) return path;
   return cat(folder, folder.ends_with('/') ? "" : "/", path);
 }

@@ -315,7 +315,7 @@ BAD_FILES = {
     "damaged .npz": zip_bytes("x.npy")[:30],
     "PNG image: it is damaged": b"\x89PNG\r\n\x1a\n rest",
     "JPEG": b"\xff\xd8\xff\xe0 rest",
-    "no .npy, .npz or TensorProto": b"1, 2, 3\n",
+    "not a .npy, .npz or TensorProto": b"1, 2, 3\n",
 }
 
 

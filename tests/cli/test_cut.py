@@ -83,7 +83,7 @@ def test_a_branch_keeps_what_it_captures(onnxcut):
 def test_unknown_names_get_the_nearest(onnxcut):
     assert "did you mean 'first'" in onnxcut.refuses(DIAMOND, "--outputs", "frist")
     assert "no tensor matches 're:^q'" in onnxcut.refuses(DIAMOND, "--outputs", "re:^q")
-    assert "no regular expression" in onnxcut.refuses(DIAMOND, "--outputs", "re:(")
+    assert "not a regular expression" in onnxcut.refuses(DIAMOND, "--outputs", "re:(")
 
 
 def test_types_after_a_custom_operator(onnxcut):

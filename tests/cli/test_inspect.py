@@ -79,7 +79,7 @@ def test_find(onnxcut):
     assert [reader["op_type"] for reader in tensor["readers"]] == ["Sigmoid", "Relu"]
     assert (node["name"], node["inputs"][0]["name"], node["outputs"][0]["shape"]) == ("filter", "mask", [4, "n1"])
     assert "read by  Sigmoid 'squash'" in onnxcut("inspect", path, "--find", "logits").stdout
-    assert "no regular expression" in onnxcut("inspect", path, "--find", "(", status=2).stderr
+    assert "not a regular expression" in onnxcut("inspect", path, "--find", "(", status=2).stderr
 
 
 def test_a_mask_rcnn_tells_its_settings_and_where_to_cut(onnxcut):

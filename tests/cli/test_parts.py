@@ -247,7 +247,7 @@ def test_bad_usage(onnxcut, flags, words):
         ('"file": "model.0', '"file": "gone.0', "gone.0.network.onnx"),
         ('"name": "image"', '"name": "photo"', "part 0 needs 'image'"),
         ('"type": "float32"', '"type": "int8"', "part 0 takes 'image' as float32"),
-        ('"shape": [', '"shape": [-1, ', "no size"),
+        ('"shape": [', '"shape": [-1, ', "not a size"),
         ('"parts"', '"pieces"', "lacks 'parts'"),
     ],
 )

@@ -90,7 +90,7 @@ def test_set_metadata(onnxcut):
         ({"step": "rename", "tensors": {"re:^out.*": "out"}}, 1, "would both be named 'out'"),
         ({"step": "rename", "tensors": {"inner": "in_a"}}, 1, "would both be named"),
         ({"step": "rename", "tensors": {"in_a": ""}}, 2, "would have no name"),
-        ({"step": "rename", "tensors": {"re:(a)": "$2"}}, 2, "no replacement for this pattern"),
+        ({"step": "rename", "tensors": {"re:(a)": "$2"}}, 2, "not a valid replacement for this pattern"),
         ({"step": "rename", "only": "outputs", "tensors": {"in_a": "x"}}, 2, "matches none of the outputs"),
         ({"step": "reorder", "outputs": "out_sun"}, 2, "did you mean 'out_sum'"),
         ({"step": "reorder"}, 2, "give 'inputs' or 'outputs'"),
