@@ -19,7 +19,7 @@ class InputError : public Error {
   using Error::Error;
 };
 
-/// A sound request that cannot be met for this model: exit status 1.
+/// A valid request that cannot be met for this model: exit status 1.
 class RequestError : public Error {
  public:
   using Error::Error;

@@ -6,7 +6,7 @@
 
 namespace onnxcut {
 
-/// Hears of this thread's long work for as long as it lives. The listener may throw to stop the work.
+/// While the scope lives, the listener gets this thread's progress reports, and may throw to stop the work.
 class ProgressScope {
  public:
   using Listener = std::function<void(std::string_view stage, size_t done, size_t total)>;
@@ -20,7 +20,7 @@ class ProgressScope {
   Listener outer_;
 };
 
-/// Cheap enough to call once for each node: the listener hears of each new stage, and then twenty times a second.
+/// Cheap enough to call once for each node: the listener is called for each new stage, and then twenty times a second.
 void report_progress(std::string_view stage, size_t done, size_t total);
 
 }  // namespace onnxcut

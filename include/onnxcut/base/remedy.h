@@ -7,7 +7,7 @@
 
 namespace onnxcut {
 
-/// What would let a refused request succeed, as data. Passes know no flags: `run_job` spells these as a command.
+/// What would let a refused request succeed, as data. Passes know no flags: `run_job` spells these for the user.
 namespace remedy {
 
 struct TensorType {

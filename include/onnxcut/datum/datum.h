@@ -46,7 +46,7 @@ class Datum {
   const T* as() const {
     return std::get_if<T>(&value_);
   }
-  /// Whole or not.
+  /// An integer or a fraction, as a double.
   std::optional<double> number() const;
   /// A list's items, or else itself alone.
   List items() const;

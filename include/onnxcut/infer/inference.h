@@ -7,7 +7,7 @@ namespace onnxcut {
 
 using Elements = std::vector<Dim>;
 
-/// The contents of larger tensors are not followed.
+/// Inference tracks the contents of tensors up to this size.
 inline constexpr int64_t most_elements = 64;
 
 /// One node's inference: what it reads, and the facts that it has derived so far.
@@ -49,7 +49,7 @@ class Inference {
   void require(bool holds, const Parts&... reason) const {
     if (!holds) throw Conflict(cat(reason...));
   }
-  /// The more telling of two sizes that must be equal.
+  /// The more specific of two sizes that must be equal. Throws Conflict where they provably differ.
   Dim unify(const Dim& a, const Dim& b) const;
   Shape broadcast_shapes(const Shape& a, const Shape& b) const;
 
@@ -59,7 +59,7 @@ class Inference {
   std::vector<Dim> minted_;
 };
 
-/// The answer, or else the end of this node's inference.
+/// The optional's value. Throws Unknown, which ends this node's inference, where it is empty.
 template <class T>
 T known(std::optional<T> answer) {
   if (!answer) throw Inference::Unknown();

@@ -13,7 +13,7 @@ struct NodeLabel {
 struct DynamicDimension {
   std::string name;
   Origin cause = Origin::Unknown;
-  std::string tensor;             ///< The first whose shape has it.
+  std::string tensor;             ///< The first tensor whose shape has this size.
   std::optional<NodeLabel> node;  ///< That tensor's producer.
   std::optional<int64_t> bound;
   std::vector<std::string> reaches;  ///< The outputs that are computed from that tensor.
@@ -26,8 +26,8 @@ struct Setting {
   Kind kind = Kind::Threshold;
   double value = 0;
   std::string meaning;  ///< Such as "score > 0.05".
-  NodeLabel node;       ///< The first that uses it.
-  size_t count = 1;     ///< How many nodes in a row do, as for each class or level.
+  NodeLabel node;       ///< The first node that applies it.
+  size_t count = 1;     ///< How many consecutive nodes apply it, as for each class or level.
 };
 
 /// A stretch of the model that is all network, or all pre- or post-processing for the host.
@@ -60,13 +60,13 @@ struct Obstacles {
   struct Item {
     std::string reason;
     std::vector<NodeLabel> nodes;
-    bool is_lowered = false;  ///< Whether --target deals with it.
+    bool is_lowered = false;  ///< Whether --target has a lowering for it.
   };
   std::string target;
   std::vector<Item> items;
 };
 
-/// Something that suits this model.
+/// A suggested next step for this model.
 struct Advice {
   std::string text;     ///< A sentence without its full stop.
   std::string command;  ///< Empty where the text says it all.

@@ -30,7 +30,7 @@ class Value {
   Facts facts;
   /// What the file says. Only a main graph input's is believed: the others are often stale.
   Type declared;
-  /// The user vouches for `declared`, so that inference believes it where it derives nothing itself.
+  /// The user has stated `declared`, so inference uses it where it derives nothing itself.
   bool trust_declared_type = false;
   /// Serialized fields of its ValueInfoProto and its TensorProto that ride along; see `Node::extra`.
   std::string info_extra, tensor_extra;

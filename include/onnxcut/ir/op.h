@@ -37,7 +37,7 @@ namespace onnxcut {
 /// An operator's id. The enumerators are ONNX's default domain; `register_operator` (ir/registry.h) adds further ids.
 enum class Op : uint16_t {
   Other,   ///< An operator that is not registered, a local function, or one whose meaning we cannot be sure of.
-  Return,  ///< Not an operator: the reader of a graph's outputs.
+  Return,  ///< Not an operator: the consumer of a graph's outputs.
 #define ONNXCUT_ENUMERATOR(name) name,
   ONNXCUT_STANDARD_OPERATORS(ONNXCUT_ENUMERATOR)
 #undef ONNXCUT_ENUMERATOR

@@ -31,7 +31,7 @@ struct Job {
   AfterStep after_step;               ///< For --print-steps.
 
   bool has_data() const { return !data.empty() || !samples.empty(); }
-  /// After those that it has.
+  /// Appends a recipe, which runs after the earlier ones.
   void add_recipe(Recipe next) {
     if (recipe) {
       more_recipes.push_back(std::move(next));

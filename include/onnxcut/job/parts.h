@@ -2,7 +2,7 @@
 
 #include "onnxcut/job/job.h"
 
-/// `onnxcut split`, but for a single --at, and `onnxcut join`. docs/split.md describes the files.
+/// `onnxcut split` and `onnxcut join`; job/split.h has a single --at. docs/split.md describes the files.
 namespace onnxcut {
 
 struct PartsOptions {
@@ -12,7 +12,7 @@ struct PartsOptions {
   bool chip_channels_last = false;  ///< Of those outputs that have four axes.
   /// Either of these two asks for the stages of a pipeline, whose shapes stay as they are, in place of network and
   /// host.
-  std::optional<int64_t> parts;                ///< So many, of about equal weight.
+  std::optional<int64_t> parts;                ///< This many stages, of about equal weight.
   std::vector<std::vector<std::string>> cuts;  ///< Or cuts, each at the tensors that these selectors name.
 };
 

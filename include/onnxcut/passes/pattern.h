@@ -14,9 +14,9 @@ struct Match {
   std::vector<Node*> nodes;               ///< The root first.
 };
 
-/// How a candidate missed.
+/// Why a candidate did not match.
 struct Miss {
-  size_t progress = 0;  ///< How much of the pattern fitted before it did: the more, the nearer.
+  size_t progress = 0;  ///< How much of the pattern matched before the mismatch.
   std::string reason;
 };
 
@@ -27,7 +27,7 @@ struct Miss {
 /// from one node, the root.
 class Pattern {
  public:
-  /// Each returns why its argument will not do, or nothing.
+  /// Each returns why its argument does not match, or an empty string.
   using TensorCondition = std::function<std::string(const Value&)>;
   using AttributeCondition = std::function<std::string(const AttributeValue*)>;
 

@@ -4,7 +4,7 @@
 
 namespace onnxcut {
 
-/// Capacities below the proven ones. Asking for any adds the output `overflow`, where it bites.
+/// Capacities below the proven ones. One that can drop rows adds the output `overflow`.
 struct StaticOptions {
   std::optional<int64_t> max_detections;  ///< Rows out of the last NMS.
   std::optional<int64_t> max_proposals;   ///< Rows out of each NMS that feeds another.
@@ -24,13 +24,13 @@ struct StaticReport {
   std::vector<std::string> notes;  ///< For the summary.
 };
 
-/// The other passes that this one leans on, run with the caller's options.
+/// The other passes that `make_static` calls, run with the caller's options.
 struct PassRunner {
   std::function<void()> simplify;
   std::function<void(const Rules&)> rewrite;
 };
 
-/// Replaces every data-dependent shape by a fixed capacity and a count; the result wants simplifying. Throws
+/// Replaces every data-dependent shape by a fixed capacity and a count; simplify the result afterwards. Throws
 /// RequestError with the node, the reason and a remedy (base/remedy.h), and the model is then in no useful state.
 StaticReport make_static(Model& model, const StaticOptions& options, const PassRunner& passes);
 

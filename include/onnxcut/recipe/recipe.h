@@ -52,7 +52,7 @@ inline constexpr size_t max_include_depth = 16;
 /// key. Each setting overrides the parameter of its name in every recipe that has one. The catalog must outlive it.
 Plan make_plan(const std::vector<Recipe>& recipes, const Catalog& catalog, const Datum::Map& settings = {});
 
-/// Those that the steps before `last` add to the simplifier; see `Step::added_rule`.
+/// The rules that the steps before `last` add to the simplifier; see `Step::added_rule`.
 Rules added_rules(const Plan& plan, size_t last = SIZE_MAX);
 
 struct StepReport {

@@ -7,7 +7,7 @@ namespace onnxcut {
 
 class Editor;
 
-/// What a parameter takes. Where a list is wanted, one item will do as well.
+/// What a parameter takes. A single item is accepted in place of a list.
 enum class Kind : uint8_t {
   Flag,
   Integer,
@@ -132,7 +132,7 @@ class StepContext {
   virtual const Rules& rules() const = 0;
   /// The user's --exact and --skip, and what is left of the limit on rewrites.
   virtual RewriteOptions rewrite_options() const = 0;
-  /// Runs the rules and books their report. Tensors and nodes that later steps name survive.
+  /// Runs the rules and adds their report to the run's. Tensors and nodes that later steps name survive.
   virtual RewriteReport rewrite(const Rules& rules, const RewriteOptions& options) = 0;
   RewriteReport rewrite(const Rules& rules) { return rewrite(rules, rewrite_options()); }
 
@@ -155,15 +155,15 @@ struct Step {
   /// The model is inferred before it runs, and again after. It throws InputError for bad arguments, and RequestError
   /// where this model does not allow it; the runner adds the file and the step to the message.
   std::function<void(const Arguments& arguments, StepContext& context)> run;
-  /// It derives the facts itself, as `rewrite` does, so that the runner need not.
+  /// The step infers the model itself, as `rewrite` does, so that the runner need not.
   bool infers = false;
-  /// It may be given the internal operators of passes/tail. Every other step sees standard ONNX.
+  /// The step may be given the internal operators of passes/tail. Every other step sees standard ONNX.
   bool takes_tail_operators = false;
   /// Checks that need no model, made before any step runs. Optional.
   std::function<void(const Arguments& arguments)> check;
   Change change = Change::Anything;  ///< For `Effect::ChangesResults`.
   Phase phase = Phase::Edit;
-  /// It may leave less room for rows than the graph needs, and then adds an overflow output, which verification heeds.
+  /// The step may set a capacity below the proven bound, and then adds an overflow output, which verification reads.
   bool limits_capacity = false;
   /// A rule that the simplifier has in all later steps. It is the user's claim, so its firing turns verification on.
   std::function<Rule(const Arguments& arguments)> added_rule;

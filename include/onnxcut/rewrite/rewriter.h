@@ -13,7 +13,7 @@ struct RewriteOptions {
   bool exact = false;          ///< Runs bit-exact rules only.
   std::set<std::string> skip;  ///< Names of rules to leave out.
   size_t limit = SIZE_MAX;     ///< Stops after this many rewrites, to find a faulty one by bisection.
-  /// Hears, one line each, why rules left the remaining nodes alone. See `Rewriter::decline`.
+  /// Is told, one line each, why rules left the remaining nodes alone. See `Rewriter::decline`.
   std::function<void(const std::string& line)> log;
 };
 
@@ -54,7 +54,7 @@ class Rewriter : public Builder {
   virtual void set_input(Node& node, size_t index, Value* value) = 0;
   /// Call after changing a node by hand, or after cloning or moving it into the graph.
   virtual void touch(Node& node) = 0;
-  /// Asks to make the file larger by `bytes` (new constants, less those that die); true books them.
+  /// Asks to make the file larger by `bytes` (new constants, less those that die); true charges the budget.
   virtual bool may_grow(int64_t bytes) = 0;
   /// The same for a changed copy of a weight that stays in the file too. Only small weights are ever copied.
   virtual bool may_copy(int64_t bytes) = 0;

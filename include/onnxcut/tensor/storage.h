@@ -23,7 +23,7 @@ class Storage {
   virtual void lend(const Reader& read) const = 0;
   /// A hint that this part of the lent bytes need not stay resident.
   virtual void release(std::string_view /*part*/) const {}
-  /// At most the first `count` bytes. Override it where lending them all is dear.
+  /// At most the first `count` bytes. Override it where lending them all is expensive.
   virtual std::string first_bytes(size_t count) const;
   /// Into a buffer of `size()`.
   virtual void copy_to(std::span<char> buffer) const;
