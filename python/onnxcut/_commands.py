@@ -129,7 +129,7 @@ def load(source: Source, *, lazy: bool = False) -> Model:
 
 
 def _load_for_this_call(source: Source) -> Model:
-    """Its weights stay where they are, so it must not reach the user."""
+    """A Model that borrows the source's weights, and so must not reach the user."""
     return read_proto(source, borrow=True) if is_proto(source) else load(source, lazy=True)
 
 
@@ -391,11 +391,11 @@ def catalog(table: str | None = None) -> Report:
 
 @checked
 def builtin_recipe(name: str) -> dict[str, Any]:
-    """To start your own from."""
+    """A built-in recipe as a dict, to start your own from."""
     return _core.builtin("recipes", name)
 
 
 @checked
 def builtin_target(name: str) -> dict[str, Any]:
-    """To start your own from."""
+    """A built-in target as a dict, to start your own from."""
     return _core.builtin("targets", name)

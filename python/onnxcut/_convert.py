@@ -108,7 +108,7 @@ class Attributes(MutableMapping[str, Any]):
 
 
 def dtype_name(dtype: object) -> str:
-    """A number of ONNX's comes back as text."""
+    """The element type's name. One of ONNX's type numbers comes back as its digits."""
     if isinstance(dtype, str | numbers.Integral) and not isinstance(dtype, bool):
         return str(dtype)
     if not isinstance(dtype, type | np.dtype):
@@ -166,7 +166,7 @@ def array_of_proto(proto: bytes) -> NDArray[Any]:
 
 
 def encode_array(value: ArrayLike) -> tuple[str, object]:
-    """It as the bytes of an "npy" file or of a tensor's "proto", or as an array of "texts", each str or bytes."""
+    """The bytes of an "npy" file or of a tensor's "proto", or an array of "texts", each str or bytes."""
     array = _as_array(value)
     if array.dtype.kind in "OT":
         return "texts", array

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
-# For their passes, by a pattern of the name: a pattern of our rules that do that work.
+# Maps a pattern for the names of their passes to a pattern for our rules that do the same work.
 _RULES = {
     "constant_folding": "fold_constants|fold_shapes",
     "graph_fusion": "(?!fold_|inline_).*",
@@ -36,7 +36,7 @@ _RULES = {
 
 
 def rules_to_skip(passes: Sequence[str]) -> list[str]:
-    """Our own rules' names will do too."""
+    """The rules that match these passes of onnxsim or onnxslim. The names of our own rules are accepted too."""
     ours = [rule["name"] for rule in _commands.catalog("rules")["rules"]] if passes else []
     skipped: list[str] = []
     for name in passes:

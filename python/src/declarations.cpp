@@ -18,7 +18,7 @@ Graph& main_graph(const GraphHandle& self) {
   return self.get();
 }
 
-/// A word that an input has is that size. `origin` is for the sizes that none has.
+/// A name that an input's dimension has means that dimension. Any other name becomes a new symbol of this `origin`.
 std::optional<Shape> to_shape(const Model& model, const std::optional<Sizes>& sizes, Origin origin) {
   if (!sizes) return std::nullopt;
   std::map<std::string, Dim> named;
@@ -84,7 +84,8 @@ void declare(const ValueHandle& self, const Change& change) {
   } else if (!value.is_input()) {
     throw InputError("tensor ", quote(value.name), " is a weight; Value.set_numpy changes its type and shape");
   } else if (value.graph().owner() || !value.declared.other.empty()) {
-    throw InputError("the type of ", quote(value.name), " cannot be set: it is no tensor, or an input of a subgraph");
+    throw InputError("the type of ", quote(value.name),
+                     " cannot be set: it is an input of a subgraph, or not a tensor");
   } else {
     retype_input(self.document(), value, change);
   }
@@ -93,7 +94,7 @@ void declare(const ValueHandle& self, const Change& change) {
   }
 }
 
-/// As far as it is known, in sizes that an input can have.
+/// The result's type as far as it is known, with only such sizes as an input can declare.
 Type type_as_input(Document& document, const Value& result) {
   Type type = document.type_of(result);
   fill_in(type, result.declared);
@@ -107,7 +108,7 @@ Type type_as_input(Document& document, const Value& result) {
   return type;
 }
 
-/// The first that it has as an output of its graph, or else a new one.
+/// The value's first port among the outputs of its graph, or else a new port.
 Port port_of(const Value& value) {
   size_t first = SIZE_MAX;
   for (const Use use : value.uses()) {
@@ -158,7 +159,7 @@ void set_inputs(const GraphHandle& self, const std::vector<ValueHandle>& inputs)
     Value* input = graph.add_input(name_of(*value), results.at(value));
     value->replace_uses_with(input);
     value->name.clear();
-    document.succeed(*std::exchange(value, input), *input);
+    document.redirect_handles(*std::exchange(value, input), *input);
   }
   document.set_inputs(wanted);
 }

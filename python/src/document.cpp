@@ -47,12 +47,14 @@ void Document::retyped(Value& input) {
   for (const Use use : input.uses()) edited(use.node);
 }
 
-void Document::succeed(const Value& old, Value& with) { successions_.emplace(&old, std::pair(successions(), &with)); }
+void Document::redirect_handles(const Value& old, Value& with) {
+  redirects_.emplace(&old, std::pair(redirect_count(), &with));
+}
 
-Value* Document::successor_of(Value* value, size_t since) const {
-  while (since < successions()) {
-    std::pair<size_t, Value*> next{successions(), value};
-    const auto [first, last] = successions_.equal_range(value);
+Value* Document::follow_redirects(Value* value, size_t since) const {
+  while (since < redirect_count()) {
+    std::pair<size_t, Value*> next{redirect_count(), value};
+    const auto [first, last] = redirects_.equal_range(value);
     for (auto entry = first; entry != last; ++entry) {
       if (entry->second.first >= since && entry->second.first < next.first) next = entry->second;
     }

@@ -23,11 +23,11 @@ class Document {
   void edited(Node* node = nullptr);
   /// Notes that an input of the main graph is new, or declares another type.
   void retyped(Value& input);
-  /// The handles that exist now lead from `old` to `with` from here on.
-  void succeed(const Value& old, Value& with);
-  /// How many values have been succeeded. A handle is led only past the later ones.
-  size_t successions() const { return successions_.size(); }
-  Value* successor_of(Value* value, size_t since) const;
+  /// The existing handles to `old` refer to `with` from now on.
+  void redirect_handles(const Value& old, Value& with);
+  /// A handle records this when it is made, and follows only the later redirects.
+  size_t redirect_count() const { return redirects_.size(); }
+  Value* follow_redirects(Value* value, size_t since) const;
 
   /// An input that is left out while something reads it stays in the graph, unlisted, until that has gone.
   void set_inputs(Values inputs);
@@ -55,7 +55,7 @@ class Document {
   std::optional<TypesBeforeEdit> types_before_;
   std::unordered_set<const Node*> faulty_before_;  // these two are taken with types_before_
   bool could_run_before_ = false;
-  std::unordered_multimap<const Value*, std::pair<size_t, Value*>> successions_;  // with their numbers
+  std::unordered_multimap<const Value*, std::pair<size_t, Value*>> redirects_;  // with their sequence numbers
   std::unordered_set<const Value*> unlisted_inputs_;
 };
 

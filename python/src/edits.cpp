@@ -62,7 +62,11 @@ void assign_operator(Model& model, Node& node, const OperatorId& id) {
   const Op op = find_operator(id.domain, id.type);
   const int64_t opset = model.opset(id.domain);
   const bool is_function = std::ranges::count(model.functions, id, &Function::id) > 0;
-  op != Op::Other&& io::is_known_at(op, opset) && !is_function ? node.set_op(op) : node.set_op(id);
+  if (op != Op::Other && io::is_known_at(op, opset) && !is_function) {
+    node.set_op(op);
+  } else {
+    node.set_op(id);
+  }
 }
 
 /// Nothing is derived after a custom operator, so it is taken to give what was there before.
@@ -234,7 +238,7 @@ NodeHandle add_node(const GraphHandle& self, const std::string& op_type, const O
   for (size_t i = 0; i < results.size(); ++i) {
     if (!replaced[i]) continue;
     replace_uses(self.to(replaced[i]), self.to(node.output(i)));
-    document.succeed(*replaced[i], *node.output(i));
+    document.redirect_handles(*replaced[i], *node.output(i));
   }
   return self.to(&node);
 }

@@ -1,6 +1,7 @@
 // The classes Graph, Node and Value.
 #include <algorithm>
 
+#include "analysis/neighbours.h"
 #include "analysis/walks.h"
 #include "bindings.h"
 #include "declarations.h"
@@ -62,15 +63,7 @@ std::string text_of(const GraphHandle& self) {
   return to_text(self.get());
 }
 
-std::vector<NodeHandle> readers_of(const ValueHandle& self) {
-  std::vector<Node*> readers;
-  for (const Use use : self.get().uses()) {
-    if (use.node->op() != Op::Return) readers.push_back(use.node);
-  }
-  std::ranges::sort(readers, {}, &Node::id);
-  readers.erase(std::ranges::unique(readers).begin(), readers.end());
-  return self.to_each(readers);
-}
+std::vector<NodeHandle> readers_of(const ValueHandle& self) { return self.to_each(consumer_nodes(self.get())); }
 
 nb::object weights_of(const ValueHandle& self) {
   const Value& value = self.get();

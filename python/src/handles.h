@@ -27,7 +27,7 @@ template <class Part>
 class Handle {
  public:
   Handle(std::shared_ptr<Document> document, Part* part)
-      : document_(std::move(document)), part_(part), successions_(document_->successions()) {}
+      : document_(std::move(document)), part_(part), earlier_redirects_(document_->redirect_count()) {}
 
   Document& document() const { return *document_; }
   /// Throws RemovedError.
@@ -37,7 +37,7 @@ class Handle {
   }
   /// Even if it has been removed.
   Part* address() const {
-    if constexpr (std::is_same_v<Part, Value>) return document_->successor_of(part_, successions_);
+    if constexpr (std::is_same_v<Part, Value>) return document_->follow_redirects(part_, earlier_redirects_);
     return part_;
   }
 
@@ -61,7 +61,7 @@ class Handle {
  private:
   std::shared_ptr<Document> document_;
   Part* part_;
-  size_t successions_;
+  size_t earlier_redirects_;
 };
 
 using GraphHandle = Handle<Graph>;

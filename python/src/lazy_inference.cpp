@@ -1,5 +1,6 @@
 #include "lazy_inference.h"
 
+#include "analysis/neighbours.h"
 #include "analysis/walks.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
@@ -7,20 +8,18 @@
 namespace onnxcut::python {
 namespace {
 
-/// The node of the main graph that is `node`, or holds it.
-Node* outermost(Node* node) {
-  while (node && node->graph().owner()) node = node->graph().owner();
-  return node;
+/// The node of the main graph that defines the value; null for an input or an initializer of that graph.
+Node* source_of(const Value& value) {
+  Node* node = value.producer() ? value.producer() : value.graph().owner();
+  return node ? &outermost_node(*node) : nullptr;
 }
-
-Node* source_of(const Value& value) { return outermost(value.producer() ? value.producer() : value.graph().owner()); }
 
 }  // namespace
 
 void LazyInference::outdate(Node& node) {
   if (!has_started_) return;
   for (std::vector<Node*> pending{&node}; !pending.empty();) {
-    const Node* next = outermost(pending.back());
+    const Node* next = &outermost_node(*pending.back());
     pending.pop_back();
     if (next->op() == Op::Return || !outdated_.insert(next).second) continue;
     for (const Value* result : results_of(*next)) {

@@ -12,7 +12,7 @@ Values host_operands(const Node& node, const Regions& regions) {
   return operands;
 }
 
-Values read_by(const ValueSet& dynamic, const Graph& graph, const Regions& regions) {
+Values static_operands_of(const ValueSet& dynamic, const Graph& graph, const Regions& regions) {
   Values frontier;
   ValueSet seen;
   for (const Node* node : graph.nodes()) {
@@ -26,16 +26,16 @@ Values read_by(const ValueSet& dynamic, const Graph& graph, const Regions& regio
   return frontier;
 }
 
-/// Drops what follows from the others on the host, as the mask `scores > 0.05` does from the scores.
+/// Drops each tensor that the host computes from the others, such as the mask `scores > 0.05` beside the scores.
 Values without_derived(Values frontier, const Graph& graph, const Regions& regions) {
   const ValueSet members(frontier.begin(), frontier.end());
   ValueSet derived;
   for (const Node* node : graph.nodes()) {
     const Values operands = host_operands(*node, regions);
-    const auto is_at_hand = [&](const Value* operand) {
+    const auto is_available = [&](const Value* operand) {
       return members.contains(operand) || derived.contains(operand);
     };
-    if (!operands.empty() && std::ranges::all_of(operands, is_at_hand))
+    if (!operands.empty() && std::ranges::all_of(operands, is_available))
       derived.insert(node->outputs().begin(), node->outputs().end());
   }
   std::erase_if(frontier, [&derived](const Value* value) { return derived.contains(value); });
@@ -44,19 +44,19 @@ Values without_derived(Values frontier, const Graph& graph, const Regions& regio
 
 /// The fewest tensors between the network and the frontier, and of those the latest: a minimum vertex cut, by
 /// augmenting paths from the frontier's side.
-class NarrowestCut {
+class MinimumVertexCut {
  public:
-  NarrowestCut(const Values& frontier, const Regions& regions)
+  MinimumVertexCut(const Values& frontier, const Regions& regions)
       : values_(upstream(frontier, [&regions](const Node& node) { return host_operands(node, regions); })),
-        leaving_(2 * values_.size() + 2) {
+        edges_from_(2 * values_.size() + 2) {
     std::unordered_map<const Value*, size_t> places;
     for (const Value* value : values_) places.emplace(value, places.size());
-    for (const Value* value : frontier) connect(start, near_side(places.at(value)), wide);
+    for (const Value* value : frontier) connect(source, entry_vertex(places.at(value)), unlimited);
     for (size_t i = 0; i < values_.size(); ++i) {
-      connect(near_side(i), near_side(i) + 1, 1);
+      connect(entry_vertex(i), entry_vertex(i) + 1, 1);
       const Values operands = values_[i]->producer() ? host_operands(*values_[i]->producer(), regions) : Values{};
-      for (const Value* operand : operands) connect(near_side(i) + 1, near_side(places.at(operand)), wide);
-      if (operands.empty()) connect(near_side(i) + 1, end, wide);
+      for (const Value* operand : operands) connect(entry_vertex(i) + 1, entry_vertex(places.at(operand)), unlimited);
+      if (operands.empty()) connect(entry_vertex(i) + 1, sink, unlimited);
     }
   }
 
@@ -67,7 +67,7 @@ class NarrowestCut {
     }
     Values cut;
     for (size_t i = 0; i < values_.size(); ++i) {
-      if (arrivals_[near_side(i)] && !arrivals_[near_side(i) + 1]) cut.push_back(values_[i]);
+      if (parent_edges_[entry_vertex(i)] && !parent_edges_[entry_vertex(i) + 1]) cut.push_back(values_[i]);
     }
     return cut;
   }
@@ -75,57 +75,58 @@ class NarrowestCut {
  private:
   struct Edge {
     size_t to;
-    int room;
+    int capacity;
   };
-  static constexpr size_t start = 0, end = 1;
-  static constexpr int wide = 1 << 30;
+  static constexpr size_t source = 0, sink = 1;
+  static constexpr int unlimited = 1 << 30;
 
-  static size_t near_side(size_t value) { return 2 * value + 2; }
+  /// Each tensor is two consecutive vertices, joined by an edge of capacity 1.
+  static size_t entry_vertex(size_t value) { return 2 * value + 2; }
 
-  /// An edge's reverse is its neighbour in the list.
-  void connect(size_t from, size_t to, int room) {
-    leaving_[from].push_back(edges_.size());
-    edges_.push_back({to, room});
-    leaving_[to].push_back(edges_.size());
+  /// The reverse of edge e is edge e ^ 1.
+  void connect(size_t from, size_t to, int capacity) {
+    edges_from_[from].push_back(edges_.size());
+    edges_.push_back({to, capacity});
+    edges_from_[to].push_back(edges_.size());
     edges_.push_back({from, 0});
   }
 
   bool augment() {
-    arrivals_.assign(leaving_.size(), std::nullopt);
-    arrivals_[start] = 0;
-    for (std::vector<size_t> pending{start}; !pending.empty() && !arrivals_[end];) {
+    parent_edges_.assign(edges_from_.size(), std::nullopt);
+    parent_edges_[source] = 0;
+    for (std::vector<size_t> pending{source}; !pending.empty() && !parent_edges_[sink];) {
       const size_t at = pending.back();
       pending.pop_back();
-      for (const size_t edge : leaving_[at]) {
-        if (edges_[edge].room == 0 || arrivals_[edges_[edge].to]) continue;
-        arrivals_[edges_[edge].to] = edge;
+      for (const size_t edge : edges_from_[at]) {
+        if (edges_[edge].capacity == 0 || parent_edges_[edges_[edge].to]) continue;
+        parent_edges_[edges_[edge].to] = edge;
         pending.push_back(edges_[edge].to);
       }
     }
-    for (size_t at = end; arrivals_[end] && at != start;) {
-      const size_t edge = arrivals_[at].value_or(0);
-      --edges_[edge].room;
-      ++edges_[edge ^ 1].room;
+    for (size_t at = sink; parent_edges_[sink] && at != source;) {
+      const size_t edge = parent_edges_[at].value_or(0);
+      --edges_[edge].capacity;
+      ++edges_[edge ^ 1].capacity;
       at = edges_[edge ^ 1].to;
     }
-    return arrivals_[end].has_value();
+    return parent_edges_[sink].has_value();
   }
 
   Values values_;
   std::vector<Edge> edges_;
-  std::vector<std::vector<size_t>> leaving_;
-  std::vector<std::optional<size_t>> arrivals_;  ///< The edge by which the last search reached each vertex.
+  std::vector<std::vector<size_t>> edges_from_;
+  std::vector<std::optional<size_t>> parent_edges_;  ///< The edge by which the last search reached each vertex.
 };
 
 }  // namespace
 
 Values last_static_tensors(const Model& model, const Regions& regions, const ValueSet& dynamic) {
-  constexpr size_t handful = 3, most = 64;
-  Values frontier = without_derived(read_by(dynamic, model.graph(), regions), model.graph(), regions);
-  if (frontier.size() > handful) {
+  constexpr size_t most_without_search = 3, most = 64;
+  Values frontier = without_derived(static_operands_of(dynamic, model.graph(), regions), model.graph(), regions);
+  if (frontier.size() > most_without_search) {
     // One slice of the scores for each class is better cut before it is sliced.
-    const Values narrow = NarrowestCut(frontier, regions).find(std::min(most, frontier.size() / 2));
-    if (!narrow.empty() && std::ranges::none_of(narrow, &Value::is_input)) frontier = narrow;
+    const Values minimum_cut = MinimumVertexCut(frontier, regions).find(std::min(most, frontier.size() / 2));
+    if (!minimum_cut.empty() && std::ranges::none_of(minimum_cut, &Value::is_input)) frontier = minimum_cut;
   }
   std::ranges::sort(frontier, {}, &Value::id);
   return frontier;

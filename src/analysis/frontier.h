@@ -4,8 +4,8 @@
 
 namespace onnxcut {
 
-/// Where to cut a model before the `dynamic` values, which include all that is computed from them: the computed data
-/// that their nodes read. Within the host's stages, it is reduced to a few tensors that the rest follow from.
+/// The tensors at which to cut a model so that it has none of the `dynamic` values, a set that must be closed
+/// downstream. They are the static operands of the dynamic nodes, or fewer host tensors from which those are computed.
 Values last_static_tensors(const Model& model, const Regions& regions, const ValueSet& dynamic);
 
 }  // namespace onnxcut

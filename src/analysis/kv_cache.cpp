@@ -16,7 +16,7 @@ std::string name_of_axis(const Value& input, size_t axis) {
   return symbol ? symbol->name : "";
 }
 
-/// Its uses, and those of its copies and casts in their place.
+/// The value's uses, looking through Identity and Cast.
 std::vector<Use> direct_uses(const Value& value) {
   std::vector<Use> uses = value.uses(), found;
   while (!uses.empty()) {
@@ -39,7 +39,7 @@ bool is_past_of_attention(const Use& use) {
   return (type == "Attention" && use.index == 4) || (type == "QAttention" && use.index == 8);
 }
 
-/// Concat(past, new), which the model both returns and goes on with.
+/// Concat(past, new), whose result is both an output and read by further nodes.
 bool appends(const Use& use) {
   const Node& node = *use.node;
   if (node.op() != Op::Concat || use.index != 0 || node.inputs().size() != 2 || !node.input(1)->producer())

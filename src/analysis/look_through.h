@@ -2,7 +2,7 @@
 
 #include "onnxcut/ir/graph.h"
 
-/// Finds where a tensor's numbers were computed, behind the nodes that only hand them on.
+/// Finds where a tensor's numbers were computed, behind the nodes that only move or convert them.
 namespace onnxcut {
 
 /// The nodes to look through. Combine them with `|`.

@@ -6,6 +6,7 @@
 
 #include "analysis/affinity.h"
 #include "analysis/look_through.h"
+#include "analysis/neighbours.h"
 #include "analysis/operators.h"
 #include "ops/traits.h"
 
@@ -85,7 +86,7 @@ struct Vertex {
   bool is_data = false;
   bool feeds_layer = false;     ///< Its result reaches a layer with no more than conversions and normalizations.
   bool enters_network = false;  ///< It quantizes or normalizes a layer's input.
-  bool awaits_product = false;  ///< It is on the host, unless it turns out to be the gate of an activation.
+  bool awaits_product = false;  ///< On the host, unless it turns out to be the gate of an activation.
   bool follows_consumer = false;
   Level level = any_level;
   NodeRole role = NodeRole::Host;
@@ -143,7 +144,7 @@ class Division {
     }
   }
 
-  /// So that a stage which follows the host starts with its own quantization or normalization.
+  /// Marks the quantization or normalization before a layer, so that a network stage after the host starts with it.
   void mark_network_entries() {
     for (Vertex& vertex : vertices_ | std::views::reverse) {
       const Node& node = *vertex.node;
@@ -215,7 +216,7 @@ class Division {
     });
   }
 
-  /// With the gates that it reads.
+  /// Moves the vertex, and the gates that it reads, into the epilogue.
   static void add_to_epilogue(Vertex& last, Level level) {
     for (std::vector<Vertex*> pending{&last}; !pending.empty();) {
       Vertex& vertex = *pending.back();
@@ -323,9 +324,7 @@ void Regions::find_boundaries(const Graph& graph) {
 }
 
 const Regions::Placement& Regions::placement_of(const Node& node) const {
-  const Node* outermost = &node;
-  while (outermost->graph().owner()) outermost = outermost->graph().owner();
-  return placements_.at(outermost->id());
+  return placements_.at(outermost_node(node).id());
 }
 
 bool Regions::is_post_processing(const Node& node) const {

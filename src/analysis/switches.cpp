@@ -39,13 +39,13 @@ std::vector<Switch> find_switches(const Model& model) {
 bool only_switches_vary_sizes(const Model& model) {
   const auto is_sized_by_data = [](const Value* value) { return has_size_from(value, Origin::Data); };
   // Whether a size that depends on the data starts at this node.
-  const auto starts_one = [&](const Node* node) {
+  const auto introduces_size = [&](const Node* node) {
     if (filters(*node)) return true;
     if (node->op() == Op::If && switch_of(*node)) return false;
     return std::ranges::any_of(node->outputs(), is_sized_by_data) &&
            std::ranges::none_of(node->inputs(), is_sized_by_data);
   };
-  return !find_switches(model).empty() && std::ranges::none_of(model.graph().all_nodes(), starts_one);
+  return !find_switches(model).empty() && std::ranges::none_of(model.graph().all_nodes(), introduces_size);
 }
 
 }  // namespace onnxcut

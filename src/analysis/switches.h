@@ -12,10 +12,10 @@ struct Switch {
   std::string value;  ///< One that the model tests for, in JSON: "true", or a number.
 };
 
-/// Those of the main graph's Ifs.
+/// The switches of the main graph's If nodes.
 std::vector<Switch> find_switches(const Model& model);
 
-/// Whether no size depends on the data but for which branches the switches choose.
+/// Whether the model has switches, and the branches that they choose are its only source of data-dependent sizes.
 bool only_switches_vary_sizes(const Model& model);
 
 }  // namespace onnxcut

@@ -7,7 +7,7 @@
 namespace onnxcut {
 namespace {
 
-bool holds(const Model& model, const Node& outer, const NodeTest& test) {
+bool contains_match(const Model& model, const Node& outer, const NodeTest& test) {
   std::vector<const Node*> pending{&outer};
   std::unordered_set<const Function*> called;
   while (!pending.empty()) {
@@ -90,10 +90,10 @@ ValueSet downstream_of(const Graph& graph, const Values& sources, const NodeTest
     const Value* value = pending.back();
     pending.pop_back();
     for (const Use& use : value->uses()) {
-      const Node* reader = use.node;
-      while (reader && &reader->graph() != &graph) reader = reader->graph().owner();
-      if (!reader || (stops && stops(*reader))) continue;
-      for (Value* result : reader->outputs()) {
+      const Node* consumer = use.node;
+      while (consumer && &consumer->graph() != &graph) consumer = consumer->graph().owner();
+      if (!consumer || (stops && stops(*consumer))) continue;
+      for (Value* result : consumer->outputs()) {
         if (result && reached.insert(result).second) pending.push_back(result);
       }
     }
@@ -132,7 +132,7 @@ Values upstream(const Values& sinks, const std::function<Values(const Node&)>& f
 Values results_where(const Model& model, const NodeTest& test) {
   Values results;
   for (const Node* node : model.graph().nodes()) {
-    if (holds(model, *node, test)) std::ranges::copy(results_of(*node), std::back_inserter(results));
+    if (contains_match(model, *node, test)) std::ranges::copy(results_of(*node), std::back_inserter(results));
   }
   return results;
 }

@@ -17,7 +17,7 @@ class MappedFile {
   ~MappedFile();
 
   const std::string& path() const { return path_; }
-  /// Touch them only inside `read`: elsewhere, a file that has been truncated ends the process with SIGBUS.
+  /// Touch the bytes only inside `read`: elsewhere, a file that has been truncated ends the process with SIGBUS.
   std::string_view bytes() const { return bytes_; }
 
   /// Calls `use` with the bytes. Throws InputError where the file has been written to since it was opened, or is

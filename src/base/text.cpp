@@ -68,7 +68,10 @@ std::string to_string(float number) { return shortest(number); }
 
 std::string lowercase(std::string_view text) {
   std::string result(text);
-  std::ranges::transform(result, result.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  // std::tolower follows the locale, which a program that embeds us may have set.
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
   return result;
 }
 

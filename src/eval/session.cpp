@@ -19,7 +19,7 @@ namespace {
 using namespace eval;
 using Talk = std::function<void(Channel&)>;
 
-/// A worker, which starting takes longer than most requests do. So all sessions that a thread makes share one.
+/// A worker process. Starting one takes longer than most requests do, so all sessions that a thread makes share one.
 class Runtime {
  public:
   static inline thread_local std::shared_ptr<Runtime> shared;

@@ -51,15 +51,15 @@ void index_of_extreme(Inference& in) {
   reduce_along(in, {in.axis()});
 }
 
-void identity(Inference& in) { in.result() = in.input(0).facts.type; }
-
 }  // namespace
+
+void infer_like_first_input(Inference& in) { in.result() = in.input(0).facts.type; }
 
 void attach_arithmetic_inference() {
   attach_inference(standard_operators_with(Trait::UnaryElementwise), elementwise);
   attach_inference(standard_operators_with(Trait::Broadcasting), elementwise);
   attach_inference({Op::CastLike, Op::CumSum, Op::Hardmax, Op::LogSoftmax, Op::Softmax}, elementwise);
-  attach_inference({Op::Identity}, identity);  // Unlike the others, it takes sequences too.
+  attach_inference({Op::Identity}, infer_like_first_input);  // Unlike the others, it takes sequences too.
   attach_inference(standard_operators_with(Trait::Reduction), reduce);
   attach_inference({Op::ArgMax, Op::ArgMin}, index_of_extreme);
 }

@@ -21,8 +21,8 @@ Graph& subgraph(const Inference& in, std::string_view name, size_t inputs, size_
   return *graph;
 }
 
-// What is true of a value that is either of two.
-Facts either(Inference& in, const Facts& a, const Facts& b) {
+// The facts that hold for a value that is either `a` or `b`.
+Facts join_facts(Inference& in, const Facts& a, const Facts& b) {
   Facts result{{a.type.is_known() ? a.type.dtype : b.type.dtype, {}, a.type.other}};
   result.onnx_inference_differs = a.onnx_inference_differs || b.onnx_inference_differs;
   if (!a.type.shape || !b.type.shape || a.type.shape->size() != b.type.shape->size()) return result;
@@ -38,14 +38,15 @@ Facts either(Inference& in, const Facts& a, const Facts& b) {
 
 void branch(Inference& in) {
   const size_t count = in.node.outputs().size();
-  Graph& yes = subgraph(in, "then_branch", 0, count);
-  Graph& no = subgraph(in, "else_branch", 0, count);
-  infer_graph(in.model, yes);
-  infer_graph(in.model, no);
+  Graph& then_branch = subgraph(in, "then_branch", 0, count);
+  Graph& else_branch = subgraph(in, "else_branch", 0, count);
+  infer_graph(in.model, then_branch);
+  infer_graph(in.model, else_branch);
   const Ints condition = known_ints(&in.input(0)).value_or(Ints{});
   for (size_t i = 0; i < count; ++i) {
-    in.results[i] = condition.size() == 1 ? (condition[0] != 0 ? yes : no).outputs()[i]->facts
-                                          : either(in, yes.outputs()[i]->facts, no.outputs()[i]->facts);
+    in.results[i] = condition.size() == 1
+                        ? (condition[0] != 0 ? then_branch : else_branch).outputs()[i]->facts
+                        : join_facts(in, then_branch.outputs()[i]->facts, else_branch.outputs()[i]->facts);
   }
 }
 
@@ -54,10 +55,11 @@ int loop_depth(const Graph& graph) {
 }
 
 // Assumes that the state keeps its shapes, and withdraws the assumption for each size that one iteration disproves.
-void settle_state(Inference& in, Graph& body, std::span<Value* const> before, std::span<Value* const> after) {
-  for (bool settled = false; !settled;) {
+void infer_state_to_fixed_point(Inference& in, Graph& body, std::span<Value* const> before,
+                                std::span<Value* const> after) {
+  for (bool has_converged = false; !has_converged;) {
     infer_graph(in.model, body);
-    settled = true;
+    has_converged = true;
     std::vector<std::optional<Shape>> shapes;
     for (size_t i = 0; i < before.size(); ++i) {
       std::optional<Shape>& shape = shapes.emplace_back(before[i]->facts.type.shape);
@@ -66,7 +68,7 @@ void settle_state(Inference& in, Graph& body, std::span<Value* const> before, st
         Dim& size = (*shape)[axis];
         if (size != (*after[i]->shape())[axis] && !in.has_minted(size)) size = in.unknown({}, 0);
       }
-      settled = settled && shape == before[i]->facts.type.shape;
+      has_converged = has_converged && shape == before[i]->facts.type.shape;
     }
     for (size_t i = 0; i < before.size(); ++i) before[i]->facts.type.shape = shapes[i];
   }
@@ -96,14 +98,14 @@ void carry_state(Inference& in, Graph& body, size_t first_input, size_t first_ou
     if (!before[i]->declared.other.empty()) before[i]->facts.type = before[i]->declared;
     if (loop_depth(body) > deepest_followed_loop) before[i]->facts.type.shape.reset();
   }
-  settle_state(in, body, before, std::span(body.outputs()).subspan(first_output, count));
+  infer_state_to_fixed_point(in, body, before, std::span(body.outputs()).subspan(first_output, count));
   for (size_t i = 0; i < count; ++i) {
     if (before[i]->facts.type.other.empty()) in.result(i) = seen_from_outside(in, body, before[i]->facts.type);
   }
 }
 
-// The shape of a row in a stack that may have none. ONNX Runtime then takes the sizes that ONNX's inference sees, and
-// 0 for the others.
+// Widens the shape of a scan output's row for a loop that may never iterate. ONNX Runtime then takes the sizes that
+// ONNX's inference sees, and 0 for the others.
 void allow_for_no_rows(Inference& in, const Port& port, std::optional<Shape>& row) {
   const std::optional<Shape> visible = io::visible_type(port).value_or(Type{.shape = row}).shape;
   if (!row || !visible || visible->size() != row->size()) return row.reset();
@@ -127,11 +129,12 @@ void stack_rows(Inference& in, const Graph& body, size_t output, size_t row, int
 Dim loop_iterations(Inference& in, const Graph& body) {
   const Elements limit = in.node.input(0) ? in.elements(0).value_or(Elements{}) : Elements{};
   if (limit.size() != 1) return in.counted({});
-  const Value* again = body.outputs()[0];
-  while (again->producer_if(Op::Identity) && again->producer()->input(0)) again = again->producer()->input(0);
+  const Value* condition = body.outputs()[0];
+  while (condition->producer_if(Op::Identity) && condition->producer()->input(0))
+    condition = condition->producer()->input(0);
   const bool starts = !in.node.input(1) || known_ints(in.node.input(1)) == Ints{1};
-  const bool goes_on = again == body.inputs()[1] || known_ints(again) == Ints{1};
-  return starts && goes_on ? max(limit[0], 0) : in.counted({0, std::max<int64_t>(limit[0].bounds().high, 0)});
+  const bool continues = condition == body.inputs()[1] || known_ints(condition) == Ints{1};
+  return starts && continues ? max(limit[0], 0) : in.counted({0, std::max<int64_t>(limit[0].bounds().high, 0)});
 }
 
 void loop(Inference& in) {

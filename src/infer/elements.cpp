@@ -1,4 +1,4 @@
-// Follows the contents of small integer tensors, which is how models compute shapes.
+// Data propagation: tracks the contents of the small integer tensors in which models compute shapes.
 #include <algorithm>
 #include <cmath>
 
@@ -157,16 +157,16 @@ Tensor append_to(std::vector<Element>& pool, const std::vector<Element>& element
   return Tensor::of(shape, places);
 }
 
-// Moves elements by moving their numbers, with the kernels that move constants.
-class Mover {
+// Lets the kernels that move constants move symbolic elements too: they get tensors of indices into this pool.
+class ElementPool {
  public:
-  explicit Mover(const Inference& in) : in_(in) {}
+  explicit ElementPool(const Inference& in) : in_(in) {}
 
-  Tensor numbers(size_t input) { return append_to(pool_, known(in_.elements(input)), known(in_.input(input).sizes())); }
+  Tensor indices(size_t input) { return append_to(pool_, known(in_.elements(input)), known(in_.input(input).sizes())); }
 
-  Elements elements(const Tensor& numbers) const {
+  Elements elements(const Tensor& moved) const {
     Elements result;
-    for (const int64_t place : numbers.ints()) result.push_back(pool_.at(place));
+    for (const int64_t place : moved.ints()) result.push_back(pool_.at(place));
     return result;
   }
 
@@ -177,9 +177,9 @@ class Mover {
 
 std::optional<Elements> elementwise(const Inference& in, const Ints& shape) {
   const size_t arity = is_broadcasting(in.node.op()) ? in.node.inputs().size() : 1;
-  Mover mover(in);
+  ElementPool pool(in);
   std::vector<Elements> inputs;
-  for (size_t i = 0; i < arity; ++i) inputs.push_back(mover.elements(expanded(mover.numbers(i), shape)));
+  for (size_t i = 0; i < arity; ++i) inputs.push_back(pool.elements(expanded(pool.indices(i), shape)));
   Elements result;
   for (size_t place = 0; place < inputs[0].size(); ++place) {
     Elements operands;
@@ -218,7 +218,7 @@ Elements range(const Inference& in, int64_t count) {
   return result;
 }
 
-bool are_followed(const Inference& in, size_t count) {
+bool are_elements_known(const Inference& in, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     const Value* input = in.node.input(i);
     const bool is_small_constant = input && input->constant() && input->constant()->size() <= most_elements;
@@ -281,7 +281,7 @@ std::optional<Elements> infer_elements(const Inference& in) {
   if (node.is({Op::And, Op::Or})) {
     if (const Maybe holds = short_circuited(node)) return Elements(count, *holds);
   }
-  if (!are_followed(in, is_broadcasting(node.op()) || node.op() == Op::Concat ? node.inputs().size() : 1)) {
+  if (!are_elements_known(in, is_broadcasting(node.op()) || node.op() == Op::Concat ? node.inputs().size() : 1)) {
     return std::nullopt;
   }
   if (is_reshaping(node.op())) return in.elements(0);
@@ -294,10 +294,10 @@ std::optional<Elements> infer_elements(const Inference& in) {
   if (node.op() == Op::OneHot) return one_hot(in, shape);
   if (node.op() == Op::Range) return range(in, count);
   if (!can_move_data(node.op())) return std::nullopt;
-  Mover mover(in);
+  ElementPool pool(in);
   std::vector<Tensor> sources;
-  for (size_t i = 0; i < (node.op() == Op::Concat ? node.inputs().size() : 1); ++i) sources.push_back(mover.numbers(i));
-  return mover.elements(known(move_data(node, sources, shape)));
+  for (size_t i = 0; i < (node.op() == Op::Concat ? node.inputs().size() : 1); ++i) sources.push_back(pool.indices(i));
+  return pool.elements(known(move_data(node, sources, shape)));
 }
 
 }  // namespace onnxcut

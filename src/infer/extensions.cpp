@@ -35,8 +35,6 @@ void quantized_binary(Inference& in) {
   in.result().shape = in.broadcast_shapes(in.shape(0), in.shape(3));
 }
 
-void keeps_type(Inference& in) { in.result() = in.input(0).facts.type; }
-
 void quantized_where(Inference& in) {
   in.set_dtype(in.input(1).dtype());
   in.result().shape = in.broadcast_shapes(in.shape(0), in.broadcast_shapes(in.shape(1), in.shape(4)));
@@ -99,12 +97,6 @@ void packed_matrix_product(Inference& in) {
   in.result().shape = shape;
 }
 
-/// Its last output is the sum before it is normalized. The two between are for training.
-void skip_normalization(Inference& in) {
-  keeps_type(in);
-  if (in.results.size() > 3) in.result(3) = in.result();
-}
-
 /// The result has the type of the input `like`: the zero point, or the scale.
 template <size_t like>
 void conversion(Inference& in) {
@@ -120,9 +112,9 @@ void attach_extension_inference() {
   attach_inference({microsoft("QLinearGlobalAveragePool")}, quantized_global_pool);
   attach_inference({microsoft("QLinearAdd"), microsoft("QLinearMul")}, quantized_binary);
   attach_inference({microsoft("QLinearLeakyRelu"), microsoft("QLinearSigmoid"), microsoft("QLinearSoftmax")},
-                   keeps_type);
+                   infer_like_first_input);
   attach_inference({microsoft("BiasGelu"), microsoft("FastGelu"), microsoft("Gelu"), microsoft("QuickGelu")},
-                   keeps_type);
+                   infer_like_first_input);
   attach_inference({microsoft("QLinearWhere")}, quantized_where);
   attach_inference({microsoft("FusedConv"), microsoft("QLinearAveragePool"), microsoft("QLinearConv")}, windowed);
   attach_inference({microsoft("FusedGemm"), microsoft("GridSample")}, binary<0>);
@@ -130,7 +122,6 @@ void attach_extension_inference() {
   attach_inference({microsoft("QGemm")}, binary<8>);
   attach_inference({microsoft("FusedMatMul")}, fused_matrix_product);
   attach_inference({microsoft("MatMulNBits")}, packed_matrix_product);
-  attach_inference({microsoft("SkipLayerNormalization")}, skip_normalization);
   attach_inference({microsoft("QuantizeLinear")}, conversion<2>);
   attach_inference({microsoft("DequantizeLinear")}, conversion<1>);
 }

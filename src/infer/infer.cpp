@@ -13,7 +13,9 @@
 namespace onnxcut {
 namespace {
 
-bool is_followed(DType dtype) { return dtype == DType::Int64 || dtype == DType::Int32 || dtype == DType::Bool; }
+bool has_tracked_elements(DType dtype) {
+  return dtype == DType::Int64 || dtype == DType::Int32 || dtype == DType::Bool;
+}
 
 bool is_within(DType dtype, const Dim& element) {
   const auto [low, high] = element.bounds();
@@ -35,7 +37,7 @@ bool cannot_wrap(DType dtype, const Dim& element) {
   });
 }
 
-// Whether its elements may be larger than the sizes and numbers that it reads, for their type.
+// Whether the node's result may leave its element type's range, although its operands are within theirs.
 bool may_overflow(const Node& node) {
   if (node.is({Op::Cast, Op::CastLike})) return !node.input(0)->producer_if(Op::Shape);
   return node.is({Op::Add, Op::Mul, Op::ReduceProd, Op::ReduceSum, Op::Sub});
@@ -62,14 +64,14 @@ InferenceFunction inference_of(Op op) {
 void derive(Inference& in) {
   inference_of(in.node.op())(in);
   Facts& first = in.results[0];
-  if (!first.type.is_static() || !is_followed(first.type.dtype) || first.elements) return;
+  if (!first.type.is_static() || !has_tracked_elements(first.type.dtype) || first.elements) return;
   const int64_t count = known(product(known(first.type.shape)).constant());
   if (count > most_elements) return;
   auto elements = infer_elements(in);
-  const auto is_held = [&](const Dim& element) {
+  const auto is_representable = [&](const Dim& element) {
     return (!element.is_constant() && !may_overflow(in.node)) || cannot_wrap(first.type.dtype, element);
   };
-  if (elements && std::ssize(*elements) == count && std::ranges::all_of(*elements, is_held)) {
+  if (elements && std::ssize(*elements) == count && std::ranges::all_of(*elements, is_representable)) {
     first.elements = std::move(elements);
   }
 }

@@ -84,8 +84,10 @@ bool Inference::has_minted(const Dim& dim) const {
 Dim Inference::unify(const Dim& a, const Dim& b) const {
   if (a == b) return a;
   require(!provably_ne(a, b), "the sizes ", a, " and ", b, " must be equal");
-  const auto merit = [](const Dim& dim) { return dim.is_constant() ? 2 : dim.depends_on(Origin::Unknown) ? 0 : 1; };
-  return merit(b) > merit(a) ? b : a;
+  const auto specificity = [](const Dim& dim) {
+    return dim.is_constant() ? 2 : dim.depends_on(Origin::Unknown) ? 0 : 1;
+  };
+  return specificity(b) > specificity(a) ? b : a;
 }
 
 Shape Inference::broadcast_shapes(const Shape& a, const Shape& b) const {

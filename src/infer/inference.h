@@ -21,6 +21,8 @@ void attach_ml_inference();
 
 /// For a node whose row has no function: a call of a local function, or an operator that libonnx may know.
 void infer_by_default(Inference& in);
+/// The first output has the type and shape of the first input.
+void infer_like_first_input(Inference& in);
 Shape einsum_shape(Inference& in);
 /// Asks libonnx.
 void infer_with_libonnx(Inference& in);

@@ -73,8 +73,6 @@ void dict_vectorizer(Inference& in) {
       Shape{1, length_of<std::string>(in.node, "string_vocabulary") + length_of<int64_t>(in.node, "int64_vocabulary")};
 }
 
-void keeps_type(Inference& in) { in.result() = in.input(0).facts.type; }
-
 void elementwise_to_float(Inference& in) {
   in.set_dtype(DType::Float32);
   in.result().shape = in.shape(0);
@@ -93,7 +91,7 @@ void attach_ml_inference() {
   attach({"FeatureVectorizer"}, feature_vectorizer);
   attach({"ArrayFeatureExtractor"}, array_feature_extractor);
   attach({"DictVectorizer"}, dict_vectorizer);
-  attach({"Binarizer", "Imputer"}, keeps_type);
+  attach({"Binarizer", "Imputer"}, infer_like_first_input);
   attach({"Normalizer", "Scaler"}, elementwise_to_float);
   attach({"CastMap", "CategoryMapper", "LabelEncoder", "OneHotEncoder", "ZipMap"}, infer_with_libonnx);
 }

@@ -17,7 +17,7 @@ Shape operator+(Shape front, const Shape& back) {
 
 // A target size that turns out to be 0 copies the input's size instead. That makes no difference where the copy would
 // be 0 too, or where the node would then fail: an empty input does not fit a target whose other sizes are positive.
-bool means_itself(const Shape& target, size_t axis, const Shape* input) {
+bool is_literal_size(const Shape& target, size_t axis, const Shape* input) {
   const Dim& size = target[axis];
   if (provably_lt(0, size)) return true;
   if (!input || !provably_le(0, size)) return false;
@@ -42,22 +42,24 @@ Shape reshape(Inference& in) {
   const Shape asked = in.sizes_in(1, {-1});
   Shape target = asked;
   in.require(std::ranges::count(target, Dim(-1)) <= 1, "its target ", target, " has more than one -1");
-  const auto open = std::ranges::find(target, Dim(-1));
+  const auto inferred_size = std::ranges::find(target, Dim(-1));
   for (size_t axis = 0; axis < target.size(); ++axis) {
     Dim& size = target[axis];
     if (size == 0 && !allows_zero) {
       in.require(!input || axis < input->size(), "its target ", target, " copies an axis that does not exist");
       size = input ? (*input)[axis] : in.unknown();
     } else if (!size.is_constant()) {
-      const bool is_size = allows_zero ? provably_le(0, size) : means_itself(asked, axis, input);
+      const bool is_size = allows_zero ? provably_le(0, size) : is_literal_size(asked, axis, input);
       if (!is_size) size = in.unknown();
     }
   }
-  if (open != target.end()) {
-    *open = 1;
+  if (inferred_size != target.end()) {
+    *inferred_size = 1;
     const Dim others = product(target);
     const auto exact = input ? exact_div(product(*input), others) : std::nullopt;
-    *open = exact ? *exact : input && provably_lt(0, others) ? floor_div(product(*input), others) : in.unknown();
+    *inferred_size = exact                             ? *exact
+                     : input && provably_lt(0, others) ? floor_div(product(*input), others)
+                                                       : in.unknown();
   }
   if (input && constants(*input) && constants(target)) {
     in.require(product(*input) == product(target), "it cannot reshape ", *input, " to ", target);
@@ -93,7 +95,7 @@ Shape transpose(const Inference& in) {
   return shape;
 }
 
-// A list that a loop appends to again and again outgrows what a Dim can spell.
+// The length of a list that an unrolled loop appends to many times can exceed the longest expression of a Dim.
 Dim joined_size(Inference& in, const std::vector<Dim>& lengths) {
   try {
     return sum_of(lengths);
@@ -105,33 +107,33 @@ Dim joined_size(Inference& in, const std::vector<Dim>& lengths) {
   }
 }
 
-// ONNX Runtime lets an empty operand have any shape, and exporters rely on that. So only the parts that add to the
-// joined axis tell the other sizes, unless all agree.
+// ONNX Runtime lets an empty operand have any shape, and exporters rely on that. So the other axes take their
+// sizes only from operands that are provably non-empty, unless all operands agree.
 Shape concat(Inference& in) {
   Shape shape = in.shape(0);
   const int64_t joined = in.axis();
-  bool is_told = provably_lt(0, shape[joined]);
-  std::vector<bool> is_doubtful(shape.size());
+  bool has_nonempty_part = provably_lt(0, shape[joined]);
+  std::vector<bool> parts_differ(shape.size());
   std::vector<Dim> lengths{shape[joined]};
   for (size_t i = 1; i < in.node.inputs().size(); ++i) {
     const Shape& next = in.shape(i);
     if (next.size() != shape.size()) throw Inference::Unknown();
-    const bool tells = provably_lt(0, next[joined]);
+    const bool is_nonempty = provably_lt(0, next[joined]);
     const bool has_empty = product(shape) == 0 || product(next) == 0;
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
       if (axis == joined || shape[axis] == next[axis]) continue;
       if (has_empty && provably_ne(shape[axis], next[axis])) throw Inference::Unknown();
       const Dim both = in.unify(shape[axis], next[axis]);
-      if (tells) shape[axis] = is_told ? both : next[axis];
-      is_doubtful[axis] = true;
+      if (is_nonempty) shape[axis] = has_nonempty_part ? both : next[axis];
+      parts_differ[axis] = true;
     }
     lengths.push_back(next[joined]);
     if (shape[joined] == 0) shape[joined] = next[joined];  // `has_empty` needs no more than this
-    is_told = is_told || tells;
+    has_nonempty_part = has_nonempty_part || is_nonempty;
   }
   shape[joined] = joined_size(in, lengths);
-  for (size_t axis = 0; axis < shape.size() && !is_told; ++axis) {
-    if (is_doubtful[axis]) shape[axis] = in.unknown({}, in.node.inputs().size());
+  for (size_t axis = 0; axis < shape.size() && !has_nonempty_part; ++axis) {
+    if (parts_differ[axis]) shape[axis] = in.unknown({}, in.node.inputs().size());
   }
   return shape;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "infer/inference.h"
 #include "onnxcut/ir/registry.h"
 
 namespace onnxcut {
@@ -148,8 +149,8 @@ void infer_grouped_product(Inference& in) {
 void infer_pack(Inference& in) {
   const auto word = static_cast<DType>(in.node.get_int("output_type"));
   in.set_dtype(word);
-  const int64_t group = in.node.get_int("group_size", 1), radix = in.node.get_int("radix", 0);
-  int64_t bits = in.node.get_int("bits", 0);
+  const int64_t group = in.node.get_int("group_size", 1), radix = in.node.get_int("radix");
+  int64_t bits = in.node.get_int("bits");
   if (radix > 1) {
     int64_t codes = 1;
     for (int64_t i = 0; i < group; ++i)
@@ -184,8 +185,8 @@ void infer_linear_attention(Inference& in) {
   in.set_dtype(in.input(in.node.input(past_state) ? past_state : 0).dtype());
   in.result(0).dtype = in.input(0).dtype();
   const Shape &query = in.shape(0), &value = in.shape(2);
-  const int64_t query_heads = in.node.get_int("q_num_heads", 0), own_heads = in.node.get_int("v_num_heads");
-  const int64_t value_heads = own_heads > 0 ? own_heads : in.node.get_int("kv_num_heads", 0);
+  const int64_t query_heads = in.node.get_int("q_num_heads"), own_heads = in.node.get_int("v_num_heads");
+  const int64_t value_heads = own_heads > 0 ? own_heads : in.node.get_int("kv_num_heads");
   in.require(query.size() == 3 && value.size() == 3, "its inputs must have 3 axes");
   in.require(query_heads > 0 && value_heads > 0, "it needs at least one head");
   const Dim key_width = floor_div(query[2], query_heads), value_width = floor_div(value[2], value_heads);
@@ -220,7 +221,7 @@ void attach_newest_inference() {
   attach_inference({Op::GeGLU, Op::SwiGLU}, infer_gated);
   attach_inference({Op::GroupedMatMul}, infer_grouped_product);
   attach_inference({Op::LinearAttention}, infer_linear_attention);
-  attach_inference({Op::LogCumSumExp}, [](Inference& in) { in.result() = in.input(0).facts.type; });
+  attach_inference({Op::LogCumSumExp}, infer_like_first_input);
   attach_inference({Op::Pack}, infer_pack);
   attach_inference({Op::Unpack}, infer_unpack);
   attach_inference({Op::DequantizePacked}, [](Inference& in) {

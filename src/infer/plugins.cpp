@@ -20,7 +20,7 @@ Dim batch_of(const Inference& in) {
 }
 
 int64_t rows_in(const Inference& in, std::string_view attribute) {
-  const int64_t rows = in.node.get_int(attribute, 0);
+  const int64_t rows = in.node.get_int(attribute);
   if (rows <= 0) throw Inference::Unknown();
   return rows;
 }

@@ -18,13 +18,11 @@ void set_shape(Inference& in, size_t output, const Shape& shape) {
   if (output < in.results.size()) in.result(output).shape = shape;
 }
 
-void rotary_embedding(Inference& in) { in.result() = in.input(0).facts.type; }
-
 /// The result has the scale's type. The other output is for training.
 void simplified_norm(Inference& in) { in.result() = {in.input(1).dtype(), in.shape(0)}; }
 
-/// The last output is the sum before it is normalized.
-void skip_simplified_norm(Inference& in) {
+/// The last output is the sum before it is normalized. The two between are float32 statistics for training.
+void skip_normalization(Inference& in) {
   in.set_dtype(DType::Float32);
   in.result() = in.input(0).facts.type;
   if (in.results.size() > 3) in.result(3) = in.result();
@@ -110,9 +108,10 @@ void group_query_attention(Inference& in) {
 
 void attach_transformer_inference() {
   const auto microsoft = [](std::string_view type) { return find_operator("com.microsoft", type); };
-  attach_inference({microsoft("RotaryEmbedding")}, rotary_embedding);
+  attach_inference({microsoft("RotaryEmbedding")}, infer_like_first_input);
   attach_inference({find_operator("", "SimplifiedLayerNormalization")}, simplified_norm);
-  attach_inference({microsoft("SkipSimplifiedLayerNormalization")}, skip_simplified_norm);
+  attach_inference({microsoft("SkipLayerNormalization"), microsoft("SkipSimplifiedLayerNormalization")},
+                   skip_normalization);
   attach_inference({microsoft("EmbedLayerNormalization"), microsoft("QEmbedLayerNormalization")}, embedding_norm);
   attach_inference({microsoft("GatherBlockQuantized")}, gather_block_quantized);
   attach_inference({microsoft("Attention")}, projecting_attention<0, 4>);

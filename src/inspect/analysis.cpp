@@ -13,7 +13,7 @@
 namespace onnxcut::inspection {
 namespace {
 
-bool is_loose(const Value* value) {
+bool has_unproven_shape(const Value* value) {
   return value && (!value->shape() || has_size_from(value, Origin::Data) || has_size_from(value, Origin::Unknown));
 }
 
@@ -43,8 +43,10 @@ std::vector<StageSummary> summarize_stages(const Model& model) {
 Analysis::Analysis(const Model& original) : model(original.clone()), inputs(required_inputs(model)) {
   if (const auto found = infer_shapes(model)) conflict = cat(describe(*found->node), ": ", found->reason);
   stages = summarize_stages(model);
-  const auto is_loose_node = [](const Node* node) { return std::ranges::any_of(node->outputs(), is_loose); };
-  if (conflict.empty() && std::ranges::any_of(model.graph().nodes(), is_loose_node)) {
+  const auto gives_unproven_shape = [](const Node* node) {
+    return std::ranges::any_of(node->outputs(), has_unproven_shape);
+  };
+  if (conflict.empty() && std::ranges::any_of(model.graph().nodes(), gives_unproven_shape)) {
     constexpr size_t least_weight = 4096;
     turn_weights_into_inputs(model.graph(), least_weight);
     try {

@@ -15,7 +15,7 @@ class Analysis {
   /// The model, inferred. Where it has dynamic sizes its shape arithmetic is folded, which proves more of them.
   Model model;
   std::string conflict;
-  Values inputs;  ///< The model's own; its weights are inputs too, so that nothing reads them.
+  Values inputs;  ///< The real inputs. `model` may also have its weights as inputs, so that folding skips them.
   /// Each symbol and the first value whose shape has it, in order.
   std::vector<std::pair<Dim, const Value*>> symbols;
   ValueSet data;  ///< Computed from the elements of the inputs.
@@ -23,7 +23,7 @@ class Analysis {
   bool has_sizes_from_data = true;
   ValueSet region;  ///< Computed from a tensor whose shape depends on the data.
 
-  /// With a name for each symbol.
+  /// The type with a display name for each symbol.
   Type labelled(Type type) const;
   std::string label(const Dim& symbol) const { return to_string(labels_.at(symbol)); }
 
@@ -41,7 +41,7 @@ Values static_frontier(const Analysis& analysis);
 /// The thresholds and limits that one node applies.
 std::vector<Setting> settings_of(const Node& node, bool has_boxes);
 
-/// Whether it suppresses or pools boxes.
+/// Whether the model suppresses or pools boxes.
 bool is_detector(const Model& model);
 
 /// `path` is for the commands.

@@ -62,13 +62,13 @@ std::vector<std::string> meanings_of(const Node& node, bool has_boxes) {
 
 bool is_scatter(const Node& node) { return node.is({Op::ScatterND, Op::ScatterElements, Op::Scatter}); }
 
-bool is_landmark(const Node& node) {
+bool deserves_box(const Node& node) {
   return selects(node) || is_layer(node) || is_scatter(node) || !settings_of(node, false).empty() ||
          node.is({Op::RoiAlign, Op::If, Op::Loop, Op::Scan}) || !is_standard(node.op());
 }
 
 /// "Conv x4, Gemm"
-std::string census(const std::vector<const Node*>& nodes) {
+std::string operator_counts(const std::vector<const Node*>& nodes) {
   std::vector<std::pair<std::string, size_t>> counts;
   for (const Node* node : nodes) {
     const std::string type =
@@ -119,7 +119,7 @@ class Drawing {
       box("inputs", port_lines("Inputs", analysis_.inputs), R"(fillcolor="#dff0d8")");
       box("backbone",
           {bold(boxes_.empty() ? "No shape depends on the data" : "Backbone and heads: static"),
-           markup(census(layers_))},
+           markup(operator_counts(layers_))},
           R"(fillcolor="#e6e6e6", width=4, height=0.7)");
       text += "  inputs -> backbone;\n";
     }
@@ -155,7 +155,7 @@ class Drawing {
       if (found != reaching_.end() && (shows_all || analysis_.data.contains(operand)))
         sources.insert(found->second.begin(), found->second.end());
     }
-    if ((shows_all || is_landmark(node)) && !sources.empty() && boxes_.size() < most_boxes)
+    if ((shows_all || deserves_box(node)) && !sources.empty() && boxes_.size() < most_boxes)
       sources = {box_for(node, sources, shows_all)};
     for (const Value* result : results_of(node)) reaching_[result] = sources;
   }
@@ -208,12 +208,12 @@ class Drawing {
   void join_cut_tensors() {
     std::map<Places, size_t> first_with;
     for (size_t i = 0; i < boxes_.size() && boxes_[i].nodes.empty(); ++i) {
-      Places readers;
+      Places consumers;
       for (size_t k = 0; k < boxes_.size(); ++k) {
-        if (boxes_[k].sources.contains(i)) readers.insert(k);
+        if (boxes_[k].sources.contains(i)) consumers.insert(k);
       }
-      if (outputs_.sources.contains(i)) readers.insert(boxes_.size());
-      const size_t first = first_with.emplace(readers, i).first->second;
+      if (outputs_.sources.contains(i)) consumers.insert(boxes_.size());
+      const size_t first = first_with.emplace(consumers, i).first->second;
       if (first == i) continue;
       boxes_[first].tensors.push_back(boxes_[i].tensors[0]);
       boxes_[i].tensors.clear();
@@ -250,7 +250,7 @@ class Drawing {
   std::vector<std::string> node_lines(const Box& box) const {
     const Node& first = *box.nodes[0];
     const Node& shown = is_layer(first) ? *box.nodes.back() : first;
-    std::vector<std::string> lines{bold(census(box.nodes))};
+    std::vector<std::string> lines{bold(operator_counts(box.nodes))};
     if (shown.output()) lines[0] += "  " + small(type_of(*shown.output()));
     for (const std::string& meaning : meanings_of(first, has_boxes_)) lines.push_back(markup(meaning));
     if (!first.name.empty()) lines.push_back(small(first.name));

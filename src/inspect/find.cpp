@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/neighbours.h"
 #include "inspect/analysis.h"
 #include "onnxcut/recipe/select.h"
 #include "verify/run/runner.h"
@@ -28,13 +29,7 @@ Matches find_matches(const Model& original, const Analysis& analysis, const std:
                                : value->producer() ? ""
                                                    : "weight"};
     if (value->producer()) found.producer = label_of(*value->producer());
-    std::vector<const Node*> readers;
-    for (const Use& use : value->uses()) {
-      if (use.node->op() != Op::Return) readers.push_back(use.node);
-    }
-    std::ranges::sort(readers, {}, &Node::id);
-    readers.erase(std::ranges::unique(readers).begin(), readers.end());
-    for (const Node* reader : readers) found.readers.push_back(label_of(*reader));
+    for (const Node* consumer : consumer_nodes(*value)) found.readers.push_back(label_of(*consumer));
     matches.tensors.push_back(std::move(found));
   };
   for (const Graph* graph : model.graph().all_graphs()) {

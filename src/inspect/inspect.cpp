@@ -1,11 +1,12 @@
 #include "onnxcut/inspect/inspect.h"
-#include "job/command_line.h"
 
 #include <algorithm>
 
 #include "analysis/operators.h"
 #include "inspect/analysis.h"
 #include "io/limits.h"
+#include "ir/print.h"
+#include "job/command_line.h"
 #include "job/summary.h"
 #include "legalize/legalize.h"
 
@@ -15,26 +16,26 @@ namespace {
 using inspection::Analysis;
 
 void count_contents(const Model& model, Inspection& result) {
-  const auto weigh = [&result](const Tensor* tensor) {
+  const auto count_weight = [&result](const Tensor* tensor) {
     result.weight_tensors += tensor ? 1 : 0;
     result.weight_bytes += tensor ? tensor->byte_size() : 0;
   };
   for (const Graph* graph : model.graph().all_graphs()) {
     for (const Value* value : graph->initializers()) {
-      weigh(value->initializer());
+      count_weight(value->initializer());
       result.weight_bytes += value->sparse.size();
     }
     for (const Node* node : graph->nodes()) {
-      if (node->op() == Op::Constant && node->output()) weigh(node->output()->constant());
+      if (node->op() == Op::Constant && node->output()) count_weight(node->output()->constant());
       if (is_standard(node->op()) || model.function_of(*node)) continue;
       const OperatorId id = node->operator_id();
       if (id.domain.empty() && !io::limits::knows_opset(model.opset()) && parse_op(id.type) != Op::Other) continue;
-      ++result.custom_operators[id.domain.empty() ? id.type : cat(id.domain, '.', id.type)];
+      ++result.custom_operators[to_string(id)];
     }
   }
 }
 
-/// The main graph's value that stands for one that may lie in a subgraph.
+/// The value itself, or for a value in a subgraph the first result of the main graph's node around it.
 const Value* outermost(const Value* value) {
   while (value->graph().owner() && !results_of(*value->graph().owner()).empty())
     value = results_of(*value->graph().owner())[0];
@@ -91,7 +92,7 @@ std::vector<Setting> settings_of(const Analysis& analysis) {
   const std::vector<Node*> nodes = analysis.model.graph().all_nodes();
   if (std::ranges::none_of(nodes, [](const Node* node) { return selects(*node); })) return all;
   const bool has_boxes = inspection::is_detector(analysis.model);
-  size_t stage = 0;  // Where the settings since the last NMS begin.
+  size_t stage = 0;  // The index at which the settings since the last NMS begin.
   for (const Node* node : nodes) {
     for (const Setting& setting : inspection::settings_of(*node, has_boxes)) {
       const auto same =
@@ -102,8 +103,8 @@ std::vector<Setting> settings_of(const Analysis& analysis) {
         ++same->count;
       }
     }
-    const bool follows_its_like = !all.empty() && all.back().count > 1 && all.back().node.op_type == node->op_type();
-    if (node->op() == Op::NonMaxSuppression && !all.empty() && !follows_its_like) stage = all.size() - 1;
+    const bool repeats_previous = !all.empty() && all.back().count > 1 && all.back().node.op_type == node->op_type();
+    if (node->op() == Op::NonMaxSuppression && !all.empty() && !repeats_previous) stage = all.size() - 1;
   }
   return all;
 }

@@ -9,8 +9,8 @@ namespace {
 
 using Kind = Setting::Kind;
 
-/// As it was typed: 0.05, not 0.05000000074505806.
-double tidy(double number) {
+/// A float32 as its author typed it: 0.05, not 0.05000000074505806.
+double shortest_decimal(double number) {
   return std::isnormal(static_cast<float>(number)) ? std::stod(to_string(static_cast<float>(number))) : number;
 }
 
@@ -20,8 +20,8 @@ bool feeds_a_filter(const Node& comparison) {
   for (size_t next = 0; next < reached.size() && next < most_steps; ++next) {
     for (const Use& use : reached[next]->uses()) {
       if (filters(*use.node) || use.node->op() == Op::TopK) return true;
-      const bool passes_on = moves_data(*use.node) || use.node->is({Op::And, Op::Or, Op::Not, Op::Where});
-      if (passes_on) std::ranges::copy(results_of(*use.node), std::back_inserter(reached));
+      const bool forwards_mask = moves_data(*use.node) || use.node->is({Op::And, Op::Or, Op::Not, Op::Where});
+      if (forwards_mask) std::ranges::copy(results_of(*use.node), std::back_inserter(reached));
     }
   }
   return false;
@@ -60,7 +60,8 @@ std::vector<Setting> threshold_of(const Node& node, bool has_boxes) {
   const std::string_view subject = kind == Kind::ScoreThreshold  ? "score"
                                    : kind == Kind::SizeThreshold ? "box side"
                                                                  : "value";
-  return {{kind, tidy(*bound), cat(subject, is_lower_bound ? " >" : " <", is_strict ? " " : "= ", tidy(*bound)),
+  return {{kind, shortest_decimal(*bound),
+           cat(subject, is_lower_bound ? " >" : " <", is_strict ? " " : "= ", shortest_decimal(*bound)),
            label_of(node)}};
 }
 
@@ -68,10 +69,12 @@ std::vector<Setting> settings_of_nms(const Node& node) {
   constexpr double no_limit = 2e9;
   std::vector<Setting> settings;
   if (const auto score = scalar_value(node.input(4))) {
-    settings.push_back({Kind::ScoreThreshold, tidy(*score), cat("score > ", tidy(*score)), label_of(node)});
+    settings.push_back(
+        {Kind::ScoreThreshold, shortest_decimal(*score), cat("score > ", shortest_decimal(*score)), label_of(node)});
   }
   if (const auto iou = node.input(3) ? scalar_value(node.input(3)) : 0.0) {
-    settings.push_back({Kind::IouThreshold, tidy(*iou), cat("suppress at IoU > ", tidy(*iou)), label_of(node)});
+    settings.push_back({Kind::IouThreshold, shortest_decimal(*iou), cat("suppress at IoU > ", shortest_decimal(*iou)),
+                        label_of(node)});
   }
   if (const auto limit = scalar_value(node.input(2)); limit && *limit < no_limit) {
     settings.push_back(
@@ -80,7 +83,7 @@ std::vector<Setting> settings_of_nms(const Node& node) {
   return settings;
 }
 
-/// A TopK, or a Slice of what is ranked or counted, limits a list where its bound falls.
+/// A TopK, or a Slice of ranked or filtered rows, is a limit if it lowers the upper bound of an axis.
 std::vector<Setting> limit_of(const Node& node) {
   const Shape *before = node.input(0)->shape(), *after = node.output() ? node.output()->shape() : nullptr;
   if (!before || !after || before->size() != after->size()) return {};

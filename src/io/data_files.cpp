@@ -25,7 +25,7 @@ Paths data_files_of(const Model& model) {
   return model.source_files.empty() ? Paths() : Paths(model.source_files.begin() + 1, model.source_files.end());
 }
 
-/// None where the file is no sound model.
+/// The data files of the model at this path; none where it does not load.
 Paths data_files_at(const fs::path& path) {
   try {
     return data_files_of(load(path.string()));

@@ -14,6 +14,7 @@
 #include "io/value_info_proto.h"
 #include "io/visible_type.h"
 #include "ir/clone.h"
+#include "ir/opset_imports.h"
 
 namespace onnxcut::io {
 namespace {
@@ -111,10 +112,7 @@ class Walker {
         calls_(caller.calls_) {}
 
   int64_t opset(std::string_view domain = {}) const {
-    if (!function_) return model_.opset(domain);
-    const auto import =
-        std::ranges::find(function_->opsets, domain, [](const auto& each) -> std::string_view { return each.first; });
-    return import == function_->opsets.end() ? 0 : import->second;
+    return imported_version(function_ ? function_->opsets : model_.opsets, domain);
   }
 
   class SubgraphInferencer final : public onnx::GraphInferencer {
@@ -387,7 +385,7 @@ class Walker {
   std::unordered_map<const Graph*, TypeProtos> outputs_;
 };
 
-/// Elsewhere ONNX's inference agrees with ours. That spares most models a second inference.
+/// For any other node ONNX's inference agrees with ours, so most models need no second inference.
 bool may_be_rejected(const Model& model, const Node* node) {
   const Value* output = node->output();
   if (!output || !output->facts.type.is_known()) return false;

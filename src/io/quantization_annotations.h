@@ -7,8 +7,8 @@
 #include "io/tensor_proto.h"
 
 /// GraphProto.quantization_annotation, in both directions. In between, a tensor's annotation and a copy of its
-/// parameters lie in `Value::info_extra`. So they follow the tensor through renames, fusions and cuts, and go when it
-/// does.
+/// parameters lie in `Value::info_extra`. So they follow the tensor through renames, fusions and cuts, and are removed
+/// with it.
 namespace onnxcut::io {
 
 /// Reads one TensorAnnotation. It is dropped where `find` knows no such tensor, or a parameter is not stored.

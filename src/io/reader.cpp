@@ -15,6 +15,7 @@
 #include "io/validate.h"
 #include "io/value_info_proto.h"
 #include "ir/builtin_operators.h"
+#include "ir/opset_imports.h"
 #include "onnxcut/base/progress.h"
 #include "onnxcut/ir/registry.h"
 
@@ -22,13 +23,12 @@ namespace onnxcut::io {
 namespace {
 
 using Messages = std::vector<std::string_view>;
-using Opsets = std::vector<std::pair<std::string, int64_t>>;
 
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? std::string_view() : domain; }
 
 /// Where a domain is imported twice, the last one counts, as it does in ONNX Runtime.
-Opsets read_opsets(const Messages& messages) {
-  Opsets opsets;
+OpsetImports read_opsets(const Messages& messages) {
+  OpsetImports opsets;
   absl::flat_hash_map<std::string_view, size_t> places;
   for (const std::string_view message : messages) {
     const std::string_view domain = canonical_domain(find_bytes(message, schema::opset::domain));
@@ -39,11 +39,6 @@ Opsets read_opsets(const Messages& messages) {
     }
   }
   return opsets;
-}
-
-int64_t imported_version(const Opsets& opsets, std::string_view domain) {
-  const auto import = std::ranges::find(opsets, domain, &Opsets::value_type::first);
-  return import == opsets.end() ? 0 : import->second;
 }
 
 /// The names that a graph defines, and those of the graphs around it.
@@ -334,8 +329,8 @@ class ModelReader {
   Source& source_;
   Model model_;
   NamedDims named_dims_;
-  std::set<Op> shadowed_operators_;  // by local functions of the same name
-  const Opsets* opsets_ = nullptr;   // of the graph or function that is being read
+  std::set<Op> shadowed_operators_;       // by local functions of the same name
+  const OpsetImports* opsets_ = nullptr;  // of the graph or function that is being read
 };
 
 }  // namespace

@@ -15,8 +15,8 @@ namespace {
 using namespace io;
 namespace fs = std::filesystem;
 
-/// Keeps two saves from pairing one's model with the other's data. They hold it only to rename files; whatever holds it
-/// for seconds is another program, such as the `flock` that started us, and is not waited for.
+/// Keeps two saves from pairing one's model with the other's data. A save holds the lock only to rename files. A holder
+/// that keeps it for seconds is another program, such as the `flock` that started us, and is not waited for.
 os::Descriptor lock_folder_of(const fs::path& file) try {
   os::Descriptor folder = os::open_for_reading(file.parent_path() / ".");
   constexpr int most_tries = 500;

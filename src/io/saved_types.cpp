@@ -8,7 +8,7 @@
 namespace onnxcut {
 namespace {
 
-/// Then we derive no shape, and the file's own may be what corrects a runtime's inference.
+/// We derive no shape for such a value, and the declared one may be what corrects a runtime's inference.
 bool depends_on_unknown_operator(const Value& value) {
   for (const Graph* graph = &value.graph(); graph; graph = graph->parent()) {
     if (belongs_to_unknown_operator(*graph)) return true;

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "io/limits.h"
+#include "ir/opset_imports.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ir/registry.h"
 
@@ -87,10 +88,7 @@ class CallChecker {
     if (entry.entered) throw InputError("function ", name, " is recursive: it calls itself, perhaps through others");
     check_depth(depth);
     entry.entered = true;
-    int64_t opset = 0;
-    for (const auto& [domain, version] : entry.function->opsets) {
-      if (domain.empty()) opset = version;
-    }
+    const int64_t opset = imported_version(entry.function->opsets, {});
     for (const Node* node : entry.function->body->all_nodes()) {
       check_node(*node, opset);
       ++entry.nodes;

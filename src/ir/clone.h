@@ -6,7 +6,8 @@
 
 namespace onnxcut {
 
-/// Copies nodes within a model or into another one. An input that was neither copied nor bound is read as it is.
+/// Copies nodes within a model or into another one. An input that was neither copied nor bound is shared with the
+/// original.
 class Cloner {
  public:
   void bind(const Value* source, Value* copy) { copies_[source] = copy; }

@@ -10,7 +10,7 @@ namespace {
 
 /// Drops the stale entries on the way.
 template <class Item>
-std::vector<Item*> bearers(std::unordered_map<std::string, std::vector<Item*>>& table, const std::string& name) {
+std::vector<Item*> items_named(std::unordered_map<std::string, std::vector<Item*>>& table, const std::string& name) {
   const auto found = table.find(name);
   if (name.empty() || found == table.end()) return {};
   std::vector<Item*>& items = found->second;
@@ -35,9 +35,9 @@ NameIndex::NameIndex(const Graph& main) {
   }
 }
 
-Values NameIndex::values(const std::string& name) { return bearers(values_, name); }
+Values NameIndex::values(const std::string& name) { return items_named(values_, name); }
 
-std::vector<Node*> NameIndex::nodes(const std::string& name) { return bearers(nodes_, name); }
+std::vector<Node*> NameIndex::nodes(const std::string& name) { return items_named(nodes_, name); }
 
 size_t NameIndex::taken_suffixes(const std::string& stem) {
   size_t& count = suffixes_[stem];

@@ -62,9 +62,7 @@ std::string node_text(const Node& node, const std::string& indent) {
   const std::string attributes = listed(node.attributes(), [&](const Attribute& attribute) {
     return cat(printable(attribute.name), " = ", std::visit(AttributeText{indent}, attribute.value));
   });
-  const OperatorId id = node.operator_id();
-  return cat(indent, listed(node.outputs(), definition_text), " = ",
-             printable(id.domain.empty() ? id.type : cat(id.domain, '.', id.type)),
+  return cat(indent, listed(node.outputs(), definition_text), " = ", printable(to_string(node.operator_id())),
              attributes.empty() ? "" : cat('<', attributes, '>'), '(', listed(node.inputs(), use_text), ")\n");
 }
 
@@ -81,6 +79,8 @@ std::string graph_text(const Graph& graph, const std::string& indent) {
 }
 
 }  // namespace
+
+std::string to_string(const OperatorId& id) { return id.domain.empty() ? id.type : cat(id.domain, '.', id.type); }
 
 std::string to_text(const Graph& graph) { return graph_text(graph, "") + '\n'; }
 

@@ -8,4 +8,7 @@ namespace onnxcut {
 /// constants stand where they are used, and no large one is read. A tensor without a name is %ID.
 std::string to_text(const Graph& graph);
 
+/// "com.microsoft.Gelu", or the type alone in the default domain.
+std::string to_string(const OperatorId& id);
+
 }  // namespace onnxcut

@@ -11,6 +11,7 @@
 #include "fold/fold.h"
 #include "infer/declared_operators.h"
 #include "io/limits.h"
+#include "ir/print.h"
 #include "ir/roles.h"
 
 namespace onnxcut {
@@ -66,8 +67,7 @@ std::string on_unknown_operators(const Model& model, const std::vector<Node*>& n
   std::set<std::string> types;
   for (const Node* node : nodes) {
     if (!is_opaque(*node) || model.function_of(*node) || declared_signature(model, *node)) continue;
-    const OperatorId id = node->operator_id();
-    types.insert(id.domain.empty() ? id.type : cat(id.domain, '.', id.type));
+    types.insert(to_string(node->operator_id()));
   }
   if (types.empty()) return {};
   return cat("Passed through operators that onnxcut does not know: ", quote_some({types.begin(), types.end()}),

@@ -6,12 +6,12 @@
 
 namespace onnxcut {
 
-/// Follows a run, so that messages can tell at which point of it something could be changed.
+/// Follows a run, so that advice can tell whether a flag would help, or only a step after the user's recipe.
 class RunTracker {
  public:
   void before_step(const PlannedStep& step, const Model& model);
 
-  /// Of the latest step, as `PlannedStep::place`.
+  /// The place of the latest step, as `PlannedStep::place`.
   const std::string& place() const { return place_; }
   /// Whether a recipe has made this input, or moved or freed its axes. Flags run earlier, so they cannot fix its sizes.
   bool is_shaped_by_recipe(const Value& input) const;

@@ -83,7 +83,7 @@ class Verifier {
         .has_smaller_capacity = group.limits_capacity && find_output(group.after->graph(), RoleKind::Overflow)};
     const Comparison comparison = with_data(options, [&] { return compare(reference, *group.after, options); });
     if (comparison.verdict == Verdict::Different) refuse(comparison, bisect_rewrites(group, reference, options));
-    add_line(group, conclusion_of(comparison) + advice_on(comparison));
+    add_conclusion(group, comparison);
     (comparison.agrees() ? has_evidence_ : has_gap_) = true;
     add_details(group, comparison, {});
   }
@@ -105,7 +105,7 @@ class Verifier {
                                                  : ", identical",
                           gaps_of(comparison)));
     } else {
-      add_line(group, conclusion_of(comparison) + advice_on(comparison));
+      add_conclusion(group, comparison);
     }
     if (!unchecked.empty())
       add_line(group, "not checked, since that error may tip a decision before them: " + quote_some(unchecked));
@@ -136,6 +136,7 @@ class Verifier {
       unchecked = output_names(group.after->graph());
     } else if (!ran) {
       add_line(group, "not verified: " + comparison.reason + advice_on(comparison));
+      has_given_reason_ = true;
     }
     if (!same.empty()) add_line(group, "compared, and the same as before: " + quote_some(same) + gaps_of(comparison));
     if (!unchecked.empty() && (ran || takes_other_inputs || !new_outputs.empty())) {
@@ -149,8 +150,7 @@ class Verifier {
   Verification finish() && {
     if (data_error_ && !data_was_used_) throw InputError(*data_error_);
     const bool is_verified = has_evidence_ && !has_gap_;
-    const auto says_why = [](const std::string& line) { return line.find("not verified: ") != std::string::npos; };
-    if (!is_verified && std::ranges::none_of(lines_, says_why))
+    if (!is_verified && !has_given_reason_)
       lines_.emplace_back("not verified: the steps change every tensor that could be compared");
     if (!is_verified && (job_.verify.value_or(false) || job_.has_data())) {
       lines_.insert(lines_.begin(), "verification was asked for and could not be done, so nothing was written:");
@@ -182,6 +182,11 @@ class Verifier {
     lines_.push_back(labels_lines_ ? cat(label_of(group), ": ", line) : line);
   }
 
+  void add_conclusion(const StepGroup& group, const Comparison& comparison) {
+    add_line(group, conclusion_of(comparison) + advice_on(comparison));
+    has_given_reason_ = has_given_reason_ || comparison.verdict == Verdict::NotChecked;
+  }
+
   void add_details(const StepGroup& group, const Comparison& comparison, const Names& unchecked) {
     for (const std::string& note : comparison.notes) add_line(group, note);
     details_.emplace_back(Datum::Map{{"steps", Datum::list_of(group.steps)},
@@ -193,6 +198,7 @@ class Verifier {
   const Job& job_;
   bool labels_lines_;
   bool has_evidence_ = false, has_gap_ = false, data_was_used_ = false;
+  bool has_given_reason_ = false;  ///< A line says why something was not verified.
   std::optional<std::string> data_error_;
   Names lines_;
   Datum::List details_;

@@ -7,7 +7,7 @@
 namespace onnxcut {
 namespace {
 
-/// The numbers rise in the order that an implicit result has its axes in.
+/// Labels ascend in the order of an implicit result's axes: the ellipsis, small letters, then capitals.
 Ints labels_of(std::string term, int64_t ellipsis_rank) {
   Ints labels;
   std::erase(term, ' ');
@@ -23,8 +23,11 @@ Ints labels_of(std::string term, int64_t ellipsis_rank) {
 
 }  // namespace
 
+bool is_capital_label(int64_t label) { return label > 'z'; }
+
 std::optional<EinsumLabels> einsum_labels(const std::string& equation, const Ints& ranks) {
   const size_t arrow = equation.find("->");
+  if (std::ranges::count(equation, ',') + 1 != std::ssize(ranks)) return std::nullopt;
   std::istringstream terms(equation.substr(0, arrow));
   EinsumLabels labels;
   std::map<int64_t, int> counts;

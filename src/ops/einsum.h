@@ -15,5 +15,7 @@ struct EinsumLabels {
 
 /// Absent where the equation does not fit the operands' ranks.
 std::optional<EinsumLabels> einsum_labels(const std::string& equation, const Ints& ranks);
+/// Whether the label stands for a capital letter.
+bool is_capital_label(int64_t label);
 
 }  // namespace onnxcut

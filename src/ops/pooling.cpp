@@ -102,7 +102,7 @@ std::optional<Attributes> without_dropped_window(const Node& pool) {
   for (size_t i = 0; i < rank; ++i) {
     const auto size = (*before)[i + 2].constant();
     const int64_t stride = window->strides[i];
-    const int64_t extent = (window->kernel[i] - 1) * window->dilations[i] + 1;
+    const int64_t extent = extent_of(*window, i);
     int64_t& end_pad = window->pads[rank + i];
     if (!size) {
       // With this much padding, rounding down gives the same windows at every size that has room for one.

@@ -217,9 +217,9 @@ std::optional<Window> window_of(const Node& node) {
   Window window{std::move(kernel), node.get_ints("strides", Ints(rank, 1)), node.get_ints("dilations", Ints(rank, 1)),
                 node.get_ints("pads", Ints(2 * rank, 0)), node.get_string("auto_pad")};
   if (window.auto_pad.empty()) window.auto_pad = "NOTSET";
-  const auto is_sound = [rank](const Ints& list) { return list.size() == rank && std::ranges::min(list) > 0; };
+  const auto is_valid = [rank](const Ints& list) { return list.size() == rank && std::ranges::min(list) > 0; };
   if (rank == 0 || window.pads.size() != 2 * rank) return std::nullopt;
-  if (!is_sound(window.kernel) || !is_sound(window.strides) || !is_sound(window.dilations)) return std::nullopt;
+  if (!is_valid(window.kernel) || !is_valid(window.strides) || !is_valid(window.dilations)) return std::nullopt;
   return window;
 }
 

@@ -21,7 +21,7 @@ class Editor {
   /// Leaves the outputs' values as saving wants them, and infers the model again.
   std::optional<ShapeConflict> close();
 
-  /// A step says so before its first change, and may take that back at any time.
+  /// A step declares itself local before its first change, and may withdraw that at any time.
   void set_local(bool is_local);
   bool is_local() const { return is_local_; }
 
@@ -36,14 +36,14 @@ class Editor {
   /// Of the main graph.
   Values tensors_named(const std::string& name);
 
-  /// Whether this editor has put the value there, only to bear an output's name.
+  /// Whether the value comes from an Identity that this editor added only to carry an output's name.
   bool is_name_bearer(Value* value) const { return bearers_.contains(value); }
   bool has_dead_code() const { return has_dead_code_; }
   /// Values with a higher id are the running step's.
   uint32_t newest_value() const { return newest_value_; }
-  /// Enters what the step has added upstream of these values, and returns the new nodes, each after its producers.
+  /// Indexes what the step has added upstream of these values, and returns the new nodes in topological order.
   std::vector<Node*> enter_new_nodes(const Values& values);
-  /// Whether the node, which has new inputs, is sure to lie on no cycle. It takes `enter_new_nodes` first.
+  /// Whether the node, which has new inputs, is sure to lie on no cycle. Call `enter_new_nodes` first.
   bool keeps_order(const Node& node) const;
 
  private:

@@ -30,10 +30,10 @@ std::vector<std::string> Params::names() const {
   return names;
 }
 
-bool Params::set(const std::string& name, const Datum& value, const Giver& giver) {
+bool Params::set(const std::string& name, const Datum& value, const Provenance& provenance) {
   const auto found = params_.find(name);
   if (found == params_.end()) return false;
-  found->second = {value, giver};
+  found->second = {value, provenance};
   return true;
 }
 
@@ -111,9 +111,9 @@ Datum Params::expand(const Datum& written) const {
   return written;
 }
 
-const Giver& Params::giver_of(const Datum& written) const {
+const Provenance& Params::provenance_of(const Datum& written) const {
   const auto name = sole_reference(written);
-  return name ? find(*name).giver : recipe_;
+  return name ? find(*name).provenance : recipe_;
 }
 
 }  // namespace onnxcut

@@ -12,8 +12,8 @@ std::optional<std::string> sole_reference(const Datum& datum);
 /// The error for a parameter that is needed and has no value.
 Remediable<InputError> unset_parameter(std::string_view reason, const std::string& name);
 
-/// Who gave a value.
-struct Giver {
+/// Where a parameter's value comes from.
+struct Provenance {
   std::string folder;       ///< Where its paths start.
   bool is_setting = false;  ///< It was typed, as for --set, where commas separate the items of a list.
 };
@@ -26,26 +26,27 @@ class Params {
 
   std::vector<std::string> names() const;
   /// Overrides a default. False where there is no such parameter.
-  bool set(const std::string& name, const Datum& value, const Giver& giver);
+  bool set(const std::string& name, const Datum& value, const Provenance& provenance);
 
   /// "${name}" alone becomes the value, whatever its type; inside other text it becomes text. "$${" is a plain "${".
   Datum expand(const Datum& written) const;
-  /// Whoever gave the parameter that is written so, or else this recipe.
-  const Giver& giver_of(const Datum& written) const;
+  /// The provenance of the parameter where `written` is "${name}", or else this recipe's own.
+  const Provenance& provenance_of(const Datum& written) const;
 
+  /// Both charge the budget, and throw InputError where it is used up.
   void spend(size_t bytes) const;
   void spend_on(const Datum& datum) const;
 
  private:
   struct Param {
     Datum value;
-    Giver giver;
+    Provenance provenance;
   };
   const Param& find(const std::string& name) const;
   std::string expand_text(std::string_view text) const;
 
   std::map<std::string, Param> params_;
-  Giver recipe_;
+  Provenance recipe_;
   size_t* budget_;
 };
 

@@ -119,7 +119,7 @@ void Pins::release_tensor(Node& shield) {
   Value* source = shield.input(0);
   Value* seen = shield.output();
   seen->trust_declared_type = false;
-  // A source that has been merged with another tensor must not be edited in that one's name.
+  // A source that was merged with another tensor stays apart, or a later edit of one would change both.
   const bool is_own = source->has_one_consumer() && !source->is_input() &&
                       (source->name == seen->name || !source->producer() || source->producer()->op() != Op::Other);
   if (source->name == seen->name) source->name.clear();

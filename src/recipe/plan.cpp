@@ -62,7 +62,7 @@ class Planner {
                          " deep; does a recipe include itself?");
       }
       const Recipe inner = in_place(place, [&] {
-        return catalog_.find_recipe(arguments->text("recipe"), params.giver_of(*written.find("recipe")).folder);
+        return catalog_.find_recipe(arguments->text("recipe"), params.provenance_of(*written.find("recipe")).folder);
       });
       const Params given = in_place(place, [&] { return pass_params(inner, *arguments, written, params); });
       add(inner, given, place.empty() ? "" : place + ": ", depth + 1);
@@ -112,9 +112,9 @@ class Planner {
       Datum value = in_place(quote(parameter.name), [&] {
         const Datum expanded = given ? params.expand(*given) : Datum();
         if (!expanded.is_null()) {
-          const Giver& giver = params.giver_of(*given);
-          return validate(parameter, giver.is_setting ? split_list(parameter, expanded) : expanded, skippable_,
-                          giver.folder);
+          const Provenance& provenance = params.provenance_of(*given);
+          return validate(parameter, provenance.is_setting ? split_list(parameter, expanded) : expanded, skippable_,
+                          provenance.folder);
         }
         return parameter.fallback.is_null() ? Datum() : validate(parameter, parameter.fallback, catalog_, {});
       });
@@ -135,7 +135,7 @@ class Planner {
     Params params = params_of(inner);
     for (const auto& [name, value] : arguments.entries("params")) {
       const Datum* as_written = written.find("params")->find(name);
-      if (value.is_null() || params.set(name, value, outer.giver_of(as_written ? *as_written : Datum()))) continue;
+      if (value.is_null() || params.set(name, value, outer.provenance_of(as_written ? *as_written : Datum()))) continue;
       throw InputError(inner.origin, " has no parameter ", quote(name), suggest(name, params.names()));
     }
     return params;

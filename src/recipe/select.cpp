@@ -180,8 +180,8 @@ Values Selection::filter_tensors(const Datum& conditions) const {
   const Datum* name = conditions.find("name");
   Values found = name ? find_tensors(*name) : tensors_;
   const auto keep_made_by = [&found](const Nodes& nodes) {
-    const auto makers = set_of(nodes);
-    std::erase_if(found, [&](Value* value) { return !makers.contains(value->producer()); });
+    const auto producers = set_of(nodes);
+    std::erase_if(found, [&](Value* value) { return !producers.contains(value->producer()); });
   };
   if (const auto type = wanted_op(conditions)) keep_made_by(of_type(nodes_, *type));
   if (const Datum* producer = conditions.find("producer")) keep_made_by(nodes(*producer));
@@ -200,10 +200,10 @@ Nodes Selection::filter_nodes(const Datum& conditions) const {
   Nodes found = name ? find_nodes(*name) : nodes_;
   if (const auto type = wanted_op(conditions)) found = of_type(std::move(found), *type);
   if (const Datum* producer = conditions.find("producer")) {
-    const auto makers = set_of(nodes(*producer));
+    const auto producers = set_of(nodes(*producer));
     std::erase_if(found, [&](Node* node) {
       return std::ranges::none_of(node->inputs(),
-                                  [&](Value* input) { return input && makers.contains(input->producer()); });
+                                  [&](Value* input) { return input && producers.contains(input->producer()); });
     });
   }
   if (const Datum* consumer = conditions.find("consumer")) {

@@ -27,7 +27,7 @@ uint64_t weight_bytes(const Model& model) {
   return total;
 }
 
-// The constants that an earlier run may have spent its budget on: none is larger than `most`, or a layer's own.
+// The bytes that an earlier run may have spent its budget on: constants up to `most` bytes that are no layer's weights.
 int64_t table_bytes(const Model& model, int64_t most) {
   const auto is_parameter = [](const Use& use) {
     return multiplies_by_weights(*use.node) ||

@@ -21,7 +21,7 @@ bool is_small(const Value* value) {
   return -harmless_gain <= range.low && range.high <= harmless_gain;
 }
 
-// What the node itself makes of an error in its input `index`.
+// How sensitive the node itself is to a rounding error in its input `index`.
 Level level_at(const Node& node, size_t index) {
   // A node that is pinned for a later step keeps its type's name in another domain.
   switch (node.op() == Other ? parse_op(node.op_type()) : node.op()) {
@@ -58,7 +58,7 @@ Level level_at(const Node& node, size_t index) {
 }
 
 // Whether the operator can give round numbers for round numbers, so that a result may lie exactly on a threshold.
-bool is_exact(const Node& node) {
+bool preserves_round_numbers(const Node& node) {
   return is_reshaping(node.op()) ||
          node.is({Compress, Concat, Expand, Gather, GatherElements, GatherND, Identity, Pad, ReduceMax, ReduceMin,
                   ScatterElements, ScatterND, Slice, Split, Tile, Transpose, Where}) ||
@@ -67,7 +67,7 @@ bool is_exact(const Node& node) {
 }
 
 // A layer's own rounding, which differs from runtime to runtime, outweighs the last bit of its input.
-bool is_layer(const Node& node) {
+bool drowns_input_rounding(const Node& node) {
   return node.is({Attention, Conv, ConvTranspose, GroupNormalization, GRU, InstanceNormalization, LayerNormalization,
                   LSTM, RMSNormalization, RNN, Softmax});
 }
@@ -77,7 +77,8 @@ Values sources_of(const Value& value, Level level) {
   const Node* node = value.is_input() ? value.graph().owner() : value.producer();
   if (!node) return {};
   const std::vector<Graph*> subgraphs = node->subgraphs();
-  if (subgraphs.empty() && (level == Level::Threshold ? !is_exact(*node) : is_layer(*node))) return {};
+  if (subgraphs.empty() && (level == Level::Threshold ? !preserves_round_numbers(*node) : drowns_input_rounding(*node)))
+    return {};
   Values sources = node->inputs();
   for (const Graph* subgraph : subgraphs) {
     const Values& results = subgraph->outputs();

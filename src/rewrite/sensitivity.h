@@ -12,8 +12,8 @@ class SensitivityAnalysis {
 
   /// Accounts for the node as a consumer.
   void add(const Node& node);
-  /// `heir` has taken over a use of `old`.
-  void inherit(const Value* old, const Value* heir) { raise(heir, of(old)); }
+  /// `replacement` has taken over a use of `old`.
+  void inherit(const Value* old, const Value* replacement) { raise(replacement, of(old)); }
 
  private:
   void raise(const Value* value, Sensitivity sensitivity);

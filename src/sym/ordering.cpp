@@ -84,7 +84,7 @@ void collect_broadcast_operands(const Dim& dim, std::set<Dim, Dim::Less>& operan
   collect_broadcast_operands(atom->b, operands);
 }
 
-// A size that is cut short, as min(n, 512) is, is 1 where n is, so it never widens n.
+// Whether `part` is min(whole, c) for a constant c. Broadcasting it with `whole` then gives `whole`.
 bool shortens(const Dim& part, const Dim& whole) {
   const int64_t most = part.bounds().high;
   return part != whole && most >= 1 && most < unbounded && min(whole, most) == part;

@@ -44,6 +44,9 @@ TEST(Inference, BroadcastsTheLettersOfAnEinsum) {
   EXPECT_EQ(einsum("bij,bjk->kb"), "float32[4,N]");
   EXPECT_EQ(einsum("...ij, ...jk -> i...k"), "float32[2,N,4]");
   EXPECT_EQ(einsum("...zj,...ja"), "float32[N,4,2]");
+  EXPECT_EQ(einsum("bIj,bjK->KI"), "float32[4,2]");
+  EXPECT_EQ(einsum("...Zj,...ja"), "float32[...]");
+  EXPECT_EQ(einsum("bij,bjk,k->i"), "float32[...]");
 }
 
 TEST(Inference, FollowsSizesThroughInt32) {
