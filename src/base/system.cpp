@@ -305,6 +305,10 @@ void ignore_file_size_signal() { std::signal(SIGXFSZ, SIG_IGN); }
 
 int process_id() { return getpid(); }
 
+void set_environment_variable(const char* name, const char* value) {
+  setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe)
+}
+
 void on_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 
 std::vector<std::string> library_folders() {

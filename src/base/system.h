@@ -89,6 +89,8 @@ void ignore_file_size_signal();
 // Processes
 
 int process_id();
+/// No other thread may read the environment meanwhile.
+void set_environment_variable(const char* name, const char* value);
 /// Has each fork call `before`, and then `after` in both processes.
 void on_fork(void (*before)(), void (*after)());
 

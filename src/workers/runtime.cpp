@@ -3,7 +3,6 @@
 #include <core/session/onnxruntime_cxx_api.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/system.h"
 #include "eval/protocol.h"
@@ -79,7 +78,7 @@ Tensor from_runtime(const Ort::Value& value) {
 const OrtApiBase& library() {
   static const OrtApiBase* const base = [] {
     // Official builds report to their makers unless this is set before they start.
-    setenv("ORT_DISABLE_TELEMETRY", "1", 1);  // NOLINT(concurrency-mt-unsafe)
+    os::set_environment_variable("ORT_DISABLE_TELEMETRY", "1");
     return reinterpret_cast<decltype(&OrtGetApiBase)>(os::load_function("libonnxruntime.so", "OrtGetApiBase"))();
   }();
   return *base;
