@@ -1,5 +1,8 @@
 """Changing a size that the export had fixed, and sizes at which a model cannot run."""
 
+import re
+import shlex
+
 import numpy as np
 import pytest
 from support import ROOT, assert_same_results, parse, shapes
@@ -82,23 +85,46 @@ DERIVED = {
         f"p = {HALVE}(c) q = {HALVE}(p) r = Resize(q, , , s) a = Relu(r) y = Add(a, p)",
         lambda h, w: dict(s=ints(1, 4, h // 2, w // 2)),
     ),
-    "resized to the image": (f"p = {HALVE}(c) y = Resize(p, , , s)", lambda h, w: dict(s=ints(1, 4, h, w))),
+    "resized to the image for a product": (
+        f"p = {HALVE}(c) r = Resize(p, , , s) y = Mul(r, c)",
+        lambda h, w: dict(s=ints(1, 4, h, w)),
+    ),
     "expanded for a Concat": (
         f"p = {HALVE}(c) g = GlobalAveragePool(p) e = Expand(g, s) y = Concat<axis=1>(p, e)",
         lambda h, w: dict(s=ints(1, 4, h // 2, w // 2)),
     ),
     "sizes put together": (
-        f"p = {HALVE}(c) front = Shape<end=2>(p) s = Concat<axis=0>(front, back) y = Resize(p, , , s)",
+        f"p = {HALVE}(c) front = Shape<end=2>(p) s = Concat<axis=0>(front, back) r = Resize(p, , , s) y = Add(r, c)",
         lambda h, w: dict(back=ints(h, w)),
     ),
 }
 
+# In each, `r` is meant to have the input's size or a fixed one, and the graph does not show which.
+AMBIGUOUS = {
+    "resized to the image": (f"p = {HALVE}(c) r = Resize(p, , , s) y = Relu(r)", lambda h, w: dict(s=ints(1, 4, h, w))),
+    "expanded to the image": (
+        "g = GlobalAveragePool(c) r = Expand(g, s) y = Relu(r)",
+        lambda h, w: dict(s=ints(1, 4, h, w)),
+    ),
+    "resized and flattened": (
+        f"p = {HALVE}(c) r = Resize(p, , , s) y = Reshape(r, flat)",
+        lambda h, w: dict(s=ints(1, 4, h, w), flat=ints(1, 2, 2, h * w)),
+    ),
+    "resized and then padded to fit": (
+        f"p = {HALVE}(c) r = Resize(p, , , s) want = Shape(c) have = Shape(r) lack = Sub(want, have)"
+        " n = Concat<axis=0>(none, lack) q = Pad(r, n) y = Add(q, c)",
+        lambda h, w: dict(s=ints(1, 4, h, w), none=ints(0, 0, 0, 0)),
+    ),
+}
 
-def sized_model(name, height, width, batch=1):
-    body, weights = DERIVED[name]
+
+def sized_model(name, height, width, batch=1, constants_for=None):
+    body, weights = (DERIVED | AMBIGUOUS)[name]
     header = f"g (float[{batch},3,{height},{width}] x) => (float[?,?,?,?] y)"
     kernel = np.random.default_rng(0).standard_normal((4, 3, 3, 3)).astype("f")
-    return parse(f"{header} {{ c = Conv<pads=[1,1,1,1]>(x, w) {body} }}", w=kernel, **weights(height, width))
+    return parse(
+        f"{header} {{ c = Conv<pads=[1,1,1,1]>(x, w) {body} }}", w=kernel, **weights(*constants_for or (height, width))
+    )
 
 
 @pytest.mark.parametrize(("height", "width"), [(48, 20), (32, 40)])
@@ -107,6 +133,63 @@ def test_sizes_are_derived_again(onnxcut, name, height, width):
     result = onnxcut.apply(sized_model(name, 32, 32), "--input-shape", f"1,3,{height},{width}")
     assert "Derived the sizes of" in onnxcut.last.stdout
     assert_same_results(sized_model(name, height, width), result)
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_a_size_that_may_be_fixed_is_asked_for(onnxcut, name):
+    message = onnxcut.refuses(sized_model(name, 32, 32), "--input-shape", "1,3,48,64", status=1)
+    assert "'r' is meant to be fixed, or to follow" in message
+    shapes_flags, follows, is_fixed = (shlex.split(flags) for flags in re.findall(r": (--.*)", message))
+    result = onnxcut.apply(sized_model(name, 32, 32), *shapes_flags, *follows)
+    assert_same_results(sized_model(name, 48, 64), result)
+    assert is_fixed == ["--set", "keep_size=r"]
+
+
+@pytest.mark.parametrize("name", ["resized to the image", "expanded to the image", "resized and flattened"])
+def test_a_size_that_is_said_to_be_fixed_stays(onnxcut, name):
+    step = dict(step="set_shape", inputs={"x": [1, 3, 48, 64]}, keep_size="r")
+    result = onnxcut.apply(sized_model(name, 32, 32), steps=[step])
+    assert_same_results(sized_model(name, 48, 64, constants_for=(32, 32)), result)
+
+
+def test_each_resize_has_its_own_answer_and_the_proven_ones_need_none(onnxcut):
+    def model(size, fixed):
+        text = f"""g (float[1,3,{size},{size}] x) => (float[?,?,?,?] a, float[?,?,?,?] b) {{
+            p = {HALVE}(x) q = {HALVE}(p) up = Resize(q, , , half) m = Add(up, p)
+            a = Resize(m, , , fixed) b = Resize(q, , , whole) }}"""
+        sizes = dict(half=size // 2, whole=size, fixed=fixed)
+        return parse(text, **{name: ints(1, 3, side, side) for name, side in sizes.items()})
+
+    step = dict(step="set_shape", inputs={"x": [1, 3, 48, 48]})
+    assert "'a' and 1 more" in onnxcut.refuses(model(32, 32), steps=[step], status=1)
+    result = onnxcut.apply(model(32, 32), steps=[step | dict(keep_size="a", follow_input="b")])
+    assert_same_results(model(48, 32), result)
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "message"),
+    [
+        (dict(follow_input="r"), 1, "computes with the constant 32"),
+        (dict(keep_size="r", inputs={"x": [4, 3, 48, 48]}), 1, "Export it again"),
+        (dict(follow_input="p"), 2, "is no Resize or Expand"),
+        (dict(follow_input="r", keep_size="r"), 2, "is in both"),
+        (dict(keep_size="r", check=False), 2, "needs 'check'"),
+    ],
+)
+def test_an_answer_vouches_for_nothing_else(onnxcut, answer, status, message):
+    model = image_model(f"p = {HALVE}(c) r = Resize(p, , , s) y = Min(r, n)", s=ints(1, 4, 32, 32), n=np.float32(32))
+    step = dict(step="set_shape", inputs={"x": [1, 3, 48, 48]}) | answer
+    assert message in onnxcut.refuses(model, steps=[step], status=status)
+
+
+def test_sizes_are_derived_inside_a_function(onnxcut):
+    def model(size):
+        return parse(f"""<ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+            g (float[1,4,{size},{size}] x) => (float[?,?,?,?] y) {{ y = local.Regroup(x) }}
+            <domain: "local", opset_import: ["" : 17]>
+            Regroup (a) => (b) {{ s = Constant<value = int64[4] {{2, -1, {size}, {size}}}>() b = Reshape(a, s) }}""")
+
+    assert_same_results(model(64), onnxcut.apply(model(32), "--input-shape", "1,4,64,64"))
 
 
 def test_sizes_are_derived_beside_a_free_batch(onnxcut):
@@ -157,6 +240,7 @@ BAKED = {
     ),
     "scaled to a size": ("y = Resize(c, , s)", dict(s=np.float32([1, 1, 7, 7]))),
     "expanded to a size": ("g = GlobalAveragePool(c) y = Expand(g, s)", dict(s=ints(1, 4, 30, 30))),
+    "expanded to a small size": ("g = GlobalAveragePool(c) y = Expand(g, s)", dict(s=ints(1, 4, 8, 8))),
     "resized to its own size": ("y = Resize(c, , , s)", dict(s=ints(1, 4, 32, 32))),
     "resized to a size that a tensor has by chance": (
         f"p = {HALVE}(c) q = {HALVE}(p) y = Resize(q, , , s)",

@@ -25,14 +25,14 @@ using Reason = std::optional<std::string>;
 /// A larger pool is usually an adaptive one, whose kernel the exporter has computed from the size.
 constexpr int64_t largest_usual_kernel = 3;
 
-/// All its operands after the first are trained or calibrated.
+/// Whether all operands after the first are trained or calibrated.
 bool has_parameters(const Node& node) {
   return node.is({Op::BatchNormalization, Op::DequantizeLinear, Op::GroupNormalization, Op::InstanceNormalization,
                   Op::LayerNormalization, Op::PRelu, Op::QuantizeLinear, Op::RMSNormalization});
 }
 
-/// It has no operand or attribute that could hold a size.
-bool has_no_extent(const Node& node) {
+/// Whether the operator has no operand or attribute that could hold a size.
+bool holds_no_size(const Node& node) {
   return is_reduction(node.op()) || node.is({Op::ArgMax,       Op::ArgMin,
                                              Op::Cast,         Op::CastLike,
                                              Op::CumSum,       Op::DepthToSpace,
@@ -59,11 +59,19 @@ std::optional<std::vector<double>> numbers_in(const Value* value) {
   return std::nullopt;
 }
 
+bool is_nonzero(const Ints& growth) { return growth != Ints(growth.size(), 0); }
+
 class BakedSizeFinder {
  public:
-  BakedSizeFinder(const Model& original, const Model& resized) : old_(original.clone()), new_(resized.clone()) {
+  BakedSizeFinder(const Model& original, const Model& resized, const SizeIntents& intents)
+      : old_(original.clone()), new_(resized.clone()) {
     pair_inputs();
-    const std::vector<Node*> nodes = new_.graph().nodes();
+    const std::vector<Node*> nodes = resized.graph().nodes(), clones = new_.graph().nodes();
+    SizeIntents cloned_intents;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      clones_[nodes[i]] = clones.at(i);
+      if (intents.contains(nodes[i])) cloned_intents[clones[i]] = intents.at(nodes[i]);
+    }
     for (Model* model : {&old_, &new_}) {
       inline_functions(*model);
       infer_shapes(*model);
@@ -73,25 +81,36 @@ class BakedSizeFinder {
       const Values old_values = defined_values(*old_graphs.at(g)), new_values = defined_values(*new_graphs[g]);
       for (size_t i = 0; i < new_values.size(); ++i) counterparts_[new_values[i]] = old_values.at(i);
     }
-    if (!is_batch_ && !is_symbolic_) derived_ = derive_sizes(new_, counterparts_);
-    for (const Node* node : nodes) {
-      const auto found = derived_.growth.find(node);
-      growth_.push_back(found == derived_.growth.end() ? Ints() : found->second);
-    }
+    if (!changes_only_batch_ && !is_symbolic_) derived_ = derive_sizes(new_, counterparts_, cloned_intents);
   }
 
-  /// For each node of the main graph: what must be added to its sizes, if anything.
-  const std::vector<Ints>& growth() const { return growth_; }
+  /// What must be added to the sizes of a node of the resized model's main graph. Empty where nothing must.
+  Ints growth_of(const Node& node) const {
+    const auto found = derived_.growth.find(clones_.at(&node));
+    return found != derived_.growth.end() && is_nonzero(found->second) ? found->second : Ints();
+  }
 
-  /// The resized model must have no conflict.
+  bool is_ambiguous(const Node& node) const { return std::ranges::count(derived_.ambiguous, clones_.at(&node)) > 0; }
+
+  /// Whether a node that needs other sizes lies in the body of a local function.
+  bool needs_inlining() const {
+    std::unordered_set<const Node*> outside;
+    for (const auto& [node, clone] : clones_) outside.insert(clone);
+    return std::ranges::any_of(derived_.growth, [&outside](const auto& entry) {
+      return is_nonzero(entry.second) && !outside.contains(entry.first);
+    });
+  }
+
+  /// Why a node may still assume the old sizes. The resized model must have no shape conflict.
   Reason find() {
-    if (derived_.doubt) return derived_.doubt;
+    if (derived_.adaptive_pool)
+      return describe(*derived_.adaptive_pool) + " may have been an adaptive pool, whose result has a fixed size";
     Values outputs;
     for (const Graph* graph : new_.graph().all_graphs())
       std::ranges::copy(graph->outputs(), std::back_inserter(outputs));
     for (const Value* input : required_inputs(new_)) varying_.insert(input);
     trace(new_.graph());
-    exposed_ = upstream_of(outputs, [this](const Node& node) { return applies_weights(node); });
+    after_layers_ = upstream_of(outputs, [this](const Node& node) { return applies_weights(node); });
     return old_sizes_.empty() ? std::nullopt : find_in(new_.graph());
   }
 
@@ -108,8 +127,8 @@ class BakedSizeFinder {
         if (!old.is_constant()) old = size = size.constant().value_or(axis == 0 ? 1 : any_size);
         if (size == old) continue;
         old_sizes_.insert(old.constant().value_or(0));
-        is_batch_ = is_batch_ && axis == 0 && old == 1;
-        is_open_ = is_open_ || (axis > 0 && !size.is_constant());
+        changes_only_batch_ = changes_only_batch_ && axis == 0 && old == 1;
+        has_symbolic_side_ = has_symbolic_side_ || (axis > 0 && !size.is_constant());
         is_symbolic_ = is_symbolic_ || !size.is_constant();
         if (!size.is_constant()) size = old * 2;
       }
@@ -121,19 +140,20 @@ class BakedSizeFinder {
       const Values operands = node->op() == Op::CastLike ? Values{node->input(0)} : operands_of(*node);
       if (std::ranges::all_of(operands, [this](const Value* operand) { return is_constant(operand); })) continue;
       for (const Graph* subgraph : node->subgraphs()) trace(*subgraph);
-      const auto is_measure = [this](const Value* operand) { return measures_.contains(operand); };
+      const auto is_size_dependent = [this](const Value* operand) { return size_dependent_.contains(operand); };
       const bool passes_first = moves_data(*node) || node->op() == Op::Resize;
-      const bool inherits = passes_first ? is_measure(node->input(0)) : std::ranges::any_of(operands, is_measure);
+      const bool inherits =
+          passes_first ? is_size_dependent(node->input(0)) : std::ranges::any_of(operands, is_size_dependent);
       for (const Value* result : results_of(*node)) {
         varying_.insert(result);
-        if (!applies_weights(*node) && (inherits || measures(*node))) measures_.insert(result);
+        if (!applies_weights(*node) && (inherits || gives_size_dependent_values(*node))) size_dependent_.insert(result);
         for (const int64_t axis : resized_axes(result)) old_sizes_.insert(old_size(result, axis).value_or(0));
       }
     }
   }
 
-  /// Whether its result is a size, a position, or a sum that grows with the size.
-  bool measures(const Node& node) const {
+  /// Whether the node's result is a size, a position, or a sum that grows with the size.
+  bool gives_size_dependent_values(const Node& node) const {
     const auto is_across = [&](int64_t axis) { return is_resized(node.input(0), axis); };
     if (node.is({Op::ReduceMax, Op::ReduceMean, Op::ReduceMin})) return false;
     if (is_reduction(node.op()))
@@ -191,15 +211,16 @@ class BakedSizeFinder {
       if (fixes_axis(node, axis)) return cat("has constants for axis ", axis, " of its input, whose size has changed");
     }
     if (node.op() == Op::Squeeze && node.output()->rank() != counterparts_.at(node.output())->rank())
-      return "drops other axes than before";
-    if (has_parameters(node) || has_no_extent(node)) return std::nullopt;
+      return "would drop different axes at the new size";
+    if (has_parameters(node) || holds_no_size(node)) return std::nullopt;
     if (is_layer(node)) return examine_layer(node);
     if (is_elementwise(node.op())) return examine_formula(node);
     switch (node.op()) {
       case Op::Reshape: return is_constant(node.input(0)) ? examine_operands(node) : examine_reshape(node);
       case Op::Concat: return examine_concat(node);
       case Op::Gather:  // A table that is read at positions is a grid; an embedding is read at the caller's indices.
-        return is_constant(node.input(0)) && measures_.contains(node.input(1)) ? examine_operands(node) : Reason();
+        return is_constant(node.input(0)) && size_dependent_.contains(node.input(1)) ? examine_operands(node)
+                                                                                     : Reason();
       case Op::Resize:
       case Op::Upsample: return examine_resize(node);
       case Op::Pad: return is_constant(node.input(2)) ? examine_operand(node, 2) : Reason();
@@ -239,8 +260,8 @@ class BakedSizeFinder {
     const std::optional<ClipBounds> bounds = node.op() == Op::Clip ? clip_bounds_of(node) : std::nullopt;
     if (bounds) {
       const bool is_relu6 = bounds->low == 0 && bounds->high == 6 && !old_sizes_.contains(6);
-      return is_relu6 && !measures_.contains(node.output()) ? Reason()
-                                                            : examine_numbers(node, {bounds->low, bounds->high});
+      return is_relu6 && !size_dependent_.contains(node.output()) ? Reason()
+                                                                  : examine_numbers(node, {bounds->low, bounds->high});
     }
     if (node.op() == Op::Pow && is_constant(node.input(1))) return std::nullopt;  // An exponent has no unit.
     return examine_operands(node);
@@ -249,7 +270,7 @@ class BakedSizeFinder {
   /// The constants in a Reshape's target are judged by the shapes that they give.
   Reason examine_concat(const Node& node) const {
     const auto is_target = [](const Use& use) { return use.node->op() == Op::Reshape && use.index == 1; };
-    if (is_batch_ || std::ranges::all_of(node.output()->uses(), is_target)) return std::nullopt;
+    if (changes_only_batch_ || std::ranges::all_of(node.output()->uses(), is_target)) return std::nullopt;
     const bool has_constant = std::ranges::any_of(node.inputs(), [this](Value* input) { return is_constant(input); });
     if (has_constant && !node.output()->facts.elements) return "adds a constant of a fixed length";
     return examine_operands(node);
@@ -258,8 +279,9 @@ class BakedSizeFinder {
   /// Other scales than those between a pyramid's levels are a wanted size over the old one.
   Reason examine_resize(const Node& node) const {
     const auto [scales, sizes] = resize_operands_of(node);
-    if (is_batch_ && !is_constant(node.input(0))) return std::nullopt;
-    if (is_constant(sizes) || is_constant(node.input(0))) return "resizes to a fixed size, or resizes a table";
+    if (changes_only_batch_ && !is_constant(node.input(0))) return std::nullopt;
+    if (is_constant(node.input(0))) return "resizes a constant table";
+    if (is_constant(sizes)) return "resizes to a fixed size";
     std::optional<std::vector<double>> factors = std::vector<double>();
     if (is_constant(scales)) factors = numbers_in(scales);
     if (const auto* listed = node.find<std::vector<float>>("scales")) factors.emplace(listed->begin(), listed->end());
@@ -298,8 +320,10 @@ class BakedSizeFinder {
   Place place_of(const Node& node) const {
     const Value* result = node.output();
     if (result->facts.elements) return Place::Sizes;
-    if (measures_.contains(result)) return Place::Elsewhere;
-    return is_batch_ ? Place::PerSample : exposed_.contains(result) ? Place::Elsewhere : Place::BeforeLayers;
+    if (size_dependent_.contains(result)) return Place::Elsewhere;
+    return changes_only_batch_              ? Place::PerSample
+           : after_layers_.contains(result) ? Place::Elsewhere
+                                            : Place::BeforeLayers;
   }
 
   Reason examine_numbers(const Node& node, const std::vector<double>& numbers) const {
@@ -339,7 +363,7 @@ class BakedSizeFinder {
   /// "Same" padding depends on what the stride leaves of the size.
   bool keeps_remainder(const Value* value, int64_t axis, int64_t stride) const {
     const std::optional<int64_t> size = value->shape()->at(axis).constant(), old = old_size(value, axis);
-    return stride == 1 || (!is_open_ && size && old && (*size - *old) % stride == 0);
+    return stride == 1 || (!has_symbolic_side_ && size && old && (*size - *old) % stride == 0);
   }
 
   bool fixes_window(const Node& node, int64_t axis) const {
@@ -423,20 +447,20 @@ class BakedSizeFinder {
     if (!to.empty() && (from.front() != 0 || to.front() == 0 || result->shape()->front() != 1) &&
         std::ranges::equal(kept(input, from), kept(result, to), is_multiple))
       return std::nullopt;
-    return cat("reshapes ", *input->shape(), " to ", *result->shape(), ", with sizes from before");
+    return cat("reshapes ", *input->shape(), " to ", *result->shape(), ", keeping sizes that belong to the old input");
   }
 
   Model old_, new_;
   Counterparts counterparts_;
   DerivedSizes derived_;
-  std::vector<Ints> growth_;
+  std::unordered_map<const Node*, const Node*> clones_;  ///< From the caller's resized model to `new_`.
   ValueSet varying_;
-  ValueSet measures_;            ///< Computed from a size, a position or a sum, with no layer since.
-  ValueSet exposed_;             ///< They reach an output other than through a layer.
-  std::set<int64_t> old_sizes_;  ///< Of every axis that changes, in any tensor.
-  bool is_batch_ = true;         ///< Only first axes of size 1 change.
-  bool is_open_ = false;         ///< Another axis becomes symbolic.
-  bool is_symbolic_ = false;     ///< Any axis does, so that `new_` has a made-up number there.
+  ValueSet size_dependent_;         ///< Computed from a size, a position or a sum, with no layer since.
+  ValueSet after_layers_;           ///< The values that reach an output other than through a layer.
+  std::set<int64_t> old_sizes_;     ///< Of every axis that changes, in any tensor.
+  bool changes_only_batch_ = true;  ///< Only first axes of size 1 change.
+  bool has_symbolic_side_ = false;  ///< Another axis becomes symbolic.
+  bool is_symbolic_ = false;        ///< Any axis does, so that `new_` has a made-up number there.
 };
 
 /// False where an element that must grow depends on a free size, such as the batch's.
@@ -456,15 +480,27 @@ bool grow_sizes(Node& node, const Ints& growth) {
 
 }  // namespace
 
-Adaptation adapt_to_input_sizes(const Model& original, Model& resized) {
-  BakedSizeFinder finder(original, resized);
+Adaptation adapt_to_input_sizes(const Model& original, Model& resized, const SizeIntents& intents) {
+  BakedSizeFinder finder(original, resized, intents);
+  if (finder.needs_inlining()) {
+    // Each call of a function may need its own sizes.
+    Model inlined = original.clone();
+    for (Model* model : {&inlined, &resized}) {
+      inline_functions(*model);
+      infer_shapes(*model);
+    }
+    return adapt_to_input_sizes(inlined, resized, intents);
+  }
   Adaptation result;
   const std::vector<Node*> nodes = resized.graph().nodes();
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    const Ints& growth = finder.growth().at(i);
-    if (growth == Ints(growth.size(), 0)) continue;
-    if (!grow_sizes(*nodes[i], growth)) return {describe(*nodes[i]) + " computes its sizes from a free one"};
-    result.changed.push_back(nodes[i]);
+  std::ranges::copy_if(nodes, std::back_inserter(result.ambiguous),
+                       [&finder](const Node* node) { return finder.is_ambiguous(*node); });
+  if (!result.ambiguous.empty()) return result;
+  for (Node* node : nodes) {
+    const Ints growth = finder.growth_of(*node);
+    if (growth.empty()) continue;
+    if (!grow_sizes(*node, growth)) return {describe(*node) + " computes its sizes from a symbolic dimension"};
+    result.changed.push_back(node);
   }
   if (!result.changed.empty()) resized.graph().remove_dead_code();
   const std::optional<ShapeConflict> conflict = infer_shapes(resized);

@@ -1,6 +1,7 @@
 #include "edit/interface/derive_sizes.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/walks.h"
 #include "edit/interface/regrouping.h"
@@ -11,7 +12,7 @@
 namespace onnxcut {
 namespace {
 
-/// A count up to this that no tensor has as a size repeats elements, as in upsampling.
+/// An Expand to more than this along an axis is not taken for a repeat, as in upsampling.
 constexpr int64_t most_repeats = 8;
 
 Ints sizes_at(const Lengths& lengths, int64_t Length::* when) {
@@ -29,10 +30,21 @@ bool may_be_adaptive(const Node& node) {
   return !window || (window->kernel == window->strides && window->pads == Ints(window->pads.size(), 0));
 }
 
+/// Whether the node's result may have the same sizes whatever its input's are, as after a crop to another tensor.
+bool may_set_sizes(const Node& node) {
+  const auto is_computed = [](const Value* operand) { return operand && !operand->constant(); };
+  if (node.is({Op::Pad, Op::Slice})) return std::ranges::any_of(node.inputs() | std::views::drop(1), is_computed);
+  return node.is({Op::CenterCropPad, Op::Expand, Op::Resize});
+}
+
 class SizeDeriver {
  public:
-  SizeDeriver(Model& model, const Counterparts& counterparts)
-      : model_(model), counterparts_(counterparts), data_(data_values(model)), regrouping_(keeps_width()) {}
+  SizeDeriver(Model& model, const Counterparts& counterparts, const SizeIntents& intents)
+      : model_(model),
+        counterparts_(counterparts),
+        intents_(intents),
+        data_(data_values(model)),
+        regrouping_(keeps_width()) {}
 
   DerivedSizes run() && {
     for (const Value* input : required_inputs(model_)) remember(input);
@@ -41,25 +53,35 @@ class SizeDeriver {
       if (node->is({Op::Expand, Op::Flatten, Op::Reshape, Op::Resize}) && data_.contains(node->input(0))) derive(*node);
       for (const Value* result : results_of(*node)) remember(result);
     }
-    result_.doubt = find_doubt();
+    result_.ambiguous = find_ambiguous();
+    result_.adaptive_pool = find_adaptive_pool();
     return std::move(result_);
   }
 
  private:
-  std::optional<std::string> find_doubt() const {
-    for (auto guess = guesses_.begin(); guess != guesses_.end(); ++guess) {
+  std::vector<const Node*> find_ambiguous() const {
+    std::vector<const Node*> ambiguous;
+    for (auto value = to_prove_.begin(); value != to_prove_.end(); ++value) {
       ValueSet visited;
-      const ValueSet unproven = downstream_of(model_.graph(), {guess, guesses_.end()});
-      if (!meets_proven_tensor(*guess, unproven, visited) && !restores_input_size(*(*guess)->producer()))
-        return describe(*(*guess)->producer()) + " has sizes that may be fixed, or may follow the input's";
+      const ValueSet unproven = downstream_of(model_.graph(), {value, to_prove_.end()});
+      if (!meets_proven_tensor(*value, unproven, visited)) ambiguous.push_back((*value)->producer());
     }
-    // After an adaptive pool, the old sizes are the right ones.
+    return ambiguous;
+  }
+
+  /// After an adaptive pool, the old sizes are the right ones.
+  const Node* find_adaptive_pool() const {
     const ValueSet sources = upstream_of(grown_);
     for (const Node* node : model_.graph().nodes()) {
       if (sources.contains(node->output()) && may_be_adaptive(*node) && !changes_of(node->output()).empty())
-        return describe(*node) + " may have been an adaptive pool, whose result has a fixed size";
+        return node;
     }
-    return std::nullopt;
+    return nullptr;
+  }
+
+  std::optional<SizeIntent> intent_of(const Node& node) const {
+    const auto found = intents_.find(&node);
+    return found == intents_.end() ? std::nullopt : std::optional(found->second);
   }
 
   std::optional<Lengths> lengths_of(const Value* value) const {
@@ -72,7 +94,7 @@ class SizeDeriver {
     return lengths;
   }
 
-  /// Its changed axes, whatever their order.
+  /// The changed axes of a value, whatever their order.
   std::multiset<Length> changes_of(const Value* value) const {
     const Lengths lengths = lengths_of(value).value_or(Lengths());
     std::multiset<Length> changes;
@@ -104,15 +126,20 @@ class SizeDeriver {
     const std::optional<Ints> old = counterparts_.at(node.output())->sizes();
     if (!input || !old) return;
     if (!is_reshaping(node.op())) {
-      if (const std::optional<Ints> sizes = spread_sizes(node, *input, *old)) set_sizes(node, *old, *sizes);
+      if (node.op() == Op::Resize && intent_of(node) == SizeIntent::Fixed) {
+        // A Resize to the old batch size would interpolate between samples.
+        if (input->size() < 3 || !input->front().changes()) result_.growth[&node] = {};
+      } else if (const std::optional<Ints> sizes = target_sizes(node, *input, *old)) {
+        set_sizes(node, *old, *sizes);
+      }
       return;
     }
     const std::optional<Regrouping::Sizes> found = regrouping_.new_sizes(*input, *old, is_expanded(node.output()));
-    if (found && node.op() == Op::Reshape && (found->is_only_reading || node.output()->sizes() == found->sizes))
+    if (found && node.op() == Op::Reshape && (found->is_unambiguous || node.output()->sizes() == found->sizes))
       set_sizes(node, *old, found->sizes);
   }
 
-  /// Whether each consumer repeats it along all its axes of size 1, but for leading ones.
+  /// Whether each consumer repeats the value along all its axes of size 1, but for leading ones.
   bool is_expanded(const Value* value) const {
     const Value* old = counterparts_.at(value);
     const auto units = [](const Value* x) {
@@ -126,8 +153,8 @@ class SizeDeriver {
 
   /// For a Resize or an Expand. Axes that it left alone follow the input. The others follow the earlier tensors that
   /// had the same sizes there, if those agree.
-  std::optional<Ints> spread_sizes(const Node& node, Lengths input, const Ints& old) const {
-    if (node.attribute("axes") || node.get_string("keep_aspect_ratio_policy", "stretch") != "stretch")
+  std::optional<Ints> target_sizes(const Node& node, Lengths input, const Ints& old) const {
+    if (node.op() == Op::Resize && (node.attribute("axes") || node.get_string("keep_aspect_ratio_policy") != "stretch"))
       return std::nullopt;
     if (old.size() < input.size() || std::ranges::any_of(input, [](Length x) { return x.old == 1 && x.changes(); }))
       return std::nullopt;
@@ -139,14 +166,24 @@ class SizeDeriver {
       for (const int64_t axis : made) sizes[axis] = source[axis];
       return sizes;
     };
+    if (intent_of(node) == SizeIntent::Fixed) return with_made(old);
     std::set<Ints> candidates;
     for (const Lengths& other : earlier_) {
       if (other.size() == old.size() && with_made(sizes_at(other, &Length::old)) == with_made(old))
         candidates.insert(with_made(sizes_at(other, &Length::now)));
     }
+    if (intent_of(node) == SizeIntent::FollowsInput && candidates.size() > 1) candidates.erase(with_made(old));
     if (candidates.size() == 1) return *candidates.begin();
-    const bool repeats = std::ranges::all_of(made, [&](int64_t axis) { return is_repeat_count(old[axis]); });
-    return candidates.empty() && node.op() == Op::Expand && repeats ? std::optional(with_made(old)) : std::nullopt;
+    const bool repeats = node.op() == Op::Expand && has_every_changed_axis(node.input(0)) &&
+                         std::ranges::all_of(made, [&](int64_t axis) { return is_repeat_count(old[axis]); });
+    return candidates.empty() && repeats ? std::optional(with_made(old)) : std::nullopt;
+  }
+
+  /// Where a tensor lacks one of an input's changed axes, as after pooling, an Expand may be restoring that axis.
+  bool has_every_changed_axis(const Value* value) const {
+    return std::ranges::all_of(required_inputs(model_), [&](const Value* input) {
+      return changes_of(value).size() >= changes_of(input).size();
+    });
   }
 
   bool is_repeat_count(int64_t count) const {
@@ -177,10 +214,10 @@ class SizeDeriver {
     result_.growth[&node] = growth;
     if (grows) grown_.push_back(node.output());
     const bool is_forced = node.op() == Op::Expand && changes_of(node.output()) == changes_of(node.input(0));
-    if (grows && node.op() != Op::Reshape && !is_forced) guesses_.push_back(node.output());
+    if (grows && node.op() != Op::Reshape && !is_forced && !intent_of(node)) to_prove_.push_back(node.output());
   }
 
-  /// Whether it is combined with a tensor whose sizes are beyond doubt, so that no other sizes would run.
+  /// Whether the value is combined with a tensor whose sizes are proven, so that no other sizes would run.
   bool meets_proven_tensor(const Value* value, const ValueSet& unproven, ValueSet& visited) const {
     const std::multiset<Length> changes = changes_of(value);
     const auto is_proven = [&](const Value* other) {
@@ -188,42 +225,28 @@ class SizeDeriver {
     };
     return visited.insert(value).second && std::ranges::any_of(value->uses(), [&](const Use& use) {
              const Node& node = *use.node;
-             if (!node.output() || node.is({Op::Expand, Op::Resize}) || changes_of(node.output()) != changes)
-               return false;
+             if (!node.output() || may_set_sizes(node) || changes_of(node.output()) != changes) return false;
              const bool combines = is_broadcasting(node.op()) || node.op() == Op::Concat;
              return (combines && std::ranges::any_of(node.inputs(), is_proven)) ||
                     meets_proven_tensor(node.output(), unproven, visited);
            });
   }
 
-  /// Whether it enlarges a tensor to the size of an input, as a segmentation head does. Where that was by a whole
-  /// factor, the factor must give the same.
-  bool restores_input_size(const Node& node) const {
-    const std::multiset<Length> changes = changes_of(node.output());
-    const auto is_as_large = [&](const Value* input) { return changes_of(input) == changes; };
-    const Lengths from = lengths_of(node.input(0)).value(), to = lengths_of(node.output()).value();
-    const auto is_plain_enlargement = [](Length a, Length b) {
-      if (!b.changes()) return !a.changes();
-      return a.old < b.old && (!a.changes() || b.old % a.old != 0 || b.old / a.old * a.now == b.now);
-    };
-    return std::ranges::any_of(required_inputs(model_), is_as_large) &&
-           std::ranges::equal(from, to, is_plain_enlargement);
-  }
-
   Model& model_;
   const Counterparts& counterparts_;
+  const SizeIntents& intents_;
   ValueSet data_;
   Regrouping regrouping_;
   std::set<Lengths> earlier_;  ///< The shapes of the tensors so far.
   Values grown_;               ///< The results whose sizes were changed, in order.
-  Values guesses_;             ///< Those of them that took an earlier tensor's sizes.
+  Values to_prove_;            ///< Those of them that took an earlier tensor's sizes, which may be a coincidence.
   DerivedSizes result_;
 };
 
 }  // namespace
 
-DerivedSizes derive_sizes(Model& resized, const Counterparts& counterparts) {
-  return SizeDeriver(resized, counterparts).run();
+DerivedSizes derive_sizes(Model& resized, const Counterparts& counterparts, const SizeIntents& intents) {
+  return SizeDeriver(resized, counterparts, intents).run();
 }
 
 }  // namespace onnxcut

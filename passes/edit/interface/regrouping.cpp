@@ -79,7 +79,7 @@ std::optional<Regrouping::Sizes> Regrouping::new_sizes(const Lengths& input, con
     groups.push_back(std::move(*group));
   }
 
-  Sizes result{.is_only_reading =
+  Sizes result{.is_unambiguous =
                    may_add_units || std::ranges::adjacent_find(groups, may_count_windows) == groups.end()};
   for (const Group& group : groups) {
     Length merged{1, 1};
@@ -89,7 +89,7 @@ std::optional<Regrouping::Sizes> Regrouping::new_sizes(const Lengths& input, con
     }
     if (merged.changes() && group.factors.size() > 1) merges_[merged].insert(group.factors);
     result.sizes.push_back(merged.now);
-    result.is_only_reading = result.is_only_reading && !may_be_chunked(group, keeps_width_);
+    result.is_unambiguous = result.is_unambiguous && !may_be_chunked(group, keeps_width_);
   }
   return result;
 }

@@ -24,7 +24,7 @@ class Regrouping {
 
   struct Sizes {
     Ints sizes;
-    bool is_only_reading = true;  ///< If not, they hold only where the Reshape's own -1 or Shape gives them too.
+    bool is_unambiguous = true;  ///< If not, they hold only where the Reshape's own -1 or Shape gives them too.
   };
   /// The new sizes of the result. Nothing where the Reshape cuts a changed axis in any other way, since either part may
   /// be the one that follows the size. `may_add_units` says that its new axes of size 1 are known to be just that.
