@@ -44,13 +44,13 @@ SizeIntents size_intents(const StepContext& context) {
     const std::string* only = selectors.size() == 1 ? selectors[0].as<std::string>() : nullptr;
     return remedy::SetParameter{key, only ? *only : to_json(selectors, -1)};
   };
-  throw Remediable<RequestError>(
-      cat("the graph does not show whether the output size of ", describe_some(nodes),
-          " is meant to be fixed, or to follow the input's.\n  Export it again at the new size, or say which"),
-      {{"Give the new shapes to the step set_shape instead",
-        remedy::SetParameter{"inputs", to_json(inputs, -1), "set_shape"}},
-       {"If the size follows the input's, add", add_nodes_to("follow_input")},
-       {"If the size is fixed, add", add_nodes_to("keep_size")}});
+  throw Remediable<RequestError>(cat("the graph does not show whether the output size of ", describe_some(nodes),
+                                     " is meant to be fixed, or to follow the input's.\n  Export it again at the new "
+                                     "size, or say which is meant."),
+                                 {{"Give the new shapes to the step set_shape instead",
+                                   remedy::SetParameter{"inputs", to_json(inputs, -1), "set_shape"}},
+                                  {"If the size follows the input's, add", add_nodes_to("follow_input")},
+                                  {"If the size is fixed, add", add_nodes_to("keep_size")}});
 }
 
 void adapt_constants(const Model& original, const SizeIntents& intents, const Arguments& arguments,

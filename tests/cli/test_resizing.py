@@ -110,10 +110,9 @@ AMBIGUOUS = {
         f"p = {HALVE}(c) r = Resize(p, , , s) y = Reshape(r, flat)",
         lambda h, w: dict(s=ints(1, 4, h, w), flat=ints(1, 2, 2, h * w)),
     ),
-    "resized and then padded to fit": (
-        f"p = {HALVE}(c) r = Resize(p, , , s) want = Shape(c) have = Shape(r) lack = Sub(want, have)"
-        " n = Concat<axis=0>(none, lack) q = Pad(r, n) y = Add(q, c)",
-        lambda h, w: dict(s=ints(1, 4, h, w), none=ints(0, 0, 0, 0)),
+    "resized and then cropped to fit": (
+        f"p = {HALVE}(c) r = Resize(p, , , s) ends = Shape(c) q = Slice(r, starts, ends) y = Add(q, c)",
+        lambda h, w: dict(s=ints(1, 4, h, w), starts=ints(0, 0, 0, 0)),
     ),
 }
 

@@ -230,8 +230,10 @@ class BakedSizeFinder {
         const auto* fill = node.find<Tensor>("value");
         return fill && is_plain(fill->dtype()) ? examine_numbers(node, fill->doubles()) : Reason();
       }
-      case Op::Einsum:
       case Op::Expand:
+        if (is_constant(node.input(1)) && examine_operand(node, 1)) return "expands to fixed sizes";
+        return examine_operands(node);
+      case Op::Einsum:
       case Op::Range: return examine_operands(node);
       case Op::AveragePool:
       case Op::LpPool:
