@@ -13,6 +13,7 @@
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "steps/steps.h"
+#include "steps/support/describe.h"
 
 namespace onnxcut {
 namespace {
@@ -41,10 +42,7 @@ Target target_of(const Arguments& arguments) {
   return target;
 }
 
-std::string describe(const Obstacle& obstacle) {
-  const size_t others = obstacle.nodes.size() - 1;
-  return cat(describe(*obstacle.nodes[0]), others > 0 ? cat(" and ", others, " more") : "", ": ", obstacle.reason);
-}
+std::string describe(const Obstacle& obstacle) { return cat(describe_some(obstacle.nodes), ": ", obstacle.reason); }
 
 [[noreturn]] void refuse(const Model& model, const Target& target, const std::vector<Obstacle>& obstacles) {
   std::string reason =
@@ -63,14 +61,15 @@ std::string describe(const Obstacle& obstacle) {
   throw Remediable<RequestError>(reason, remedies);
 }
 
-/// Before any lowering, which would be wasted on a detector's tail.
+/// Refuses a model with post-processing. This runs before any lowering, which would be wasted on a detector's tail.
 void require_network(const Model& model, const Target& target, const Arguments& arguments) {
   const std::vector<Obstacle> obstacles = find_obstacles(model, target);
   if (std::ranges::count(obstacles, Obstacle::post_processing, &Obstacle::reason) == 0) return;
+  const std::string as_given = arguments.has("definition") ? to_json(arguments.datum("definition"), -1)
+                                                           : arguments.text(arguments.has("name") ? "name" : "file");
   throw Remediable<RequestError>(
       cat("the target ", quote(target.name), " takes networks only, and this model also has post-processing"),
-      "To put the network on the chip and the rest on the host",
-      remedy::Split{arguments.text(arguments.has("name") ? "name" : "file")});
+      "To put the network on the chip and the rest on the host", remedy::Split{as_given});
 }
 
 /// The illegal nodes of the main graph whose operands have no fixed sizes.

@@ -121,6 +121,8 @@ def test_names_stay_text(onnxcut):
     names = [
         "*/ abort(); /*",
         "??/",
+        "a *\\\n/ b",
+        "c *??/\r/ d",
         "int",
         "a.b",
         "a b",

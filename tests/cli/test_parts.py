@@ -1,6 +1,7 @@
 """`split` without --at, and `join`."""
 
 import json
+import shlex
 
 import numpy as np
 import onnx
@@ -214,9 +215,35 @@ def test_join_after_a_quantizer(onnxcut):
     assert np.abs(confident[:, None] - actual["boxes"]).max(2).min(1).max() < 8
 
 
-def test_inspect_suggests_the_split_for_a_static_tail(onnxcut):
-    onnxcut.save(stand_in_heads.yolov8(), "my model.onnx")
+@pytest.mark.parametrize("ending", [stand_in_heads.RAW, stand_in_heads.SELECTED], ids=["raw", "top k"])
+def test_inspect_suggests_the_split_for_a_static_tail(onnxcut, ending):
+    onnxcut.save(stand_in_heads.yolov8(ending=ending), "my model.onnx")
     assert "onnxcut split 'my model.onnx'" in onnxcut("inspect", "my model.onnx").stdout
+
+
+@pytest.mark.parametrize("target", ["rknn", "ncnn", "ethos-u", '{"version":1,"name":"mine","extends":"rknn"}'])
+def test_a_target_for_networks_offers_to_split_a_detector(onnxcut, target):
+    message = onnxcut.refuses(stand_in_heads.yolov8(), "--target", target, status=1)
+    assert shlex.split(message.splitlines()[-1])[:5] == [
+        "onnxcut",
+        "split",
+        str(onnxcut.folder / "model.onnx"),
+        "--target",
+        target,
+    ]
+
+
+@pytest.mark.parametrize("flags", [["--emit", "c"], ["--parts", "2"]])
+def test_an_optional_output_may_be_omitted(onnxcut, flags):
+    model = parse(
+        """g (float[1,3,4,4] x) => (float[1,2,1,1] y) { c = Conv(x, w) p, i = MaxPool<kernel_shape=[2,2]>(c)
+        d = Conv(p, v) e = Exp(d) y, j = MaxPool<kernel_shape=[2,2]>(e) }""",
+        w=WEIGHTS / 4,
+        v=stand_in_heads.weights(np.random.default_rng(0), 2, 5, 1, 1),
+    )
+    for pool in (model.graph.node[1], model.graph.node[4]):
+        pool.output[1] = ""
+    assert_parts_equal(split(onnxcut, model, "--no-verify", *flags), model, random_feeds(model, 0))
 
 
 def test_a_refusal_offers_a_split_command(onnxcut):
