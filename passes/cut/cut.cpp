@@ -5,8 +5,8 @@
 
 #include "analysis/walks.h"
 #include "base/messages.h"
+#include "cut/constants.h"
 #include "cut/end_types.h"
-#include "cut/freeze.h"
 
 namespace onnxcut {
 namespace {

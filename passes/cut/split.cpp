@@ -2,37 +2,19 @@
 
 #include "analysis/walks.h"
 #include "base/messages.h"
+#include "cut/constants.h"
 #include "cut/cut.h"
-#include "cut/freeze.h"
-#include "ops/traits.h"
 
 namespace onnxcut {
-namespace {
-
-/// The values that a part cannot work out for itself from constants.
-ValueSet varying_values(const Graph& graph) {
-  Values starts = graph.inputs();
-  std::erase_if(starts, [](const Value* input) { return !is_fed(input); });
-  for (const Node* node : graph.nodes()) {
-    if (!is_deterministic(*node)) std::ranges::copy(results_of(*node), std::back_inserter(starts));
-  }
-  return downstream_of(graph, starts);
-}
-
-}  // namespace
 
 SplitPoints prepare_split(Model& model, const Values& at) {
   Graph& graph = model.graph();
   const ValueSet asked(at.begin(), at.end());
-  for (const Node* node : graph.nodes()) {
-    for (Value* output : node->outputs()) {
-      if (output && !asked.contains(output)) freeze_if_known(output);
-    }
-  }
+  freeze_known_sizes(graph, asked);
 
   // The head computes every output of its nodes, whether `at` needs it or not.
   const ValueSet needed_by_head = upstream_of(at);
-  const ValueSet varying = varying_values(graph);
+  const ValueSet varying = varying_values(model);
   Values made_by_head;
   for (const Node* node : graph.nodes()) {
     if (std::ranges::none_of(node->outputs(), [&](Value* output) { return needed_by_head.contains(output); })) continue;

@@ -14,24 +14,24 @@ namespace onnxcut {
 namespace {
 
 /// For each element of a tensor, the head's channel that it comes from, or -1.
-using Channels = std::unordered_map<const Value*, Tensor>;
+using ChannelOrigins = std::unordered_map<const Value*, Tensor>;
 
 bool passes_channels_on(const Node& node) {
   return can_move_data(node.op()) || node.op() == Op::Split || is_elementwise(node.op());
 }
 
-void trace_split(const Node& split, Channels& channels) {
+void trace_split(const Node& split, ChannelOrigins& channels) {
   const int64_t axis = axis_of(split).value();
   const Ints sizes = constants(split_sizes_of(split).value()).value();
   int64_t start = 0;
   for (size_t i = 0; i < sizes.size(); start += sizes[i++]) {
     Ints indices = iota(sizes[i]);
     for (int64_t& index : indices) index += start;
-    channels[split.output(i)] = gathered(channels.at(split.input(0)), axis, std::move(indices));
+    if (split.output(i)) channels[split.output(i)] = gathered(channels.at(split.input(0)), axis, std::move(indices));
   }
 }
 
-void trace(const Node& node, Channels& channels) {
+void trace(const Node& node, ChannelOrigins& channels) {
   if (node.op() == Op::Split) return trace_split(node, channels);
   const Ints sizes = node.output()->sizes().value();
   std::vector<Tensor> sources;
@@ -61,11 +61,11 @@ ValueSet sources_of_boxes(const Regions& regions, const Graph& graph) {
   return {sources.begin(), sources.end()};
 }
 
-/// Follows each channel until it meets a grid of anchors or an Exp. Where none can be followed that far, the boxes are
-/// those that were lost on the way there.
+/// Follows each channel until it meets a grid of anchors or an Exp. If none can be followed that far, the box
+/// channels are those whose trace ends at a node that leads to the decoding.
 std::vector<bool> decoded_channels(const Regions& regions, const ValueSet& box_sources, Value* head) {
   const Ints sizes = head->sizes().value();
-  std::vector<bool> is_decoded(sizes[1]), is_lost_on_the_way(sizes[1]);
+  std::vector<bool> is_decoded(sizes[1]), is_untraced(sizes[1]);
   const auto stops = [&](const Node& node) {
     const auto is_fixed = [](const Value* value) { return !value || value->sizes(); };
     return !passes_channels_on(node) || regions.decodes(node) || regions.role_of(node) != NodeRole::Host ||
@@ -77,21 +77,21 @@ std::vector<bool> decoded_channels(const Regions& regions, const ValueSet& box_s
 
   Ints column(sizes.size(), 1);
   column[1] = sizes[1];
-  Channels channels{{head, expanded(Tensor::from_ints(DType::Int32, column, iota(sizes[1])), sizes)}};
+  ChannelOrigins channels{{head, expanded(Tensor::from_ints(DType::Int32, column, iota(sizes[1])), sizes)}};
   for (const Node* node : head->graph().nodes()) {
     Values traced = node->inputs();
     std::erase_if(traced, [&](const Value* input) { return !channels.contains(input); });
     if (traced.empty()) continue;
     if (!stops(*node)) trace(*node, channels);
     if (channels.contains(node->output()) || !box_sources.contains(node->output())) continue;
-    std::vector<bool>& marks = regions.decodes(*node) ? is_decoded : is_lost_on_the_way;
+    std::vector<bool>& marks = regions.decodes(*node) ? is_decoded : is_untraced;
     for (const Value* input : traced) {
       for (const int32_t channel : channels.at(input).values<int32_t>()) {
         if (channel >= 0) marks[channel] = true;
       }
     }
   }
-  return std::ranges::count(is_decoded, true) > 0 ? is_decoded : is_lost_on_the_way;
+  return std::ranges::count(is_decoded, true) > 0 ? is_decoded : is_untraced;
 }
 
 void separate(Builder& build, Node& conv, const std::vector<bool>& is_box) {

@@ -52,9 +52,9 @@ Value* convert(Builder& build, Value* value, const Type& type) {
 
 /// YOLO's DFL takes the mean of a distribution with a 1x1 Conv. It is no layer, and must not look like one to a
 /// quantizer.
-void write_out_weighted_sums(Builder& build) {
+void lower_dfl_convolutions(Builder& build) {
   for (const Node* node : build.graph().nodes()) {
-    if (node->op() != Op::Conv || !node->input(1)->sizes()) continue;
+    if (node->op() != Op::Conv || !node->input(0)->sizes() || !node->input(1)->sizes()) continue;
     Value *x = node->input(0), *weights = node->input(1), *bias = node->input(2);
     const Ints sizes = x->sizes().value();
     Ints result = sizes;
@@ -70,7 +70,7 @@ void write_out_weighted_sums(Builder& build) {
 class Partitioner {
  public:
   explicit Partitioner(const Model& model) : model_(model.clone()), graph_(model_.graph()) {
-    note_ends();
+    record_model_ports();
     separate_boxes_from_scores(model_);
     place_nodes();
     convert_inputs_on_host();
@@ -90,7 +90,7 @@ class Partitioner {
   Place place_of(const Value* value) const { return places_.at(value->producer()); }
 
   /// An output that is an input, or is listed a second time, is at hand under its name, so no part gives it.
-  void note_ends() {
+  void record_model_ports() {
     for (const Value* input : required_inputs(model_)) {
       if (!input->declared.is_static())
         throw RequestError("the input ", quote(input->name), " is no tensor of a fixed shape");
@@ -126,11 +126,11 @@ class Partitioner {
       if (std::ranges::none_of(operands, varies) && is_deterministic(*node)) continue;
       Place place = first + regions.stage_of(*node);
       // A classifier's ArgMax, say, which ends a network that has no other post-processing.
-      const bool leaves_floats = !results.empty() && !is_narrow_float(results[0]) && !results[0]->uses().empty() &&
-                                 std::ranges::all_of(operands, [&](const Value* operand) {
-                                   return !varies(operand) || is_narrow_float(operand);
-                                 });
-      if (regions.role_of(*node) == NodeRole::Epilogue && leaves_floats &&
+      const bool gives_non_float = !results.empty() && !is_narrow_float(results[0]) && !results[0]->uses().empty() &&
+                                   std::ranges::all_of(operands, [&](const Value* operand) {
+                                     return !varies(operand) || is_narrow_float(operand);
+                                   });
+      if (regions.role_of(*node) == NodeRole::Epilogue && gives_non_float &&
           !computes(*node, {Op::QuantizeLinear, Op::DynamicQuantizeLinear}))
         ++place;
       if (converts_input(*node)) place = 0;
@@ -192,8 +192,9 @@ class Partitioner {
 
   static Type fixed_type(const Value* value) {
     if (value->facts.type.is_static() && value->dtype() != DType::Undefined) return value->facts.type;
-    throw Remediable<RequestError>(cat(quote(value->name), " is an end of a part, and has no fixed shape"),
-                                   "To give it", remedy::DeclareType{value->name, "float32"});
+    throw Remediable<RequestError>(
+        cat(quote(value->name), " passes into or out of a part, so it needs a fixed shape, which cannot be inferred"),
+        "To declare its shape", remedy::DeclareType{value->name, "float32"});
   }
 
   Type network_type(Value* value) const {
@@ -290,7 +291,7 @@ class Partitioner {
     std::ranges::copy_if(graph.inputs(), std::back_inserter(inputs),
                          [](const Value* input) { return !is_fed(input) && !input->uses().empty(); });
     graph.set_inputs(inputs);
-    if (!is_network(place)) write_out_weighted_sums(build);
+    if (!is_network(place)) lower_dfl_convolutions(build);
     graph.remove_dead_code();
     infer_shapes(part);
     return part;

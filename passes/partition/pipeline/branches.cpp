@@ -50,13 +50,14 @@ bool follow(const Branch& leader, Branch& other, size_t count, const ValueSet& v
   }
   std::vector<Values> needed(count);
   for (const Node* node : other.graph->nodes()) {
-    if (!varying.contains(node->output())) continue;
+    const Values results = results_of(*node);
+    if (results.empty() || !varying.contains(results.front())) continue;
     std::optional<size_t> stage;
     for (const Value* weight : weights_of(*node, varying)) {
       if (last_stage_of_weight.contains(weight) && weight->constant()->byte_size() >= least_weight)
         stage = std::max(stage.value_or(0), last_stage_of_weight.at(weight));
     }
-    if (stage) needed[*stage].push_back(node->output());
+    if (stage) needed[*stage].push_back(results.front());
   }
   const bool shares_weights = !std::ranges::all_of(needed, &Values::empty);
   for (size_t i = 0; i < other.graph->outputs().size(); ++i) {
@@ -74,9 +75,9 @@ Node* owner_in(const Graph& graph, Node* node) {
   return node;
 }
 
-class Divider {
+class IfDivider {
  public:
-  Divider(Node& whole, std::array<Branch, 2> branches, size_t count) : whole_(whole), branches_(std::move(branches)) {
+  IfDivider(Node& whole, std::array<Branch, 2> branches, size_t count) : whole_(whole), branches_(std::move(branches)) {
     for (size_t stage = 0; stage < count; ++stage) {
       Node& node = whole.graph().add_node(Op::If, whole.inputs(), {}, 0);
       node.name = whole.name.empty() ? "" : cat(whole.name, '.', stage);
@@ -125,12 +126,12 @@ class Divider {
       (branch.stages.contains(node) ? graph_of(branch.stages.at(node), side) : whole_.graph()).adopt(*node);
     for (const Node* node : nodes) {
       if (!branch.stages.contains(node)) continue;
-      for (Value* value : results_of(*node)) hand_on(*value, branch.stages.at(node), side);
+      for (Value* value : results_of(*node)) export_if_used_later(*value, branch.stages.at(node), side);
     }
   }
 
   /// Makes the value an output of its If, if a later one reads it.
-  void hand_on(Value& value, size_t stage, size_t side) {
+  void export_if_used_later(Value& value, size_t stage, size_t side) {
     std::vector<Use> later = value.uses();
     std::erase_if(later, [&](const Use& use) { return owner_in(whole_.graph(), use.node) == ifs_[stage]; });
     if (later.empty()) return;
@@ -149,7 +150,7 @@ class Divider {
                              : Tensor(type.dtype, sizes, std::string(byte_size(type.dtype, sizes), '\0'));
     other.add_output(other.add_initializer(empty), {{}, Type::of(empty)});
     Value* crossing = ifs_[stage]->add_output();
-    crossing->name = cat(side == 0 ? branches_[0].attribute : branches_[1].attribute, '/',
+    crossing->name = cat(branches_.at(side).attribute, '/',
                          value.name.empty() ? cat(value.producer()->op_type(), '_', value.id()) : value.name);
     for (const Use& use : later) use.node->set_input(use.index, crossing);
     graph_of(stage, side).add_output(&value, {value.name, Type{type.dtype}});
@@ -178,9 +179,10 @@ std::vector<Node*> divide_if(Node& whole, size_t count, const ValueSet& varying,
   balance(branches[0], count, varying, traffic);
   try {
     if (!follow(branches[0], branches[1], count, varying)) balance(branches[1], count, varying, traffic);
-  } catch (const RequestError&) {  // NOLINT(bugprone-empty-catch): so light a branch just follows the outputs
+  } catch (const RequestError&) {  // NOLINT(bugprone-empty-catch): a branch too light to balance keeps the stages of
+                                   // its outputs
   }
-  return Divider(whole, std::move(branches), count).run();
+  return IfDivider(whole, std::move(branches), count).run();
 }
 
 }  // namespace onnxcut::pipeline

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/messages.h"
+#include "cut/constants.h"
 #include "cut/end_types.h"
-#include "cut/freeze.h"
 #include "onnxcut/infer/infer.h"
 #include "partition/pipeline/branches.h"
 #include "verify/run/runner.h"
@@ -13,13 +13,9 @@
 namespace onnxcut::pipeline {
 namespace {
 
-/// So that no tensor crosses for the sake of a size that is known.
-void freeze_known_sizes(Graph& graph, const ValueSet& kept) {
-  for (const Node* node : graph.nodes()) {
-    for (Value* result : results_of(*node)) {
-      if (!kept.contains(result) && !result->is_output()) freeze_if_known(result);
-    }
-  }
+ValueSet with_outputs(ValueSet values, const Graph& graph) {
+  values.insert(graph.outputs().begin(), graph.outputs().end());
+  return values;
 }
 
 /// Gives each output a node's result of its own, which bears its name, unless it is the input of that name.
@@ -194,7 +190,7 @@ Partition divide_in_order(Model& model, const std::vector<Values>& cuts, const V
 }  // namespace
 
 Partition divide_evenly(Model& model, size_t count) {
-  freeze_known_sizes(model.graph(), {});
+  freeze_known_sizes(model.graph(), with_outputs({}, model.graph()));
   separate_outputs(model.graph());
   model.graph().remove_dead_code();
   const ValueSet varying = varying_values(model);
@@ -215,7 +211,7 @@ Partition divide_evenly(Model& model, size_t count) {
 Partition divide_at(Model& model, std::vector<Values> cuts) {
   ValueSet given;
   for (const Values& cut : cuts) given.insert(cut.begin(), cut.end());
-  freeze_known_sizes(model.graph(), given);
+  freeze_known_sizes(model.graph(), with_outputs(given, model.graph()));
   std::ranges::stable_sort(cuts, {}, [](const Values& cut) { return upstream(cut).size(); });
   return divide_in_order(model, cuts, given);
 }

@@ -3,22 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ops/traits.h"
-
 namespace onnxcut::pipeline {
-
-ValueSet varying_values(const Model& model) {
-  ValueSet varying;
-  for (const Graph* graph : model.graph().all_graphs()) {
-    std::ranges::copy_if(graph->inputs(), std::inserter(varying, varying.end()), is_fed);
-  }
-  const auto varies = [&varying](const Value* value) { return varying.contains(value); };
-  for (const Node* node : model.graph().all_nodes()) {
-    if (!is_deterministic(*node) || std::ranges::any_of(operands_of(*node), varies))
-      std::ranges::copy(results_of(*node), std::inserter(varying, varying.end()));
-  }
-  return varying;
-}
 
 Schedule::Schedule(const Graph& graph, const ValueSet& varying) : varying_(&varying) {
   for (const Node* node : graph.nodes()) {

@@ -6,9 +6,6 @@
 
 namespace onnxcut::pipeline {
 
-/// The values, of subgraphs too, that do not follow from constants alone. Each stage computes the others for itself.
-ValueSet varying_values(const Model& model);
-
 /// An order for the nodes of one graph that vary, in which few tensors are alive at a time, whatever order the file
 /// has. A node comes just before its first consumer. Only a Shape, or a copy that is just returned, comes as early as
 /// it can, so that no tensor is kept for its sake.
