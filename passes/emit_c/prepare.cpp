@@ -22,8 +22,8 @@ bool comes_from_chip(const Partition& partition, const std::string& name) {
   });
 }
 
-void take_inputs_as_they_come(Model& model, const Partition& partition, const ChipOutputs& chip,
-                              std::vector<CField>& fields) {
+/// Makes the part take the network's outputs in the chip's element type and layout, and convert them itself.
+void take_chip_formats(Model& model, const Partition& partition, const ChipOutputs& chip, std::vector<CField>& fields) {
   Builder build(model);
   Values inputs;
   for (Value* input : required_inputs(model)) {
@@ -105,7 +105,11 @@ void refuse_obstacles(const Model& model, size_t part) {
     if (!obstacle.empty()) lines.push_back(cat(describe(*node), ": ", obstacle));
   }
   if (lines.empty()) return;
-  lines.resize(std::min<size_t>(lines.size(), 20));
+  constexpr size_t most_lines = 20;
+  if (const size_t count = lines.size(); count > most_lines) {
+    lines.resize(most_lines);
+    lines.push_back(cat("and ", count - most_lines, " more"));
+  }
   throw RequestError("part ", part, " cannot be written in C:\n  ", join(lines, "\n  "));
 }
 
@@ -115,7 +119,7 @@ Model prepare(const Partition& partition, size_t part, const ChipOutputs& chip, 
   Model model = partition.parts[part].model.clone();
   Graph& graph = model.graph();
   skip_padding(model, partition.outputs);
-  take_inputs_as_they_come(model, partition, chip, inputs);
+  take_chip_formats(model, partition, chip, inputs);
   rewrite(model, lowering_rules());
   refuse_obstacles(model, part);
   Builder build(model);

@@ -5,6 +5,7 @@
 #include "base/messages.h"
 #include "onnxcut/recipe/select.h"
 #include "steps/steps.h"
+#include "steps/support/operator_names.h"
 #include "steps/support/shape_reader.h"
 #include "tail/recognize.h"
 
@@ -38,7 +39,7 @@ void check_operators(const Arguments& arguments, const Model& model, Failures& f
   if (const auto most = arguments.optional_integer("max_operators"); most && total > *most) {
     failures.push_back(cat("the model has ", count_of(total, "operator"), ", more than ", *most));
   }
-  // A function's call hides nothing.
+  // A ban also covers the bodies of local functions.
   for (const Function& function : model.functions) {
     for (const Node* node : function.body->all_nodes())
       counts[std::string(node->op_type())] += node->op() == Op::Constant ? 0 : 1;
@@ -86,17 +87,10 @@ void check_ends(const Arguments& arguments, const Model& model, Failures& failur
   }
 }
 
-std::vector<std::string> standard_operators() {
-  std::vector<std::string> types;
-  for (auto op = static_cast<uint8_t>(Op::Abs); op <= static_cast<uint8_t>(Op::Xor); ++op)
-    types.emplace_back(to_string(Op{op}));
-  return types;
-}
-
 /// A misspelt ban never fails, but it cannot be told from the ban of a vendor's operator.
 void note_unknown_bans(const Arguments& arguments, StepContext& context) {
   for (const std::string& type : arguments.texts("no_ops")) {
-    const std::string near = parse_op(type) == Op::Other ? did_you_mean(type, standard_operators()) : "";
+    const std::string near = parse_op(type) == Op::Other ? did_you_mean(type, standard_operator_types()) : "";
     if (!near.empty()) context.note(cat("In 'no_ops', ", quote(type), " is no standard operator", near));
   }
 }
@@ -115,7 +109,7 @@ void run_assertions(const Arguments& arguments, StepContext& context) {
   if (!failures.empty()) throw RequestError(join(failures, "; "));
 }
 
-/// A check that cannot fail would pass for one that holds.
+/// Refuses assertions that could never fail, since they would look like ones that hold.
 void check_assertions(const Arguments& arguments) {
   const auto is_given = [&arguments](const char* key) { return arguments.has(key); };
   if (!arguments.flag("static") &&
@@ -125,7 +119,7 @@ void check_assertions(const Arguments& arguments) {
     throw InputError("nothing is asserted");
   }
   for (const auto& [name, written] : arguments.entries("shapes")) ShapeReader().shape(written);
-  const std::vector<std::string> standard = standard_operators();
+  const std::vector<std::string> standard = standard_operator_types();
   for (const std::string& type : arguments.texts("no_ops")) {
     for (const std::string& known : standard) {
       if (type != known && lowercase(type) == lowercase(known))

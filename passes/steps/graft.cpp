@@ -74,17 +74,17 @@ void insert(const Arguments& arguments, StepContext& context, EditCheck& check) 
   Values inputs = arguments_of(arguments, context);
   inputs.insert(inputs.begin(), tensor);
 
-  std::vector<Use> readers = tensor->uses();
+  std::vector<Use> consumers = tensor->uses();
   const std::vector<Node*> before = context.nodes("before");
   const std::unordered_set<const Node*> chosen(before.begin(), before.end());
   if (!chosen.empty()) {
-    std::erase_if(readers, [&](const Use& use) { return !chosen.contains(use.node); });
-    if (readers.empty()) throw InputError("'before': none of these nodes reads ", quote(tensor->name));
+    std::erase_if(consumers, [&](const Use& use) { return !chosen.contains(use.node); });
+    if (consumers.empty()) throw InputError("'before': none of these nodes reads ", quote(tensor->name));
   }
-  check.will_rewire(readers);
+  check.will_rewire(consumers);
   Value* result = graft.copy(model.graph(), inputs).front();
-  if (chosen.empty()) return graft.redirect(tensor, result, readers);
-  for (const Use& use : readers) use.node->set_input(use.index, result);
+  if (chosen.empty()) return graft.redirect(tensor, result, consumers);
+  for (const Use& use : consumers) use.node->set_input(use.index, result);
 }
 
 Step insert_step() {
@@ -93,8 +93,7 @@ Step insert_step() {
       .summary = "Put new nodes between a tensor and its consumers",
       .details =
           "The new nodes' first input is the tensor, and they have one output. Unless `before` is given or the tensor "
-          "is "
-          "an input of the model, that output takes over its name.",
+          "is an input of the model, that output takes over its name.",
       .parameters =
           with_source({{.name = "after", .kind = Kind::Tensor, .description = "The tensor.", .required = true},
                        {.name = "before", .kind = Kind::Nodes, .description = "Only these consumers get the result."},
@@ -109,10 +108,10 @@ void replace(const Arguments& arguments, StepContext& context, EditCheck& check)
   Graft graft = verbatim_graft(arguments, context, check);
   const Values old = context.tensors("outputs");
   expect_outputs(graft, old.size());
-  std::vector<std::vector<Use>> readers;
-  for (const Value* tensor : old) check.will_rewire(readers.emplace_back(tensor->uses()));
+  std::vector<std::vector<Use>> consumers;
+  for (const Value* tensor : old) check.will_rewire(consumers.emplace_back(tensor->uses()));
   const Values fresh = graft.copy(model.graph(), arguments_of(arguments, context));
-  for (size_t i = 0; i < old.size(); ++i) graft.redirect(old[i], fresh[i], readers[i]);
+  for (size_t i = 0; i < old.size(); ++i) graft.redirect(old[i], fresh[i], consumers[i]);
 }
 
 Step replace_step() {

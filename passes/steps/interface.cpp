@@ -40,32 +40,33 @@ void set_batch_size(const Arguments& arguments, StepContext& context) {
   const BatchReport report =
       set_batch(model, inputs, ShapeReader(&model).dim(arguments.datum("size")), arguments.flag("check"));
   if (report.constants > 0)
-    context.note(cat("Freed ", count_of(report.constants, "operand"), " of the old batch size."));
+    context.note(cat("Replaced ", count_of(report.constants, "constant"), " that held the old batch size."));
 }
 
 Step set_batch_step() {
-  return {
-      .name = "set_batch",
-      .summary = "Change the batch size, also where constants have the old one baked in",
-      .details =
-          "It follows axis 0 of the inputs through the graph, and replaces the constants that hold the old size. "
-          "Shapes "
-          "alone cannot prove where the batch goes, so it then runs two batches at once, to see that each gives what "
-          "it gives alone. Where that fails for a static model of one sample, every tensor gets a leading axis "
-          "instead, and so does an output that has none. If some operator has no rule for that, the step fails. See "
-          "[batch.md](batch.md).",
-      .parameters = {{.name = "size",
-                      .kind = Kind::Any,
-                      .description = "A number, or a word for a symbolic dimension.",
-                      .required = true},
-                     ends_parameter("inputs", "all but scalars"),
-                     {.name = "check", .kind = Kind::Flag, .description = "Make that trial.", .fallback = true}},
-      .example = R"({"step": "set_batch", "size": "batch"})",
-      .run = checked_resize(set_batch_size),
-      .check = [](const Arguments& arguments) {
-        if (in_place("'size'", [&] { return ShapeReader().dim(arguments.datum("size")); }) == 0)
-          throw InputError("'size' must be at least 1");
-      }};
+  return {.name = "set_batch",
+          .summary = "Change the batch size, also where constants have the old one baked in",
+          .details =
+              "It follows axis 0 of the inputs through the graph, and replaces the constants that hold the old size. "
+              "Shapes alone cannot prove where the batch goes, so it then runs two batches at once, to see that each "
+              "gives what it gives alone. Where that fails for a static model of one sample, every tensor gets a "
+              "leading axis instead, and so does an output that has none. If some operator has no rule for that, the "
+              "step fails. See [batch.md](batch.md).",
+          .parameters = {{.name = "size",
+                          .kind = Kind::Any,
+                          .description = "A number, or a word for a symbolic dimension.",
+                          .required = true},
+                         ends_parameter("inputs", "all but scalars"),
+                         {.name = "check",
+                          .kind = Kind::Flag,
+                          .description = "Run two batches at once, and compare the results.",
+                          .fallback = true}},
+          .example = R"({"step": "set_batch", "size": "batch"})",
+          .run = checked_resize(set_batch_size),
+          .check = [](const Arguments& arguments) {
+            if (in_place("'size'", [&] { return ShapeReader().dim(arguments.datum("size")); }) == 0)
+              throw InputError("'size' must be at least 1");
+          }};
 }
 
 Step set_input_type_step() {
@@ -150,9 +151,8 @@ Step preprocess_step() {
       .summary = "Normalise an input inside the model: (x * scale - mean) / std",
       .details =
           "Each list has one number, or one for each channel, in the order that the old model takes them. The factor "
-          "and the "
-          "order of channels are folded into the first Conv; the mean only where that Conv does not pad, since its "
-          "border would come out wrong. It may come before or after `set_input_type` and `set_layout`.",
+          "and the order of channels are folded into the first Conv; the mean only where that Conv does not pad, since "
+          "its border would come out wrong. It may come before or after `set_input_type` and `set_layout`.",
       .parameters = {ends_parameter("inputs", "the only one"),
                      {.name = "scale",
                       .kind = Kind::Numbers,

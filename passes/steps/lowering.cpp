@@ -1,4 +1,4 @@
-// Steps that apply lowerings by hand, without a target.
+// Steps that apply the lowerings that the user names, without a target.
 #include "lowering/lowering.h"
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 #include "batch/vectorize.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
-#include "ir/plugins.h"
 #include "legalize/format.h"
 #include "lowering/plugins/plugins.h"
 #include "lowering/rewrites.h"
@@ -16,11 +15,12 @@
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/io/verbatim.h"
-#include "onnxcut/recipe/select.h"
 #include "opset/expand.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
 #include "steps/steps.h"
+#include "steps/support/describe.h"
+#include "steps/support/operator_names.h"
 #include "tail/standard.h"
 
 namespace onnxcut {
@@ -28,56 +28,6 @@ namespace {
 
 using lowering::has_static_inputs;
 using lowering::Lowering;
-
-constexpr std::string_view focus_name = "Focus";
-
-/// The operators that the user has named: TYPE, DOMAIN.TYPE or re:PATTERN.
-class OperatorNames {
- public:
-  /// Throws InputError for a name that is no operator that onnxcut knows, nor one of the model.
-  OperatorNames(const std::vector<std::string>& names, const Model& model) {
-    std::vector<OperatorId> known = {{"", std::string(focus_name), ""}};
-    for (auto op = static_cast<int>(Op::Return) + 1; op < static_cast<int>(Op::FirstRegistered); ++op)
-      known.push_back({"", cat(static_cast<Op>(op)), ""});
-    for (const std::vector<OperatorRow>& rows : {extension_operators(), plugin_operators()}) {
-      for (const OperatorRow& row : rows) known.push_back({row.description.domain, row.description.type, ""});
-    }
-    const auto add_from = [&known](const Graph& graph) {
-      for (const Node* node : graph.all_nodes()) {
-        if (!is_standard(node->op()) && std::ranges::count(known, node->operator_id()) == 0)
-          known.push_back(node->operator_id());
-      }
-    };
-    add_from(model.graph());
-    for (const Function& function : model.functions) add_from(*function.body);
-    for (const std::string& name : names) add(name, known);
-  }
-
-  bool contains(const OperatorId& id) const { return chosen_.contains({id.domain, id.type}); }
-  bool contains(const Node& node) const { return contains(node.operator_id()); }
-  bool wants_focus() const { return contains({"", std::string(focus_name), ""}) || contains({"", "Slice", ""}); }
-
- private:
-  void add(const std::string& name, const std::vector<OperatorId>& known) {
-    const std::optional<NamePattern> pattern = NamePattern::parse(name);
-    std::vector<std::string> types;
-    bool is_found = false;
-    for (const OperatorId& id : known) {
-      // ONNX Runtime has put one operator of its own into the default domain.
-      const std::string domain = id.type == "SimplifiedLayerNormalization" ? "com.microsoft" : "ai.onnx";
-      const std::string full = cat(id.domain.empty() ? domain : id.domain, '.', id.type);
-      types.push_back(id.type);
-      if (pattern ? !pattern->matches(full) && !pattern->matches(id.type) : name != full && name != id.type) continue;
-      chosen_.emplace(id.domain, id.type);
-      is_found = true;
-    }
-    if (!is_found)
-      throw InputError(quote(name), " names no operator of ONNX or of this model",
-                       pattern ? "" : did_you_mean(name, types));
-  }
-
-  std::set<std::pair<std::string, std::string>> chosen_;
-};
 
 std::vector<Node*> nodes_where(const Model& model, const std::function<bool(const Node&)>& test) {
   std::vector<Node*> nodes = model.graph().all_nodes();
@@ -115,7 +65,7 @@ class NewNodes {
   uint32_t newest_old_;
 };
 
-/// Those that do away with an operator, in order of preference.
+/// The lowerings that remove an operator, in order of preference.
 std::vector<const Lowering*> operator_lowerings() {
   std::vector<const Lowering*> rows;
   for (const Lowering& row : lowering::lowerings()) {
@@ -125,9 +75,9 @@ std::vector<const Lowering*> operator_lowerings() {
 }
 
 /// The `lower` step on one model.
-class HandLowering {
+class LowerStep {
  public:
-  HandLowering(const std::vector<std::string>& names, StepContext& context)
+  LowerStep(const std::vector<std::string>& names, StepContext& context)
       : context_(context), model_(context.model()), names_(names, model_) {}
 
   void run() {
@@ -234,8 +184,7 @@ class HandLowering {
 
   [[noreturn]] void refuse(const std::vector<Node*>& left) const {
     const Node& node = *left.front();
-    const std::string subject =
-        cat("cannot lower ", describe(node), left.size() > 1 ? cat(" and ", left.size() - 1, " more") : "", ": ");
+    const std::string subject = cat("cannot lower ", describe_some(left), ": ");
     if (lowering::plugin_needs_fixed_shapes(node, model_.opset())) refuse_free_sizes(subject);
     const std::string mark = cat(" on ", describe(node), ": ");
     for (const std::string& line : declined_) {
@@ -252,7 +201,8 @@ class HandLowering {
       throw RequestError(subject, "only a target without this operator lowers it, since its results need a fixed size");
     if (tried.empty())
       throw RequestError(subject, "there is no lowering for this operator, and ONNX defines it by no function");
-    throw RequestError(subject, "these do not fit it, or are undone by lowering the other operators:", tried);
+    throw RequestError(subject,
+                       "these lowerings do not apply to it, or are undone by lowering the other operators:", tried);
   }
 
   StepContext& context_;
@@ -281,8 +231,7 @@ void run_limit_rank(const Arguments& arguments, StepContext& context) {
   if (left.empty()) return;
   // A Reshape is high only because of its neighbour.
   std::ranges::stable_partition(left, [](const Node* node) { return node->op() != Op::Reshape; });
-  const std::string reason = cat(describe(*left.front()), left.size() > 1 ? cat(" and ", left.size() - 1, " more") : "",
-                                 " cannot do with rank ", most);
+  const std::string reason = cat("cannot lower ", describe_some(left), " to rank ", most);
   if (arguments.flag("allow_unsupported")) return context.note(reason + '.');
   std::vector<Remedy> remedies = {{"To write the model anyway", remedy::AllowUnsupported{}}};
   if (!has_static_inputs(*left.front()))
@@ -305,7 +254,7 @@ Steps lowering_steps() {
        .example = R"({"step": "lower", "ops": ["Einsum", "re:Normalization$"]})",
        .effect = Effect::KeepsResults,
        .run = [](const Arguments& arguments,
-                 StepContext& context) { HandLowering(arguments.texts("ops"), context).run(); },
+                 StepContext& context) { LowerStep(arguments.texts("ops"), context).run(); },
        .infers = true,
        .phase = Phase::Legalize},
       {.name = "limit_rank",

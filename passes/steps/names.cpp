@@ -99,9 +99,8 @@ Step rename_step() {
           .summary = "Rename inputs, outputs, inner tensors or nodes",
           .details =
               "An old name may be `re:PATTERN`: then each match in each name is replaced, and `$1` or `\\1` stands for "
-              "a group. All "
-              "names change at once, so two can swap. Two tensors cannot get one name, but an inner tensor makes way "
-              "for an input or output.",
+              "a group. All names change at once, so two can swap. Two tensors cannot get one name, but an inner "
+              "tensor makes way for an input or output.",
           .parameters = {{.name = "tensors",
                           .description = "The new name for each old one.",
                           .by_name = true,

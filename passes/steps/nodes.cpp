@@ -148,7 +148,7 @@ Step set_constant_step() {
       .check = check_set_constant};
 }
 
-/// `data` is filled on first need.
+/// The input that the node's consumers get in its place. `data` caches `data_values`.
 Value* bypass_of(const Arguments& arguments, const Model& model, const Node& node, std::optional<ValueSet>& data) {
   if (arguments.has("input")) return node.input(input_place(model, node, arguments.text("input")));
   Values varying = node.inputs();
@@ -174,7 +174,7 @@ void remove_nodes(const Arguments& arguments, StepContext& context, EditCheck& c
     for (const Value* output : node->outputs()) {
       if (!output || output == node->output() || output->uses().empty()) continue;
       throw RequestError("the output ", quote(output->name), " of ", describe(*node),
-                         " is still read; use the step 'replace'");
+                         " is still used; to replace every output of a node, use the step 'replace'");
     }
     check.will_rewire(node->output()->uses());
     // What was known of an activation's result holds for the output of the custom operator before it too.

@@ -29,13 +29,11 @@ Step float16_step() {
       .details =
           "Inputs and outputs keep their types. The branches of an If are converted too, and so are ONNX Runtime's "
           "[fused operators](language-models.md#float16). These stay in float32: NMS, TopK, and the arithmetic that "
-          "leads to "
-          "them or to coordinates, angles and sizes; all that follows the last layers; loops; quantized nodes; "
-          "Exp, Pow, sums, and consumers of constants outside float16's range, up to where they are normalised; and "
-          "each "
-          "tensor that passes a quarter of that range when the model is run. Run `simplify` first, so that weights are "
-          "folded in float32. Scores move by about 0.001, so detections that nearly tie may change places, and one at "
-          "a threshold may come or go. [`--verify`](compare.md#verification) measures the error.",
+          "leads to them or to coordinates, angles and sizes; all that follows the last layers; loops; quantized "
+          "nodes; Exp, Pow, sums, and consumers of constants outside float16's range, up to where they are normalised; "
+          "and each tensor that passes a quarter of that range when the model is run. Run `simplify` first, so that "
+          "weights are folded in float32. Scores move by about 0.001, so detections that nearly tie may change places, "
+          "and one at a threshold may come or go. [`--verify`](compare.md#verification) measures the error.",
       .parameters = {{.name = "keep", .kind = Kind::Nodes, .description = "Further nodes to leave in float32."},
                      {.name = "measure",
                       .kind = Kind::Flag,

@@ -4,6 +4,7 @@
 
 #include "analysis/walks.h"
 #include "base/messages.h"
+#include "onnxcut/ir/registry.h"
 #include "steps/steps.h"
 #include "steps/support/tail.h"
 
@@ -37,14 +38,12 @@ void report_to(StepContext& context, const StaticReport& report, bool has_rows) 
   if (!report.changed) context.set_effect(Effect::KeepsResults);
 }
 
-/// Whether it has free input sizes, and no operator that selects rows by the data.
+/// Whether the model has free input sizes, and no operator that selects rows by the data.
 bool is_dynamic_by_inputs_only(const Model& model) {
   const auto is_fixed = [](const Value* input) { return input->declared.is_static() || input->uses().empty(); };
-  const auto selects = [](const Node* node) {
-    return node->is({Op::Compress, Op::NonMaxSuppression, Op::NonZero, Op::Unique});
-  };
+  const auto filters_rows = [](const Node* node) { return has_trait(node->op(), Trait::Filters); };
   return !std::ranges::all_of(model.graph().inputs(), is_fixed) &&
-         std::ranges::none_of(model.graph().all_nodes(), selects);
+         std::ranges::none_of(model.graph().all_nodes(), filters_rows);
 }
 
 void run(const Arguments& arguments, StepContext& context) {

@@ -16,7 +16,8 @@
 namespace onnxcut {
 namespace {
 
-/// With the inputs' batch made a symbol, it visits each node in order, frees it of the old size, and infers it.
+/// Makes the inputs' batch a symbol. Then, node by node, replaces the constants that hold the old size and infers
+/// again.
 class BatchTracer {
  public:
   BatchTracer(Model& model, int64_t old_size) : build_(model), old_size_(old_size) {}
@@ -33,7 +34,7 @@ class BatchTracer {
     from_images_ = downstream_of(build_.graph(), inputs);
     for (Node* node : nodes) {
       // Until it is inferred again, an output has the shape that it had with the old batch.
-      if (node->output() && node->output()->shape()) free(*node, *node->output()->shape());
+      if (node->output() && node->output()->shape()) adapt(*node, *node->output()->shape());
       for (Value* output : node->outputs()) {
         if (output) output->facts = {};
       }
@@ -62,7 +63,7 @@ class BatchTracer {
            std::ranges::none_of(*sizes->facts.elements, [this](const Dim& dim) { return has_batch(dim); });
   }
 
-  /// [the size of this axis], at run time
+  /// The size of this axis at run time, as a vector of one element.
   Value* size_of(Value* tensor, size_t axis) {
     return build_.gather(build_.op(Op::Shape, {tensor}), build_.ints({static_cast<int64_t>(axis)}));
   }
@@ -86,21 +87,21 @@ class BatchTracer {
     ++changes_;
   }
 
-  void free(Node& node, const Shape& old_result) {
+  void adapt(Node& node, const Shape& old_result) {
     const std::optional<size_t> axis = batch_axis(node.input(0));
-    if (node.op() == Op::Concat) return free_concat(node);
+    if (node.op() == Op::Concat) return adapt_concat(node);
     if (old_size_ > 1 && (is_broadcasting(node.op()) || node.is({Op::Gather, Op::ScatterElements, Op::ScatterND})))
-      return free_operands(node);
-    if (node.op() == Op::Reshape && is_baked(node.input(1)) && !axis) free_selected_rows(node, old_result);
+      return adapt_operands(node);
+    if (node.op() == Op::Reshape && is_baked(node.input(1)) && !axis) adapt_selected_rows(node, old_result);
     if (!axis) return;
-    if (node.op() == Op::Reshape && is_baked(node.input(1))) free_reshape(node, *axis, old_result);
+    if (node.op() == Op::Reshape && is_baked(node.input(1))) adapt_reshape(node, *axis, old_result);
     if (node.op() == Op::Resize && is_baked(node.input(3)) && !node.attribute("axes")) {
       change(node, 3, with_element(node.input(3), *axis, size_of(node.input(0), *axis)));
     }
-    if (node.op() == Op::Expand && is_baked(node.input(1)) && old_size_ > 1) free_expand(node, *axis);
-    if (node.op() == Op::Slice) free_slice(node, *axis);
+    if (node.op() == Op::Expand && is_baked(node.input(1)) && old_size_ > 1) adapt_expand(node, *axis);
+    if (node.op() == Op::Slice) adapt_slice(node, *axis);
     if (node.is({Op::LSTM, Op::GRU, Op::RNN})) {
-      for (const size_t state : {5, 6}) spread(node, state, *axis, node.input(0));
+      for (const size_t state : {5, 6}) repeat_for_batch(node, state, *axis, node.input(0));
     }
   }
 
@@ -121,7 +122,7 @@ class BatchTracer {
     return found;
   }
 
-  void free_reshape(Node& node, size_t axis, const Shape& old_result) {
+  void adapt_reshape(Node& node, size_t axis, const Shape& old_result) {
     const Shape& shape = *node.input(0)->shape();
     const std::optional<int64_t> before =
         product({shape.begin(), shape.begin() + static_cast<ptrdiff_t>(axis)}).constant();
@@ -150,13 +151,13 @@ class BatchTracer {
     change(node, 1, with_element(target, target_axis, size));
   }
 
-  void free_expand(Node& node, size_t axis) {
+  void adapt_expand(Node& node, size_t axis) {
     const int64_t place = static_cast<int64_t>(axis) + node.input(1)->sizes()->front() - *node.input(0)->rank();
     if (place >= 0) change(node, 1, with_element(node.input(1), place, build_.ints({1})));
   }
 
   /// x[0:1] of a batch of 1 is all of it.
-  void free_slice(Node& node, size_t axis) {
+  void adapt_slice(Node& node, size_t axis) {
     const auto operands = slice_operands_of(node);
     if (!operands || !operands->starts || !operands->ends || !is_baked(node.input(2)) ||
         node.input(2)->dtype() != DType::Int64)
@@ -169,18 +170,18 @@ class BatchTracer {
   }
 
   /// A class token, say, that the exporter has repeated for the old batch.
-  void free_concat(Node& node) {
+  void adapt_concat(Node& node) {
     const auto batched =
         std::ranges::find_if(node.inputs(), [this](const Value* part) { return batch_axis(part).has_value(); });
     if (batched == node.inputs().end()) return;
     Value* like = *batched;
     const size_t axis = *batch_axis(like);
     if (axis_of(node) == axis) return;
-    for (size_t i = 0; i < node.inputs().size(); ++i) spread(node, i, axis, like);
+    for (size_t i = 0; i < node.inputs().size(); ++i) repeat_for_batch(node, i, axis, like);
   }
 
   /// The rows of an NMS that always fills them show no batch in their shape.
-  void free_selected_rows(Node& reshape, const Shape& old_result) {
+  void adapt_selected_rows(Node& reshape, const Shape& old_result) {
     const Node* nms = reshape.input(0)->producer_if(Op::NonMaxSuppression);
     const std::optional<Ints> sizes = constants(old_result);
     if (!nms || batch_axis(nms->input(0)) != 0 || !sizes || sizes->at(0) % old_size_ != 0) return;
@@ -188,7 +189,7 @@ class BatchTracer {
   }
 
   /// Constants with a slice for each image, such as each image's offset into a flattened tensor.
-  void free_operands(Node& node) {
+  void adapt_operands(Node& node) {
     const auto has_images = [this](const Value* operand) { return from_images_.contains(operand); };
     if (std::ranges::none_of(node.inputs(), has_images)) return;
     for (size_t i = 0; i < node.inputs().size(); ++i) {
@@ -200,12 +201,12 @@ class BatchTracer {
       const bool has_slices = operand->sizes() && operand->rank() > 0 && operand->shape()->front() == old_size_;
       if (has_slices && !has_images(operand) &&
           (node.op() == Op::ScatterND || std::ranges::any_of(node.inputs(), is_alike)))
-        change(node, i, continued(operand));
+        change(node, i, extrapolated(operand));
     }
   }
 
   /// The first slice for each image, plus the step to the second one times the image's number.
-  Value* continued(Value* slices) {
+  Value* extrapolated(Value* slices) {
     Value* first = build_.narrow(slices, 0, 0, 1);
     const Tensor* numbers = slices->constant();
     if (!numbers || numbers->uniform() || slices->dtype() == DType::Bool) return items_.repeated(build_, first);
@@ -215,7 +216,7 @@ class BatchTracer {
   }
 
   /// Repeats an operand's first slice along `axis` as often as `like` has it.
-  void spread(Node& node, size_t input, size_t axis, Value* like) {
+  void repeat_for_batch(Node& node, size_t input, size_t axis, Value* like) {
     Value* operand = node.input(input);
     if (!operand || operand->rank() != like->rank() || (*operand->shape())[axis] != old_size_ ||
         (*like->shape())[axis] != batch_)
@@ -235,13 +236,13 @@ class BatchTracer {
 };
 
 void try_on_a_copy(const Model& model, const Values& inputs, int64_t old_size) {
-  Model freed = model.clone();
+  Model any_batch = model.clone();
   const Values& all = model.graph().inputs();
   Values copies;
   for (const Value* input : inputs)
-    copies.push_back(freed.graph().inputs()[std::ranges::find(all, input) - all.begin()]);
-  BatchTracer(freed, old_size).run(copies);
-  try_two_batches(model, freed, copies);
+    copies.push_back(any_batch.graph().inputs()[std::ranges::find(all, input) - all.begin()]);
+  BatchTracer(any_batch, old_size).run(copies);
+  try_two_batches(model, any_batch, copies);
 }
 
 bool can_be_vectorized(const Model& model, const Values& inputs) {

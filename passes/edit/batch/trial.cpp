@@ -34,7 +34,7 @@ bool has_fixed_rows(const Value* output) { return is_plain(output->dtype()) && !
 
 }  // namespace
 
-void try_two_batches(const Model& original, const Model& freed, const Values& inputs) {
+void try_two_batches(const Model& original, const Model& any_batch, const Values& inputs) {
   Feeds both;
   NamedTensors first, second, together;
   try {
@@ -54,18 +54,19 @@ void try_two_batches(const Model& original, const Model& freed, const Values& in
   }
 
   try {
-    together = verify::Runner(freed, verify::Shapes::Withheld).run(both);
+    together = verify::Runner(any_batch, verify::Shapes::Withheld).run(both);
   } catch (const RequestError& error) {
-    throw RequestError("the old batch size is built in where onnxcut cannot follow it: ", error.what());
+    throw RequestError("the model still depends on the old batch size, in a way that onnxcut cannot change: ",
+                       error.what());
   }
-  const ValueSet batched = downstream_of(freed.graph(), inputs, reads_only_shape);
+  const ValueSet batched = downstream_of(any_batch.graph(), inputs, reads_only_shape);
   std::string data_dependent;
   bool tells_apart = false;
   for (size_t i = 0; i < together.size(); ++i) {
     const Tensor &one = first[i].tensor, &two = second[i].tensor, &all = together[i].tensor;
     const std::string name = quote(first[i].name);
     bool is_right = false;
-    if (!batched.contains(freed.graph().outputs()[i])) {
+    if (!batched.contains(any_batch.graph().outputs()[i])) {
       is_right = are_close(one, all) || is_both(one, two, all);
     } else if (!has_fixed_rows(original.graph().outputs()[i])) {
       // How such rows of two images are to be joined is open, but neither's may be lost.
@@ -84,7 +85,7 @@ void try_two_batches(const Model& original, const Model& freed, const Values& in
   }
   if (!data_dependent.empty()) refuse_untried(cat("the rows of ", data_dependent, " depend on the data"));
   const auto is_batched = [&batched](const Value* output) { return batched.contains(output); };
-  if (!tells_apart && std::ranges::any_of(freed.graph().outputs(), is_batched))
+  if (!tells_apart && std::ranges::any_of(any_batch.graph().outputs(), is_batched))
     refuse_untried("two generated inputs gave the same results");
 }
 

@@ -11,6 +11,7 @@
 #include "edit/float16/fused.h"
 #include "edit/float16/keep_float32.h"
 #include "edit/float16/measure.h"
+#include "edit/float16/types.h"
 #include "infer/signature.h"
 #include "onnxcut/base/progress.h"
 #include "onnxcut/base/remedy.h"
@@ -20,7 +21,7 @@
 namespace onnxcut {
 namespace {
 
-Tensor halved(const Tensor& tensor) {
+Tensor to_float16(const Tensor& tensor) {
   return Tensor::deferred(DType::Float16, tensor.shape(), [tensor](std::span<char> bytes) {
     char* next = bytes.data();
     for (const float number : tensor.values<float>()) {
@@ -31,16 +32,14 @@ Tensor halved(const Tensor& tensor) {
   });
 }
 
-bool is_single(const Value* value) { return value && value->dtype() == DType::Float32; }
-
 /// Forms that ONNX allows in float16, but that ONNX Runtime refuses to load or run, or gets wrong.
 bool fails_in_runtime(const Node& node) {
   switch (node.op()) {
     case Op::ScatterElements:
     case Op::ScatterND: return node.get_string("reduction") != "none";
     case Op::Attention:
-      return node.output(3) || node.get_float("softcap", 0) != 0 ||
-             node.get_int("q_num_heads", 0) != node.get_int("kv_num_heads", 0);
+      return node.output(3) || node.get_float("softcap") != 0 ||
+             node.get_int("q_num_heads") != node.get_int("kv_num_heads");
     case Op::BatchNormalization: return node.get_int("training_mode") != 0 || results_of(node).size() > 1;
     case Op::MeanVarianceNormalization: return true;  // its definition adds a float32 epsilon
     default: return false;
@@ -68,12 +67,12 @@ Float16Form float16_form(const Model& model, const Node& node) {
   Float16Form form;
   std::set<std::string_view> variables;
   for (size_t i = 0; i < node.inputs().size() && !(i > 0 && node.op() == Op::Resize); ++i) {
-    if (!is_single(node.input(i)) || std::ranges::count(signature->input(i).dtypes, DType::Float16) == 0) continue;
+    if (!is_float32(node.input(i)) || std::ranges::count(signature->input(i).dtypes, DType::Float16) == 0) continue;
     form.inputs.push_back(i);
     variables.insert(signature->input(i).type_variable);
   }
   for (size_t i = 0; i < node.outputs().size(); ++i) {
-    if (is_single(node.output(i)) && variables.contains(signature->output(i).type_variable)) form.outputs.push_back(i);
+    if (is_float32(node.output(i)) && variables.contains(signature->output(i).type_variable)) form.outputs.push_back(i);
   }
   return form;
 }
@@ -94,23 +93,23 @@ class Converter {
   }
 
   /// Branches share a weight, but each has its own Casts, which then run only with it.
-  Value* half_of(Value* single, Graph& reader) {
-    for (const Graph* graph = &reader; graph; graph = graph->parent()) {
+  Value* half_of(Value* single, Graph& consumer) {
+    for (const Graph* graph = &consumer; graph; graph = graph->parent()) {
       if (const auto known = halves_.find({single, graph}); known != halves_.end()) return known->second;
     }
-    Graph& graph = single->constant() ? single->graph() : reader;
-    Value* half =
-        single->constant() ? graph.add_initializer(halved(*single->constant())) : cast(single, DType::Float16, graph);
+    Graph& graph = single->constant() ? single->graph() : consumer;
+    Value* half = single->constant() ? graph.add_initializer(to_float16(*single->constant()))
+                                     : cast(single, DType::Float16, graph);
     if (!single->name.empty()) half->name = single->name + "_float16";
     return halves_[{single, &graph}] = half;
   }
 
-  /// Every reader gets a float32 copy for now. Those that are converted in their turn go back to the source, and
+  /// Every consumer gets a float32 copy for now. Those that are converted later read the source again, and
   /// copies that nothing reads in the end are dead code.
   void make_half(Value* output) {
-    const std::vector<Use> readers = output->uses();
+    const std::vector<Use> consumers = output->uses();
     Value* single = cast(output, DType::Float32, output->graph());
-    for (const Use& use : readers) {
+    for (const Use& use : consumers) {
       if (!reads_only_shape(*use.node)) use.node->set_input(use.index, single);
     }
     if (single->is_output()) single->name = std::exchange(output->name, output->name + "_float16");
@@ -121,15 +120,15 @@ class Converter {
   std::map<std::pair<const Value*, const Graph*>, Value*> halves_;
 };
 
-/// Doing nothing is no success where there are layers to convert.
+/// Refuses where nothing was converted because the layers are inside a Loop or a Scan.
 void require_progress(const Model& model, const Float16Report& report) {
   if (report.converted > 0) return;
   for (const Node* node : model.graph().all_nodes()) {
-    if (!is_layer(*node) || !is_single(node->input(0))) continue;
+    if (!is_layer(*node) || !is_float32(node->input(0))) continue;
     for (const Graph* graph = &node->graph(); graph->owner(); graph = graph->parent()) {
       if (graph->owner()->op() == Op::If) continue;
       throw RequestError("no node can be converted to float16: the layers are inside ", describe(*graph->owner()),
-                         ", and only the branches of an If are entered");
+                         ", and the bodies of operators other than If are not converted");
     }
   }
 }
@@ -146,7 +145,7 @@ Float16Report convert_to_float16(Model& model, const Float16Options& options) {
   for (size_t i = 0; i < nodes.size(); ++i) {
     report_progress("converting to float16", i, nodes.size());
     Node& node = *nodes[i];
-    if (reads_only_shape(node) || node.op() == Op::If || std::ranges::none_of(operands_of(node), is_single)) continue;
+    if (reads_only_shape(node) || node.op() == Op::If || std::ranges::none_of(operands_of(node), is_float32)) continue;
     const auto reason = reasons.find(&node);
     const Float16Form form = float16_form(model, node);
     if (reason != reasons.end() || form.inputs.empty()) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "edit/float16/types.h"
+
 namespace onnxcut {
 namespace {
 
@@ -37,7 +39,7 @@ const Fixed* fixed_places_of(const OperatorId& id) {
 std::vector<size_t> float32_places(const Values& values, const std::vector<size_t>& fixed) {
   std::vector<size_t> places;
   for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i] && values[i]->dtype() == DType::Float32 && std::ranges::count(fixed, i) == 0) places.push_back(i);
+    if (is_float32(values[i]) && std::ranges::count(fixed, i) == 0) places.push_back(i);
   }
   return places;
 }

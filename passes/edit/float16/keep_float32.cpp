@@ -6,7 +6,7 @@
 #include "analysis/operators.h"
 #include "analysis/regions.h"
 #include "edit/float16/branches.h"
-#include "edit/float16/measure.h"
+#include "edit/float16/types.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
 
@@ -15,10 +15,6 @@ namespace {
 
 using enum Op;
 using Reasons = std::unordered_map<const Node*, std::string_view>;
-
-constexpr double smallest_normal_half = 0x1p-14;
-
-bool is_single(const Value* value) { return value && value->dtype() == DType::Float32; }
 
 /// The operands that hold coordinates, angles, or scores to be ranked: at 1024, float16 is half a pixel or half a
 /// radian off; and it makes ties.
@@ -32,12 +28,12 @@ Values precise_operands(const Node& node) {
 }
 
 void keep_precise(const std::vector<Node*>& nodes, const Regions& regions, Reasons& reasons) {
-  constexpr std::string_view reason = "for positions, angles and ranks";
+  constexpr std::string_view reason = "for coordinates, angles and sorting";
   Values sinks;
   for (const Node* node : nodes) {
     const Values operands = precise_operands(*node);
     if (!operands.empty() && !node->is({Resize, Upsample})) reasons.emplace(node, reason);
-    std::ranges::copy_if(operands, std::back_inserter(sinks), is_single);
+    std::ranges::copy_if(operands, std::back_inserter(sinks), is_float32);
   }
   for (const Value* value : regions.back_to_layers(sinks, sources_of)) {
     if (value->producer() && !regions.is_layer(*value->producer())) reasons.emplace(value->producer(), reason);
@@ -90,7 +86,7 @@ bool is_inverse_deviation(const Node& node) {
   return sum && std::ranges::any_of(sum->inputs(), is_epsilon);
 }
 
-/// Whether its result may leave float16's range, or need more digits, however tame its operands are.
+/// Whether the node's result may leave float16's range, or need more digits, even if its operands do not.
 bool widens(const Node& node) {
   if (node.op() == Cast) return bit_width(node.input(0)->dtype()) > 8 && node.input(0)->dtype() != DType::Float16;
   if (is_inverse_deviation(node)) return false;
@@ -99,7 +95,7 @@ bool widens(const Node& node) {
                   ReduceL2, Det});
 }
 
-/// Whether it brings a wide operand back to a moderate range, as the end of a normalisation does.
+/// Whether the node brings a large operand back to a moderate range, as the end of a normalisation does.
 bool narrows(const Node& node) {
   return has_trait(underlying_op(node), Trait::Layer) || is_inverse_deviation(node) ||
          computes(node, {Attention, Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div,
@@ -118,6 +114,7 @@ bool is_out_of_range(const Value* value) {
   return peak > largest_half || (peak > 0 && peak < smallest_normal_half);
 }
 
+/// A wide tensor is one that may not fit float16. Its producer and its consumers stay in float32.
 void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons& reasons) {
   // What follows a tensor that was measured to be wide was measured too, so only the others pass it on.
   const ValueSet seen_wide(measured.begin(), measured.end());
@@ -139,14 +136,14 @@ void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons&
       if (examined.insert(operand).second && is_out_of_range(operand)) wide.insert(operand);
       const bool is_only_a_position =
           node->is({RoiAlign, MaxRoiPool, GridSample, Resize, Upsample}) && operand != node->input(0);
-      reads_wide |= is_single(operand) && wide.contains(operand) && !is_only_a_position;
+      reads_wide |= is_float32(operand) && wide.contains(operand) && !is_only_a_position;
       touches_wide |= was_seen_wide(operand) && !is_only_a_position;
     }
     const Values results = results_of(*node);
     const bool stays_wide = widens(*node) || (reads_wide && !narrows(*node));
     if (stays_wide) wide.insert(results.begin(), results.end());
     if (stays_wide || reads_wide || touches_wide || std::ranges::any_of(results, was_seen_wide)) {
-      reasons.emplace(node, "for their range");
+      reasons.emplace(node, "to avoid overflow or underflow");
     }
   }
 }

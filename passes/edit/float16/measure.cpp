@@ -6,6 +6,7 @@
 
 #include "analysis/walks.h"
 #include "edit/float16/branches.h"
+#include "edit/float16/types.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/rewrite/builder.h"
 #include "verify/coverage/input_goals.h"
@@ -29,7 +30,7 @@ std::vector<verify::SampleRun> run_on_generated(const Model& model, const verify
   };
   attempt([&] { return sampler.generated(0, 2); });
   const bool has_branches = model.graph().all_graphs().size() > 1;
-  // That round has an empty cache, and a language model's largest numbers are those of its first token.
+  // This sample has an empty cache, and a language model's largest numbers are those of its first token.
   if (has_branches || !find_kv_cache(model).tensors.empty()) attempt([&] { return sampler.generated(0, 1); });
   if (!has_branches) return runs;
   // Inputs that lead into other branches, such as a sample rate that the model tests for.
@@ -54,9 +55,10 @@ std::vector<verify::SampleRun> run_on_inputs(const Model& model, const Model& pr
   }
   return sampler.given(given);
 } catch (const RequestError& error) {
-  throw Remediable<RequestError>(cat("the model could not be run to find what overflows in float16: ", error.what()),
-                                 {{"Give inputs that it runs on", remedy::GiveData{}},
-                                  {"Or go by the operators alone", remedy::SetParameter{"measure", "false"}}});
+  throw Remediable<RequestError>(
+      cat("the model could not be run to find what overflows in float16: ", error.what()),
+      {{"Give inputs that it runs on", remedy::GiveData{}},
+       {"Or skip that run, and judge by the operators alone", remedy::SetParameter{"measure", "false"}}});
 }
 
 /// Makes a model give the largest magnitude of each of its float32 tensors, in one vector. A tensor of a branch that
@@ -86,7 +88,7 @@ class PeakBuilder {
       if (node->op() != Op::Constant) std::ranges::copy(results_of(*node), std::back_inserter(own));
       if (Value* inner = node->op() == Op::If ? peaks_of_branches(*node) : nullptr) peaks.push_back(inner);
     }
-    std::erase_if(own, [](const Value* tensor) { return tensor->dtype() != DType::Float32; });
+    std::erase_if(own, std::not_fn(is_float32));
     build_.build_in(graph);
     // ONNX Runtime starts from the last node; this order lets it free each tensor soon after it is made.
     for (Value* tensor : own | std::views::reverse) {

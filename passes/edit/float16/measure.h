@@ -5,8 +5,6 @@
 
 namespace onnxcut {
 
-inline constexpr double largest_half = 65504;
-
 struct Measurement {
   Values wide;                 ///< The tensors that come near the end of float16's range.
   std::optional<Feeds> feeds;  ///< Inputs on which the model ran.

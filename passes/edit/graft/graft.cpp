@@ -131,9 +131,9 @@ Values Graft::copy(Graph& target, const Values& arguments, const Attributes& att
   return results;
 }
 
-void Graft::redirect(Value* old, Value* fresh, const std::vector<Use>& readers) {
+void Graft::redirect(Value* old, Value* fresh, const std::vector<Use>& consumers) {
   if (old == fresh) return;
-  for (const Use& use : readers) use.node->set_input(use.index, fresh);
+  for (const Use& use : consumers) use.node->set_input(use.index, fresh);
   if (!copies_.erase(fresh) || old->is_input()) return;
   if (!fresh->declared.is_known() && fresh->producer() && !is_standard(fresh->producer()->op()))
     fresh->declared = old->facts.type;

@@ -25,8 +25,8 @@ class Graft {
   /// not of the declared type. `attributes` are for its references, such as `axis = @a`.
   Values copy(Graph& target, const Values& arguments, const Attributes& attributes = {});
 
-  /// Makes `readers` read `fresh` in place of `old`. Where it is a copied tensor, it takes over the name too.
-  void redirect(Value* old, Value* fresh, const std::vector<Use>& readers);
+  /// Makes `consumers` read `fresh` in place of `old`. Where it is a copied tensor, it takes over the name too.
+  void redirect(Value* old, Value* fresh, const std::vector<Use>& consumers);
 
   /// `wanted` with the prefix, and with a number where the host has that name already.
   std::string claim_name(const std::string& wanted);

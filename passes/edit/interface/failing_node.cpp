@@ -76,8 +76,8 @@ Reason reflects_too_far(const Node& pad) {
   return std::nullopt;
 }
 
-Reason breaks_blocks(const Node& node) {
-  const int64_t block = node.get_int("blocksize", 1);
+Reason indivisible_by_block(const Node& node) {
+  const int64_t block = node.get_int("blocksize");
   const int64_t multiple = node.op() == SpaceToDepth ? block : block * block;
   for (const int64_t axis : node.op() == SpaceToDepth ? Ints{2, 3} : Ints{1}) {
     if (multiple > 0 && size_at(node.input(0), axis).value_or(0) % multiple != 0)
@@ -87,7 +87,7 @@ Reason breaks_blocks(const Node& node) {
 }
 
 /// The operand `index` has an element for each place along `axis` of the first input.
-Reason misfits_axis(const Node& node, size_t index, int64_t axis) {
+Reason wrong_parameter_count(const Node& node, size_t index, int64_t axis) {
   const std::optional<int64_t> size = size_at(node.input(0), axis), own = size_at(node.input(index), 0);
   if (!size || !own || node.input(index)->rank() != 1 || own == size || own == 1) return std::nullopt;
   return cat("it has ", *own, " parameters for axis ", axis, " of ", *node.input(0)->shape());
@@ -100,15 +100,15 @@ Reason failure_of(const Node& node) {
   switch (node.op()) {
     case Pad: return reflects_too_far(node);
     case DepthToSpace:
-    case SpaceToDepth: return breaks_blocks(node);
+    case SpaceToDepth: return indivisible_by_block(node);
     case BatchNormalization:
-    case InstanceNormalization: return misfits_axis(node, 1, 1);
+    case InstanceNormalization: return wrong_parameter_count(node, 1, 1);
     case LayerNormalization:
     case PRelu:
-    case RMSNormalization: return misfits_axis(node, 1, node.input(0)->rank().value_or(0) - 1);
+    case RMSNormalization: return wrong_parameter_count(node, 1, node.input(0)->rank().value_or(0) - 1);
     case DequantizeLinear:
     case QuantizeLinear:
-      return node.attribute("block_size") ? std::nullopt : misfits_axis(node, 1, axis_of(node).value_or(-1));
+      return node.attribute("block_size") ? std::nullopt : wrong_parameter_count(node, 1, axis_of(node).value_or(-1));
     case Conv: {
       const std::optional<Ints> sizes = node.output()->sizes();
       if (!sizes || sizes->size() < 3 || std::count(sizes->begin() + 2, sizes->end(), 0) == 0) return std::nullopt;

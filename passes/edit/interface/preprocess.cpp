@@ -21,15 +21,15 @@ struct Image {
 /// Looks past the casts and transposes that other steps put after an input, so that their order does not matter.
 Image past_conversions(Image image) {
   while (image.tensor->has_one_consumer()) {
-    const Node& reader = *image.tensor->uses().front().node;
-    if (&reader.graph() != &image.tensor->graph()) break;
-    const auto permutation = reader.op() == Op::Transpose ? permutation_of(reader) : std::nullopt;
+    const Node& consumer = *image.tensor->uses().front().node;
+    if (&consumer.graph() != &image.tensor->graph()) break;
+    const auto permutation = consumer.op() == Op::Transpose ? permutation_of(consumer) : std::nullopt;
     const bool widens =
-        reader.op() == Op::Cast && is_float(reader.output()->dtype()) &&
-        (!is_float(image.tensor->dtype()) || bit_width(reader.output()->dtype()) > bit_width(image.tensor->dtype()));
+        consumer.op() == Op::Cast && is_float(consumer.output()->dtype()) &&
+        (!is_float(image.tensor->dtype()) || bit_width(consumer.output()->dtype()) > bit_width(image.tensor->dtype()));
     if (!permutation && !widens) break;
     if (permutation && image.axis) image.axis = std::ranges::find(*permutation, *image.axis) - permutation->begin();
-    image.tensor = reader.output();
+    image.tensor = consumer.output();
   }
   return image;
 }
@@ -157,9 +157,9 @@ Folded preprocess(Model& model, Value* input, const Preprocessing& how) {
   if (input->is_output()) throw RequestError(quote(input->name), " is an output too; rename or remove that first");
   Image image = locate(input, how, static_cast<int64_t>(count));
   const Affine affine(how, count);
-  const std::vector<Use> readers = image.tensor->uses();
-  const bool folds = how.fold && image.axis == 1 && std::ranges::all_of(readers, can_fold_into);
-  const bool folds_shift = folds && (are_all(affine.shift, 0) || std::ranges::none_of(readers, pads));
+  const std::vector<Use> consumers = image.tensor->uses();
+  const bool folds = how.fold && image.axis == 1 && std::ranges::all_of(consumers, can_fold_into);
+  const bool folds_shift = folds && (are_all(affine.shift, 0) || std::ranges::none_of(consumers, pads));
 
   if (!is_preprocessed(model)) model.metadata.push_back(preprocessed_entry);
   Builder build(model);
@@ -175,7 +175,7 @@ Folded preprocess(Model& model, Value* input, const Preprocessing& how) {
     image.tensor = combine(build, Op::Sub, image,
                            how.reverse_channels ? Numbers(affine.shift.rbegin(), affine.shift.rend()) : affine.shift);
   }
-  for (const Use& use : readers) {
+  for (const Use& use : consumers) {
     use.node->set_input(use.index, image.tensor);
     if (folds) fold_into(build, *use.node, affine, how.reverse_channels, folds_shift);
   }

@@ -95,13 +95,14 @@ class Matcher {
   }
 
   std::string follow(State& state, const Value& wanted, Value* value) const {
-    const Node* maker = wanted.producer();
-    if (!maker || maker->op() == Op::Constant || state.nodes.contains(maker->id())) return bind(state, wanted, value);
+    const Node* producer = wanted.producer();
+    if (!producer || producer->op() == Op::Constant || state.nodes.contains(producer->id()))
+      return bind(state, wanted, value);
     if (!value->producer() || value->index() != wanted.index()) {
       return cat(quote(wanted.name), " would be ", spell(*value), ", which is not output ", wanted.index(), " of a ",
-                 maker->op_type());
+                 producer->op_type());
     }
-    return enter(state, *maker, *value->producer());
+    return enter(state, *producer, *value->producer());
   }
 
   std::string enter(State& state, const Node& wanted, Node& node) const {
@@ -157,7 +158,7 @@ class Matcher {
     return {};
   }
 
-  /// Exporters write a constant anew for each reader.
+  /// Exporters write a constant anew for each consumer.
   static bool are_equal_constants(const Value& a, const Value& b) {
     return a.constant() && b.constant() && *a.constant() == *b.constant();
   }

@@ -148,12 +148,12 @@ size_t replace_matches(Model& model, const Pattern& pattern, std::string_view re
       arguments.push_back(successors.contains(captured) ? successors[captured] : captured);
     }
     Values old;
-    std::vector<std::vector<Use>> readers;  // taken first, since the replacement may read the old outputs too
+    std::vector<std::vector<Use>> consumers;  // taken first, since the replacement may read the old outputs too
     for (const Value* output : pattern.outputs())
-      readers.push_back(old.emplace_back(match.tensors.at(output->name))->uses());
+      consumers.push_back(old.emplace_back(match.tensors.at(output->name))->uses());
     const Values fresh = graft.copy(match.nodes.front()->graph(), arguments, match.attributes);
     for (size_t i = 0; i < old.size(); ++i) {
-      graft.redirect(old[i], fresh[i], readers[i]);
+      graft.redirect(old[i], fresh[i], consumers[i]);
       successors[old[i]] = fresh[i];
     }
   }

@@ -117,7 +117,7 @@ class TextRule {
     if (!may_fit(old.facts.type, fresh.facts.type)) {
       throw RequestError("it would turn ", quote(old.name), " from ", printable(to_string(old.facts.type)), " into ",
                          printable(to_string(fresh.facts.type)),
-                         "; a rule must keep results, as the step 'rewrite' need not");
+                         "; a rule must keep results, so use the step 'rewrite' for this");
     }
     // A rule keeps results, so that is the type of a custom operator's output.
     if (fresh.shape() || !fresh.name.empty() || !fresh.producer() || is_standard(fresh.producer()->op())) return;

@@ -168,7 +168,7 @@ std::string select(PartWriter& writer, const Value& result, const Position& at) 
 
 Reads select_reads(const Node& node, size_t index) {
   const bool is_guarded = node.op() == Where && index > 0 && node.input(3 - index)->constant();
-  return {spread_over_result(node, index).elements * (is_guarded ? real_share : 1)};
+  return {spread_over_result(node, index).elements * (is_guarded ? selected_share : 1)};
 }
 
 /// The scale or the zero point, for the whole tensor or along an axis.

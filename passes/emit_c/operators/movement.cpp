@@ -181,7 +181,7 @@ void scatter(PartWriter& writer, const Node& node) {
   writer.body().loops(sizes_of(node.input(2)), [&](const Position& at) {
     const Position target = target_of(writer, node, at);
     const std::string update = writer.read(node.input(2), at);
-    const bool replaces = reduction.empty() || reduction == "none";
+    const bool replaces = reduction == "none";
     writer.store(result, target,
                  replaces ? update : accumulated(reduction, result->dtype(), writer.read(result, target), update));
   });

@@ -23,8 +23,8 @@ struct Reads {
   double places = 1;    ///< In how many places of the code.
 };
 
-/// Of the rows that a condition or a threshold guards, this share is taken to be real.
-inline constexpr double real_share = 0.125;
+/// The estimated share of rows that pass a condition or a threshold.
+inline constexpr double selected_share = 0.125;
 
 struct OperatorGenerator {
   std::vector<Op> ops;
@@ -57,7 +57,7 @@ std::optional<size_t> condition_of(const Node& node);
 
 /// (x - zero point) * scale, for an integer x and two scalars, of which the scale is positive.
 Op dequantize_chip_output();
-/// ArgMax(Sigmoid(x)), which takes x.
+/// The attribute that marks an ArgMax which reads x, and computes ArgMax(Sigmoid(x)).
 inline constexpr std::string_view of_sigmoid = "of_sigmoid";
 
 inline Ints sizes_of(const Value* value) { return value->sizes().value(); }

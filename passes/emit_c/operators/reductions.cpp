@@ -10,19 +10,19 @@ namespace {
 using enum Op;
 
 /// `term` turns an element into what is accumulated, and `finish` the total and the count into the result.
-struct Recipe {
+struct ReductionFormula {
   std::string_view accumulation, term = "$0", finish = "$0";
 };
 
-Recipe recipe_of(const Node& node) {
-  static const std::map<Op, Recipe> all{{ReduceMax, {"max"}},
-                                        {ReduceMin, {"min"}},
-                                        {ReduceProd, {"mul"}},
-                                        {ReduceSum, {"add"}},
-                                        {ReduceMean, {"add", "$0", "$0 / $1"}},
-                                        {ReduceL1, {"add", "fabs#($0)"}},
-                                        {ReduceL2, {"add", "pow#($0, 2)", "sqrt#($0)"}},
-                                        {ReduceSumSquare, {"add", "pow#($0, 2)"}}};
+ReductionFormula formula_of(const Node& node) {
+  static const std::map<Op, ReductionFormula> all{{ReduceMax, {"max"}},
+                                                  {ReduceMin, {"min"}},
+                                                  {ReduceProd, {"mul"}},
+                                                  {ReduceSum, {"add"}},
+                                                  {ReduceMean, {"add", "$0", "$0 / $1"}},
+                                                  {ReduceL1, {"add", "fabs#($0)"}},
+                                                  {ReduceL2, {"add", "pow#($0, 2)", "sqrt#($0)"}},
+                                                  {ReduceSumSquare, {"add", "pow#($0, 2)"}}};
   return all.at(node.op());
 }
 
@@ -33,7 +33,7 @@ class Reduction {
         body_(writer.body()),
         x_(node.input(0)),
         result_(node.output()),
-        recipe_(recipe_of(node)),
+        formula_(formula_of(node)),
         axes_(axes_of(node).value()),
         dtype_(x_->dtype()) {
     for (const int64_t axis : axes_) lengths_.push_back(sizes_of(x_)[axis]);
@@ -42,7 +42,7 @@ class Reduction {
   std::string element(const Position& at) {
     const std::string total = body_.fresh(PartWriter::stem_of(result_));
     body_.define(total, [&] {
-      body_.line(c_type(dtype_), ' ', total, " = ", neutral_element(recipe_.accumulation, dtype_), ';');
+      body_.line(c_type(dtype_), ' ', total, " = ", neutral_element(formula_.accumulation, dtype_), ';');
       if (gains_from_lanes()) return add_in_lanes(total, at);
       body_.loops(lengths_, [&](const Position& along) { add(total, at, along); });
     });
@@ -56,10 +56,10 @@ class Reduction {
     if (inner < 0 || lengths_.size() != 1 || dtype_ == DType::Float16 || !writer_.is_contiguous(x_, inner))
       return writer_.store_elements(result_);
     const auto total = [&](const Position& at) { return writer_.read(result_, at); };
-    body_.loops(sizes,
-                [&](const Position& at) { writer_.store(result_, at, neutral_element(recipe_.accumulation, dtype_)); });
+    body_.loops(
+        sizes, [&](const Position& at) { writer_.store(result_, at, neutral_element(formula_.accumulation, dtype_)); });
     // Several elements for each load and store of a total.
-    constexpr int64_t jam = 4;
+    constexpr int64_t unroll = 4;
     const auto add_rows = [&](const Index& first, int64_t count) {
       body_.loops(sizes, [&](const Position& at) {
         std::string sum = total(at);
@@ -67,9 +67,9 @@ class Reduction {
         writer_.store(result_, at, sum);
       });
     };
-    body_.loop(lengths_[0] / jam, [&](const Index& i) { add_rows(i * jam, jam); });
-    if (lengths_[0] % jam > 0) add_rows(lengths_[0] / jam * jam, lengths_[0] % jam);
-    if (recipe_.finish != "$0")
+    body_.loop(lengths_[0] / unroll, [&](const Index& i) { add_rows(i * unroll, unroll); });
+    if (lengths_[0] % unroll > 0) add_rows(lengths_[0] / unroll * unroll, lengths_[0] % unroll);
+    if (formula_.finish != "$0")
       body_.loops(sizes, [&](const Position& at) { writer_.store(result_, at, finished(total(at))); });
   }
 
@@ -85,7 +85,7 @@ class Reduction {
 
   /// Compilers may not reorder the maximum of floats, although its order does not matter.
   bool gains_from_lanes() {
-    return is_float(dtype_) && recipe_.accumulation.starts_with('m') && recipe_.accumulation != "mul" &&
+    return is_float(dtype_) && (formula_.accumulation == "max" || formula_.accumulation == "min") &&
            lengths_.size() == 1 && lengths_[0] >= 2 * lanes && writer_.is_contiguous(x_, axes_[0]);
   }
 
@@ -97,7 +97,7 @@ class Reduction {
     body_.loops({lengths_[0] / lanes, lanes}, [&](const Position& i) { add(lane(i[1]), at, {i[0] * lanes + i[1]}); });
     body_.loop(lengths_[0] % lanes, [&](const Index& i) { add(total, at, {i + lengths_[0] / lanes * lanes}); });
     body_.loop(lanes, [&](const Index& i) {
-      body_.line(total, " = ", accumulated(recipe_.accumulation, dtype_, total, lane(i)), ';');
+      body_.line(total, " = ", accumulated(formula_.accumulation, dtype_, total, lane(i)), ';');
     });
   }
 
@@ -108,8 +108,8 @@ class Reduction {
       if (!keeps_axes) source.emplace(source.begin() + axes_[i]);
       source[axes_[i]] = along[i];
     }
-    const std::string term = substitute(for_type(recipe_.term, dtype_), {writer_.read(x_, source)});
-    return accumulated(recipe_.accumulation, dtype_, total, term);
+    const std::string term = substitute(for_type(formula_.term, dtype_), {writer_.read(x_, source)});
+    return accumulated(formula_.accumulation, dtype_, total, term);
   }
 
   void add(const std::string& total, const Position& at, const Position& along) {
@@ -117,22 +117,22 @@ class Reduction {
   }
 
   std::string finished(const std::string& total) const {
-    return substitute(for_type(recipe_.finish, dtype_),
+    return substitute(for_type(formula_.finish, dtype_),
                       {total, literal(static_cast<double>(element_count(lengths_)), dtype_)});
   }
 
   PartWriter& writer_;
   Body& body_;
   const Value *x_, *result_;
-  Recipe recipe_;
+  ReductionFormula formula_;
   Ints axes_, lengths_;
   DType dtype_;
 };
 
 std::string reduction_obstacle(const Node& node) {
   if (!axes_of(node)) return "its axes are not fixed";
-  const Recipe recipe = recipe_of(node);
-  const bool is_plain = recipe.term == "$0" && recipe.finish == "$0";
+  const ReductionFormula formula = formula_of(node);
+  const bool is_plain = formula.term == "$0" && formula.finish == "$0";
   return is_plain || is_float(node.input(0)->dtype()) ? "" : cat("it has no form in C for ", node.input(0)->dtype());
 }
 

@@ -105,7 +105,7 @@ std::string cum_sum(PartWriter& writer, const Value& result, const Position& at)
 }
 
 /// A copy of one matrix of `b`, and the name of a flag that says whether all of it is finite.
-std::pair<std::string, std::string> staged(PartWriter& writer, const Value* b, const Position& first) {
+std::pair<std::string, std::string> copy_matrix(PartWriter& writer, const Value* b, const Position& first) {
   Body& body = writer.body();
   const Ints sizes = sizes_of(b);
   const int64_t height = sizes[sizes.size() - 2], width = sizes.back();
@@ -136,7 +136,7 @@ std::string mat_mul(PartWriter& writer, const Value& result, const Position& at)
   return row.compute([&] {
     Position in_b = broadcast_to_operand(row.start(), sizes_of(b));
     in_b[in_b.size() - 2] = 0;
-    const std::pair<std::string, std::string> copy = staged(writer, b, in_b);
+    const std::pair<std::string, std::string> copy = copy_matrix(writer, b, in_b);
     body.loop(row.length(), [&](const Index& i) { body.line(row.element(i), " = 0;"); });
     body.loop(sizes_of(a).back(), [&](const Index& k) {
       Position in_a = broadcast_to_operand(row.start(), sizes_of(a));

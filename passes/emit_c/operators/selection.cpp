@@ -235,11 +235,11 @@ void combined_nms(PartWriter& writer, const Node& node) {
 
 Reads nms_reads(const Node& node, size_t operand) {
   const bool is_bounded = node.op() == tail::operators().bounded_nms;
-  if (operand == 0) return {real_share * static_cast<double>(is_bounded ? size_of(node.input(1), 1) : 1)};
+  if (operand == 0) return {selected_share * static_cast<double>(is_bounded ? size_of(node.input(1), 1) : 1)};
   if (operand == 2)
     return {is_bounded ? static_cast<double>(count_of(node.input(1))) /
                              std::max(1.0, static_cast<double>(count_of(node.input(2))))
-                       : real_share};
+                       : selected_share};
   return {operand == 1 ? 1.0 : 2.0};
 }
 
