@@ -1,3 +1,4 @@
+// Workarounds that compute a constant at run time, for converters that mishandle it as a constant.
 #include <algorithm>
 #include <cmath>
 

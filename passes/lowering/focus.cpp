@@ -1,4 +1,4 @@
-// Slices with steps: YOLOv5's Focus and Swin's patch merging as Transposes, and any Slice as Gathers.
+// The strided Slices and the Concat of YOLOv5's Focus and Swin's patch merging, as Transposes.
 #include <algorithm>
 #include <map>
 
@@ -109,19 +109,6 @@ Replacement lower_focus(Node& concat, Builder& build) {
     sizes[to] = sizes[to] * step;
   }
   return reshape(build, x, sizes);
-}
-
-Replacement slice_by_gathers(Node& slice, Builder& build) {
-  const auto ranges = slice_ranges_of(slice);
-  if (!ranges) return no_match;
-  Value* x = slice.input(0);
-  for (const auto& [axis, start, count, step] : *ranges) {
-    if (!start.is_constant() || !count.is_constant()) return no_match;
-    Ints places = iota(*count.constant());
-    for (int64_t& place : places) place = *start.constant() + place * step;
-    if (step != 1 || count != (*x->shape())[axis]) x = build.gather(x, build.ints(places), axis);
-  }
-  return x;
 }
 
 }  // namespace onnxcut::lowering

@@ -35,32 +35,4 @@ Replacement lower_global_pool(Node& node, Builder& build) {
                       {axes.begin() + 2, axes.end()}, true);
 }
 
-Replacement lower_dequantize(Node& node, Builder& build) {
-  Value* x = node.input(0);
-  const DType dtype = node.output()->dtype();
-  if ((x->dtype() != DType::Int8 && x->dtype() != DType::UInt8) || node.get_int("block_size") != 0 ||
-      dtype != DType::Float32)
-    return no_match;
-  const auto along_axis = [&](Value* list) {
-    list = build.cast(list, dtype);
-    return element_count(*list->sizes()) == 1 ? build.reshape(list, {})
-                                              : reshape_for_broadcast(build, list, axis_of(node).value(), *x->rank());
-  };
-  Value* steps = build.cast(x, dtype);
-  if (node.input(2)) steps = build.op(Op::Sub, {steps, along_axis(node.input(2))});
-  return build.op(Op::Mul, {steps, along_axis(node.input(1))});
-}
-
-// Only a value halfway between two whole numbers needs care: it goes up from an odd one.
-Replacement lower_round(Node& node, Builder& build) {
-  Value* x = node.input(0);
-  Value* below = build.op(Op::Floor, {x});
-  Value* rest = build.op(Op::Sub, {x, below});
-  Value* half = build.with(Op::Mul, below, 0.5);
-  Value* is_odd = build.op(Op::Greater, {half, build.op(Op::Floor, {half})});
-  Value* goes_up = build.op(
-      Op::Or, {build.with(Op::Greater, rest, 0.5), build.op(Op::And, {build.with(Op::Equal, rest, 0.5), is_odd})});
-  return build.op(Op::Add, {below, build.cast(goes_up, x->dtype())});
-}
-
 }  // namespace onnxcut::lowering

@@ -1,12 +1,11 @@
+// Operators that index, select or repeat elements, as Gathers from a flattened table.
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "analysis/look_through.h"
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
 #include "onnxcut/ops/views.h"
-#include "ops/traits.h"
 #include "tail/annotations.h"
 #include "tensor/movement.h"
 
@@ -147,29 +146,6 @@ Replacement lower_gather_nd(Node& node, Builder& build) {
   Value* rows = build.reshape(row_numbers(build, data, node.input(1), batch_axes), {-1});
   return build.reshape(build.gather(build.reshape(node.input(0), {count_of(data, 0, end), -1}), rows),
                        node.output()->sizes().value());
-}
-
-bool gathers_from_shared_tensor(const Node& gather) {
-  const bool has_computed_indices = !gather.input(1)->constant();
-  const std::function<bool(const Value*)> has_other_gather = [&](const Value* x) {
-    return std::ranges::any_of(x->uses(), [&](const Use& use) {
-      if (use.node->op() != Op::Gather)
-        return use.index == 0 && is_reshaping(use.node->op()) && has_other_gather(use.node->output());
-      return use.index == 1 || (use.node != &gather && has_computed_indices && !use.node->input(1)->constant());
-    });
-  };
-  const Value* data = gather.input(0);
-  return !data->constant() && (is_float(data->dtype()) || is_signed(data->dtype())) &&
-         has_other_gather(look_through(data, Through::Reshapes));
-}
-
-// Max(x, x - k) is x, which no compiler sees. Each copy has another k, or they would be merged again.
-Replacement gather_from_copy(Node& gather, Builder& build) {
-  Value* x = gather.input(0);
-  Value* source = look_through(x, Through::Reshapes);
-  const auto copies = std::ranges::count(source->uses(), Op::Sub, [](const Use& use) { return use.node->op(); });
-  Value* copy = build.maximum(source, build.with(Op::Sub, source, static_cast<double>(copies + 1)));
-  return build.copy(gather, {build.reshape(copy, x->sizes().value()), gather.input(1)}).output();
 }
 
 Replacement lower_scatter_elements(Node& node, Builder& build) {
@@ -316,18 +292,6 @@ Replacement lower_pad(Node& node, Builder& build) {
     });
   }
   return x;
-}
-
-Replacement lower_split(Node& node, Builder& build) {
-  const std::optional<Shape> lengths = split_sizes_of(node);
-  if (!lengths || !constants(*lengths)) return no_match;
-  Values parts;
-  int64_t start = 0;
-  for (const Dim& length : *lengths) {
-    parts.push_back(build.narrow(node.input(0), axis_of(node).value(), start, start + *length.constant()));
-    start += *length.constant();
-  }
-  return parts;
 }
 
 Replacement lower_transpose(Node& node, Builder& build) {

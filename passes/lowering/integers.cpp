@@ -51,23 +51,4 @@ Replacement top_k_by_ranks(Node& top_k, Builder& build) {
   return Values{build.op(Op::GatherElements, {x, indices}, {{"axis", axis}}), indices};
 }
 
-Replacement cum_sum_by_doubling(Node& cum_sum, Builder& build) {
-  Value* x = cum_sum.input(0);
-  const std::optional<Ints> named = known_ints(cum_sum.input(1));
-  const std::optional<int64_t> axis = named ? normalize_axis(named->at(0), x->rank()) : std::nullopt;
-  if (!axis || !has_elements(x)) return no_match;
-  const int64_t length = size_of(x, *axis);
-  const auto shifted = [&](Value* y, int64_t distance) {
-    Ints gap = *y->sizes();
-    gap[*axis] = distance;
-    Value* zeros = build.filled(y->dtype(), gap, 0);
-    return cum_sum.get_int("reverse") != 0
-               ? build.narrow(build.concat({y, zeros}, *axis), *axis, distance, distance + length)
-               : build.narrow(build.concat({zeros, y}, *axis), *axis, 0, length);
-  };
-  if (cum_sum.get_int("exclusive") != 0) x = shifted(x, 1);
-  for (int64_t distance = 1; distance < length; distance *= 2) x = build.op(Op::Add, {x, shifted(x, distance)});
-  return x;
-}
-
 }  // namespace onnxcut::lowering

@@ -1,4 +1,4 @@
-// Nodes that onnx2tf gets right with one more axis.
+// Workarounds that compute a node at another rank, at which a converter gets it right.
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
 
@@ -22,6 +22,13 @@ Replacement broadcast_at_rank_5(Node& arithmetic, Builder& build) {
 Replacement search_in_a_row(Node& arg_extreme, Builder& build) {
   if (!inputs_have_elements(arg_extreme) || arg_extreme.get_int("select_last_index") != 0) return no_match;
   return build.op(arg_extreme.op(), {build.reshape(arg_extreme.input(0), {1, -1})}, {{"axis", 1}, {"keepdims", 0}});
+}
+
+Replacement normalize_planes(Node& norm, Builder& build) {
+  const Ints sizes = *norm.input(0)->sizes();
+  if (element_count(sizes) == 0) return no_match;
+  Value* planes = build.reshape(norm.input(0), {sizes[0], sizes[1], 1, -1});
+  return build.reshape(build.copy(norm, {planes, norm.input(1), norm.input(2)}).output(), sizes);
 }
 
 }  // namespace onnxcut::lowering

@@ -1,8 +1,9 @@
-// Pools and Col2Im as Gathers with constant indices, one axis at a time.
+// Operators with a sliding window: pools and Col2Im as Gathers, and other ways to write their padding.
 #include <algorithm>
 
 #include "lowering/rewrites.h"
 #include "lowering/shapes.h"
+#include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
 
 namespace onnxcut::lowering {
@@ -127,6 +128,35 @@ Replacement write_pads(Node& node, Rewriter& build) {
   node.set_attribute({"pads", window->pads});
   build.touch(node);
   return edited;
+}
+
+std::optional<Ints> padding_read_by(const Node& pool) {
+  const std::optional<Window> window = window_of(pool);
+  const std::optional<Ints> in = pool.input(0)->sizes(), out = pool.output()->sizes();
+  if (!window || window->auto_pad != "NOTSET" || !in || !out) return std::nullopt;
+  Ints pads = window->pads;
+  const size_t axes = window->kernel.size();
+  for (size_t i = 0; i < axes; ++i) {
+    const int64_t reach = ((*out)[i + 2] - 1) * window->strides[i] + (window->kernel[i] - 1) * window->dilations[i] + 1;
+    pads[axes + i] = std::max<int64_t>(reach - pads[i] - (*in)[i + 2], 0);
+  }
+  return pads;
+}
+
+Replacement pad_before_pool(Node& pool, Builder& build) {
+  const std::optional<Ints> read = padding_read_by(pool);
+  if (!read || pool.output(1)) return no_match;
+  const Window window = window_of(pool).value();
+  // Zeros and copies of the edge change no maximum, provided that each window also covers the edge itself.
+  if (std::ranges::any_of(window.dilations, [](int64_t dilation) { return dilation != 1; })) return no_match;
+  const bool averages = pool.op() == Op::AveragePool;
+  if (averages &&
+      (pool.get_int("count_include_pad") == 0 || !std::ranges::equal(*read, window.pads, std::less_equal())))
+    return no_match;
+  Ints pads = *read;
+  for (const size_t place : {window.kernel.size(), size_t{0}}) pads.insert(pads.begin() + place, 2, 0);
+  Value* padded = build.pad(pool.input(0), pads, averages || range_of(pool.input(0)).low >= 0 ? "constant" : "edge");
+  return build.op(pool.op(), {padded}, {{"kernel_shape", window.kernel}, {"strides", window.strides}});
 }
 
 }  // namespace onnxcut::lowering

@@ -147,4 +147,20 @@ Replacement quantize_by_division(Node& quantize, Builder& build) {
   return build.cast(build.clip(steps, least, least + 255), dtype);
 }
 
+Replacement lower_dequantize(Node& node, Builder& build) {
+  Value* x = node.input(0);
+  const DType dtype = node.output()->dtype();
+  if ((x->dtype() != DType::Int8 && x->dtype() != DType::UInt8) || node.get_int("block_size") != 0 ||
+      dtype != DType::Float32)
+    return no_match;
+  const auto along_axis = [&](Value* list) {
+    list = build.cast(list, dtype);
+    return element_count(*list->sizes()) == 1 ? build.reshape(list, {})
+                                              : reshape_for_broadcast(build, list, axis_of(node).value(), *x->rank());
+  };
+  Value* steps = build.cast(x, dtype);
+  if (node.input(2)) steps = build.op(Op::Sub, {steps, along_axis(node.input(2))});
+  return build.op(Op::Mul, {steps, along_axis(node.input(1))});
+}
+
 }  // namespace onnxcut::lowering

@@ -1,7 +1,8 @@
-// Resize as Gathers with constant indices, one axis at a time.
+// Resize as Gathers with constant indices, or as convolutions, one axis at a time.
 #include <algorithm>
 #include <cmath>
 
+#include "eval/evaluate.h"
 #include "lowering/rewrites.h"
 #include "onnxcut/ops/views.h"
 #include "tail/tensors.h"
@@ -80,6 +81,24 @@ Value* resize_axis(Builder& build, const Node& node, Value* x, int64_t axis, con
   return sum;
 }
 
+/// The weights of a 1 x 1 Conv that resizes its channels as `resize` does `axis`: the resized identity matrix.
+std::optional<Tensor> resampling_weights(Builder& build, const Node& resize, int64_t axis, std::optional<float> scale) {
+  const int64_t from = size_of(resize.input(0), axis), to = size_of(resize.output(), axis);
+  Ints identity(from * from);
+  for (int64_t i = 0; i < from; ++i) identity[i * from + i] = 1;
+  Attributes attributes = resize.attributes();
+  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "axes"; });
+  const auto floats = [&](const std::vector<double>& values) {
+    return build.constant(Tensor::from_doubles(DType::Float32, {std::ssize(values)}, values));
+  };
+  Value* omitted = build.opset() < 13 ? floats({}) : nullptr;
+  Value* image = build.constant(Tensor::from_ints(DType::Float32, {1, 1, from, from}, identity));
+  const Values operands = scale ? Values{image, omitted, floats({1, 1, *scale, 1})}
+                                : Values{image, omitted, omitted, build.ints({1, 1, to, from})};
+  const auto results = evaluate(build.model(), build.node(Op::Resize, operands, attributes));
+  return results ? std::optional(results->front().reshaped({to, from, 1, 1})) : std::nullopt;
+}
+
 }  // namespace
 
 Replacement lower_resize(Node& node, Builder& build) {
@@ -108,6 +127,37 @@ Replacement lower_resize(Node& node, Builder& build) {
         source_places(node.get_string("coordinate_transformation_mode"), from[axis], (*sizes)[axis], scale);
     if (places.empty()) return no_match;
     x = resize_axis(build, node, x, axis, places, antialiases ? std::max(1 / scale, 1.0F) : 1);
+  }
+  return x;
+}
+
+Replacement resize_by_convolutions(Node& resize, Builder& build) {
+  Value* x = resize.input(0);
+  const auto* policy = resize.find<std::string>("keep_aspect_ratio_policy");
+  const Value* scales = resize_operands_of(resize).scales;
+  if (x->rank() != 4 || x->dtype() != DType::Float32 || element_count(*x->sizes()) == 0 ||
+      (scales && !scales->constant()) || !resize.output()->sizes() || (policy && *policy != "stretch") ||
+      resize.get_string("coordinate_transformation_mode").starts_with("tf_"))
+    return no_match;
+  const Ints* named = resize.find<Ints>("axes");
+  const Ints axes = named ? *named : iota(4);
+  std::vector<std::pair<int64_t, Tensor>> steps;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t axis = normalize_axis(axes[i], 4).value();
+    const auto scale = scales ? std::optional<float>(scales->constant()->doubles().at(i)) : std::nullopt;
+    if (size_of(x, axis) == size_of(resize.output(), axis)) {
+      // A scale such as 1.1 may keep a size and yet move the samples, which resizing this axis alone would not show.
+      if (scale.value_or(1) != 1) return no_match;
+      continue;
+    }
+    const std::optional<Tensor> weights = resampling_weights(build, resize, axis, scale);
+    if (!weights) return no_match;
+    steps.emplace_back(axis, *weights);
+  }
+  for (const auto& [axis, weights] : steps) {
+    Ints swap = iota(4);
+    std::swap(swap[1], swap[axis]);
+    x = build.transpose(build.op(Op::Conv, {build.transpose(x, swap), build.constant(weights)}), swap);
   }
   return x;
 }

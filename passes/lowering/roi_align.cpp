@@ -1,3 +1,4 @@
+// RoiAlign and PyramidRoiAlign as Gathers or as matrix products.
 #include <algorithm>
 #include <cmath>
 

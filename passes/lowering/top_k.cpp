@@ -1,3 +1,4 @@
+// TopK and Compact for targets whose TopK is unstable, or has a limit on K.
 #include <limits>
 
 #include "lowering/rewrites.h"

@@ -1,4 +1,4 @@
-// The same computation in a spelling that a converter gets right.
+// Workarounds that write one node in an equivalent form, which avoids a converter's fault.
 #include <algorithm>
 #include <limits>
 
@@ -8,6 +8,7 @@
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
+#include "ops/traits.h"
 
 namespace onnxcut::lowering {
 
@@ -40,12 +41,6 @@ Replacement broadcast_by_condition(Node& where, Builder& build) {
 Replacement divide_exactly(Node& div, Builder& build) {
   Value* remainder = build.op(Op::Mod, div.inputs(), {{"fmod", int64_t{1}}});
   return build.op(Op::Div, {build.op(Op::Sub, {div.input(0), remainder}), div.input(1)});
-}
-
-Replacement negate_extreme(Node& node, Builder& build) {
-  Values negated;
-  for (Value* x : node.inputs()) negated.push_back(build.with(Op::Mul, x, -1));
-  return build.with(Op::Mul, build.op(node.op() == Op::Max ? Op::Min : Op::Max, negated), -1);
 }
 
 Replacement compare_with_zero(Node& cast, Builder& build) {
@@ -152,6 +147,36 @@ Replacement write_attributes(Node& node, Rewriter& build) {
   for (Attribute& attribute : unwritten_attributes(node)) node.set_attribute(std::move(attribute));
   build.touch(node);
   return edited;
+}
+
+// Powers of two round nothing. A factor of 1 would be removed before it helps.
+Replacement scale_attention_scores(Node& softmax, Builder& build) {
+  const Node& product = *softmax.input(0)->producer();
+  Value* doubled = build.op(Op::MatMul, {build.with(Op::Mul, product.input(0), 2), product.input(1)});
+  return build.copy(softmax, {build.with(Op::Mul, doubled, 0.5)}).output();
+}
+
+bool gathers_from_shared_tensor(const Node& gather) {
+  const bool has_computed_indices = !gather.input(1)->constant();
+  const std::function<bool(const Value*)> has_other_gather = [&](const Value* x) {
+    return std::ranges::any_of(x->uses(), [&](const Use& use) {
+      if (use.node->op() != Op::Gather)
+        return use.index == 0 && is_reshaping(use.node->op()) && has_other_gather(use.node->output());
+      return use.index == 1 || (use.node != &gather && has_computed_indices && !use.node->input(1)->constant());
+    });
+  };
+  const Value* data = gather.input(0);
+  return !data->constant() && (is_float(data->dtype()) || is_signed(data->dtype())) &&
+         has_other_gather(look_through(data, Through::Reshapes));
+}
+
+// Max(x, x - k) is x, which no compiler sees. Each copy has another k, or they would be merged again.
+Replacement gather_from_copy(Node& gather, Builder& build) {
+  Value* x = gather.input(0);
+  Value* source = look_through(x, Through::Reshapes);
+  const auto copies = std::ranges::count(source->uses(), Op::Sub, [](const Use& use) { return use.node->op(); });
+  Value* copy = build.maximum(source, build.with(Op::Sub, source, static_cast<double>(copies + 1)));
+  return build.copy(gather, {build.reshape(copy, x->sizes().value()), gather.input(1)}).output();
 }
 
 }  // namespace onnxcut::lowering
