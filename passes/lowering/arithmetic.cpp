@@ -9,6 +9,7 @@
 namespace onnxcut::lowering {
 namespace {
 
+/// Floor of float32 by a Cast to int32. What lies beyond that range is whole already, and is added back.
 Value* floored(Builder& build, Value* x) {
   Value* small = build.with(Op::Min, build.with(Op::Max, x, -whole_floats), whole_floats);
   Value* truncated = build.cast(build.cast(small, DType::Int32), DType::Float32);
@@ -40,9 +41,7 @@ Replacement lower_min(Node& node, Builder& build) {
       least = build.where(build.op(Op::Greater, {least, node.input(i)}), node.input(i), least);
     return least;
   }
-  Values negated;
-  for (Value* input : node.inputs()) negated.push_back(build.with(Op::Mul, input, -1));
-  return build.with(Op::Mul, build.op(Op::Max, negated), -1);
+  return negate_extreme(node, build);
 }
 
 Replacement lower_mod(Node& node, Builder& build) {

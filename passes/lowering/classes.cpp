@@ -67,8 +67,8 @@ std::optional<ShiftedBoxes> shifted_boxes_of(Value* given) {
 /// bool [1]. The shift lets two classes overlap where a box reaches more than one step before the largest coordinate,
 /// on both axes. That decides anything only if the threshold's share of the box lies there.
 Value* classes_may_overlap(Builder& build, Value* boxes, Value* is_candidate, Value* step, Value* iou_threshold) {
-  const Values corners{columns(build, boxes, 0, 2), columns(build, boxes, 2, 4)};
-  Value *low = build.op(Op::Min, corners), *high = build.op(Op::Max, corners);
+  const Values corners = ordered_corners(build, boxes);
+  Value *low = corners[0], *high = corners[1];
   Value* own_largest = build.op(Op::Max, {columns(build, high, 0, 1), columns(build, high, 1, 2)});
   Value* largest = build.reduce(
       Op::ReduceMax, build.where(is_candidate, own_largest, build.scalar(DType::Float32, -infinity)), {0}, true);

@@ -1,20 +1,12 @@
 // Operators that ONNX defines by no function, as their formulas.
 #include "lowering/rewrites.h"
 #include "onnxcut/ops/views.h"
+#include "opset/decompose/decompose.h"
 
 namespace onnxcut::lowering {
 
 Replacement lower_gemm(Node& gemm, Builder& build) {
-  const auto operand = [&](size_t index, const char* transposes) {
-    return gemm.get_int(transposes) != 0 ? build.transpose(gemm.input(index), {1, 0}) : gemm.input(index);
-  };
-  const auto scaled = [&](Value* x, const char* factor) {
-    return gemm.get_float(factor) == 1 ? x : build.with(Op::Mul, x, gemm.get_float(factor));
-  };
-  if (!is_float(gemm.input(0)->dtype())) return no_match;
-  Value* product = scaled(build.op(Op::MatMul, {operand(0, "transA"), operand(1, "transB")}), "alpha");
-  return gemm.input(2) && gemm.get_float("beta") != 0 ? build.op(Op::Add, {product, scaled(gemm.input(2), "beta")})
-                                                      : product;
+  return is_float(gemm.input(0)->dtype()) ? decompose::gemm_by_mat_mul(gemm, build) : nullptr;
 }
 
 // Where the norm is 0 so is the result, and dividing by 1 gives that.

@@ -43,7 +43,7 @@ Replacement top_k_by_ranks(Node& top_k, Builder& build) {
   Value* places = arange(build, length, DType::Int32);
   Value* is_earlier =
       build.op(Op::Greater, {build.reshape(places, {length, 1, 1}), build.reshape(places, {length, 1})});
-  Value* is_better = build.op(Op::Greater, top_k.get_int("largest", 1) != 0 ? Values{other, own} : Values{own, other});
+  Value* is_better = build.op(Op::Greater, top_k.get_int("largest") != 0 ? Values{other, own} : Values{own, other});
   Value* precedes = build.op(Op::Or, {is_better, build.op(Op::And, {build.op(Op::Equal, {own, other}), is_earlier})});
   Value* ranks = build.reshape(build.reduce(Op::ReduceSum, build.cast(precedes, DType::Int32), {2}, false), sizes);
   Value* keys = build.with(Op::Mul, ranks, -1);

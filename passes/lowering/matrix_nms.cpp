@@ -16,9 +16,8 @@ constexpr int64_t chunk_size = 512;
 Value* table_of(Builder& build, Value* boxes, Value* labels) {
   // A power of two changes no overlap, and keeps areas within float16.
   Value* scaled = build.with(Op::Mul, boxes, 1.0 / 32);
-  const Values corners{columns(build, scaled, 0, 2), columns(build, scaled, 2, 4)};
-  Value* low = build.op(Op::Min, corners);
-  Value* high = build.op(Op::Max, corners);
+  const Values corners = ordered_corners(build, scaled);
+  Value *low = corners[0], *high = corners[1];
   Value* size = build.op(Op::Sub, {high, low});
   Value* area = build.op(Op::Mul, {columns(build, size, 0, 1), columns(build, size, 1, 2)});
   // An empty box intersects nothing, so any area will do that avoids 0 / 0.

@@ -5,26 +5,21 @@
 #include "lowering/shapes.h"
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
+#include "ops/pooling.h"
 
 namespace onnxcut::lowering {
 namespace {
 
-/// Each costs two nodes.
+/// The largest kernel along one axis. Each of its elements, or taps, costs two nodes.
 constexpr int64_t most_taps = 64;
 
 /// The node's window, with the padding that `auto_pad` stands for.
-std::optional<Window> explicit_window(const Node& node) {
+std::optional<Window> window_with_pads(const Node& node) {
   std::optional<Window> window = window_of(node);
-  const std::optional<Ints> in = node.input(0)->sizes(), out = node.output()->sizes();
-  if (!window || !in || !out) return std::nullopt;
-  const size_t axes = window->kernel.size();
-  for (size_t i = 0; i < axes && window->auto_pad.starts_with("SAME"); ++i) {
-    // Runtimes disagree on these two.
-    const int64_t total = ((*out)[i + 2] - 1) * window->strides[i] + window->kernel[i] - (*in)[i + 2];
-    if (window->dilations[i] != 1 || total < 0) return std::nullopt;
-    window->pads[i] = window->auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-    window->pads[axes + i] = total - window->pads[i];
-  }
+  if (!window || !window->auto_pad.starts_with("SAME")) return window;
+  const std::optional<Ints> pads = same_pads(node, *window);
+  if (!pads) return std::nullopt;
+  window->pads = *pads;
   return window;
 }
 
@@ -47,7 +42,7 @@ Taps taps_of(const Window& window, size_t axis, int64_t size, int64_t windows) {
 }
 
 /// A window with fewer taps than the others repeats its first for a maximum, and reads a zero for a sum.
-Value* combined(Builder& build, Op op, Value* x, int64_t axis, const std::vector<Ints>& windows) {
+Value* reduce_windows(Builder& build, Op op, Value* x, int64_t axis, const std::vector<Ints>& windows) {
   const size_t most = std::max<size_t>(std::ranges::max(windows, {}, &Ints::size).size(), 1);
   const int64_t zero = size_of(x, axis);
   if (op == Op::Add && std::ranges::min(windows, {}, &Ints::size).size() < most) {
@@ -69,7 +64,7 @@ Value* combined(Builder& build, Op op, Value* x, int64_t axis, const std::vector
 }  // namespace
 
 Replacement lower_pool(Node& pool, Builder& build) {
-  const std::optional<Window> window = explicit_window(pool);
+  const std::optional<Window> window = window_with_pads(pool);
   Value* x = pool.input(0);
   const int64_t power = pool.op() == Op::LpPool ? pool.get_int("p") : 0;
   if (!window || pool.output(1) || !is_float(x->dtype()) || !has_elements(x) || !has_elements(pool.output()) ||
@@ -83,7 +78,7 @@ Replacement lower_pool(Node& pool, Builder& build) {
   if (power > 0) x = build.with(Op::Pow, build.op(Op::Abs, {x}), static_cast<double>(power));
   for (int64_t axis = 2; axis < x->rank(); ++axis) {
     auto& [inside, counts] = taps[axis - 2];
-    x = combined(build, pool.op() == Op::MaxPool ? Op::Max : Op::Add, x, axis, inside);
+    x = reduce_windows(build, pool.op() == Op::MaxPool ? Op::Max : Op::Add, x, axis, inside);
     if (pool.op() != Op::AveragePool) continue;
     if (pool.get_int("count_include_pad") == 0) std::ranges::transform(inside, counts.begin(), &Ints::size);
     Ints along(*x->rank() - axis, 1);
@@ -115,14 +110,14 @@ Replacement lower_col2im(Node& node, Builder& build) {
       const int64_t place = pair % blocks[i] * strides[i] + pair / blocks[i] * dilations[i] - pads[i];
       if (place >= 0 && place < (*image)[i]) pairs[place].push_back(pair);
     }
-    x = combined(build, Op::Add, build.reshape(x, {-1, (*kernel)[i] * blocks[i], done}), 1, pairs);
+    x = reduce_windows(build, Op::Add, build.reshape(x, {-1, (*kernel)[i] * blocks[i], done}), 1, pairs);
     done *= (*image)[i];
   }
   return build.reshape(x, *node.output()->sizes());
 }
 
 Replacement write_pads(Node& node, Rewriter& build) {
-  const std::optional<Window> window = explicit_window(node);
+  const std::optional<Window> window = window_with_pads(node);
   if (!window || window->auto_pad == "NOTSET" || node.get_int("ceil_mode") != 0) return no_match;
   node.erase_attribute("auto_pad");
   node.set_attribute({"pads", window->pads});

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "analysis/operators.h"
+#include "lowering/quantization.h"
 #include "lowering/rewrites.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
@@ -18,8 +19,17 @@ Attributes attributes_without(const Node& node, std::initializer_list<std::strin
   return attributes;
 }
 
-// ONNX Runtime takes a list of one scale for a scalar, and the standard does not.
-Value* per_tensor(Builder& build, Value* x) { return x && x->sizes() == Ints{1} ? build.reshape(x, {}) : x; }
+/// (x - zero point) * scale in float32, from DequantizeLinear's operands. `axis` is that of several scales.
+Value* dequantize_by_arithmetic(Builder& build, const Values& operands, int64_t axis) {
+  Value* steps = build.cast(operands[0], DType::Float32);
+  const auto along_axis = [&](Value* list) {
+    list = build.cast(list, DType::Float32);
+    if (element_count(*list->sizes()) == 1) return build.reshape(list, {});
+    return reshape_for_broadcast(build, list, normalize_axis(axis, steps->rank()).value(), *steps->rank());
+  };
+  Value* centered = operands[2] ? build.op(Sub, {steps, along_axis(operands[2])}) : steps;
+  return build.op(Mul, {centered, along_axis(operands[1])});
+}
 
 /// The operand at `index`, which its scale and its zero point follow. `axis` is that of several scales.
 Value* dequantized(Builder& build, const Node& node, size_t index, int64_t axis = 0) {
@@ -27,13 +37,8 @@ Value* dequantized(Builder& build, const Node& node, size_t index, int64_t axis 
                          per_tensor(build, node.input(index + 2))};
   if (inputs[1]->rank() == 0) return build.op(DequantizeLinear, inputs);
   if (build.opset() >= 13) return build.op(DequantizeLinear, inputs, {{"axis", axis}});
-  // Before that, DequantizeLinear takes one scale.
-  Value* x = build.cast(inputs[0], DType::Float32);
-  const auto along_axis = [&](Value* list) {
-    list = build.cast(list, DType::Float32);
-    return list->rank() == 0 ? list : reshape_for_broadcast(build, list, axis, x->rank().value());
-  };
-  return build.op(Mul, {inputs[2] ? build.op(Sub, {x, along_axis(inputs[2])}) : x, along_axis(inputs[1])});
+  // Before opset 13, DequantizeLinear takes one scale.
+  return dequantize_by_arithmetic(build, inputs, axis);
 }
 
 /// With the scale at `index`, and the zero point after it.
@@ -153,14 +158,7 @@ Replacement lower_dequantize(Node& node, Builder& build) {
   if ((x->dtype() != DType::Int8 && x->dtype() != DType::UInt8) || node.get_int("block_size") != 0 ||
       dtype != DType::Float32)
     return no_match;
-  const auto along_axis = [&](Value* list) {
-    list = build.cast(list, dtype);
-    return element_count(*list->sizes()) == 1 ? build.reshape(list, {})
-                                              : reshape_for_broadcast(build, list, axis_of(node).value(), *x->rank());
-  };
-  Value* steps = build.cast(x, dtype);
-  if (node.input(2)) steps = build.op(Op::Sub, {steps, along_axis(node.input(2))});
-  return build.op(Op::Mul, {steps, along_axis(node.input(1))});
+  return dequantize_by_arithmetic(build, {x, node.input(1), node.input(2)}, node.get_int("axis"));
 }
 
 }  // namespace onnxcut::lowering

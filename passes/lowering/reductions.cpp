@@ -11,10 +11,10 @@ namespace {
 
 constexpr int64_t sum_block = 128;
 /// Every whole number up to this is a float16.
-constexpr int64_t whole_halves = 2048;
+constexpr int64_t largest_exact_float16 = 2048;
 
 /// The sums along one axis, which stays with size 1.
-Value* summed(Builder& build, Value* x, int64_t axis) {
+Value* sum_by_mat_mul(Builder& build, Value* x, int64_t axis) {
   Ints sizes = *x->sizes();
   const int64_t length = std::exchange(sizes[axis], 1), inner = element_count({sizes.begin() + axis, sizes.end()});
   Value* sums =
@@ -24,22 +24,26 @@ Value* summed(Builder& build, Value* x, int64_t axis) {
   return build.reshape(sums, sizes);
 }
 
-/// For each place of int32 [rows, length], the sum of those before it, or after it. Each step doubles the reach.
-Value* sums_before(Builder& build, Value* x, bool reverse) {
-  const int64_t rows = size_of(x, 0), length = size_of(x, 1);
-  const auto shifted = [&](Value* y, int64_t by) {
-    Value* zeros = build.filled(DType::Int32, {rows, by}, 0);
-    return build.concat(
-        reverse ? Values{columns(build, y, by, length), zeros} : Values{zeros, columns(build, y, 0, length - by)}, 1);
+/// CumSum in log2(length) steps: each adds a copy that is shifted twice as far as the last.
+Value* prefix_sums_by_doubling(Builder& build, Value* x, int64_t axis, bool exclusive, bool reverse) {
+  const int64_t length = size_of(x, axis);
+  const auto shifted = [&](Value* y, int64_t distance) {
+    Ints gap = *y->sizes();
+    gap[axis] = distance;
+    Value* zeros = build.filled(y->dtype(), gap, 0);
+    if (distance == length) return zeros;
+    return reverse ? build.concat({build.narrow(y, axis, distance, length), zeros}, axis)
+                   : build.concat({zeros, build.narrow(y, axis, 0, length - distance)}, axis);
   };
-  x = shifted(x, 1);
-  for (int64_t reach = 1; reach + 1 < length; reach *= 2) x = build.op(Op::Add, {x, shifted(x, reach)});
+  if (exclusive) x = shifted(x, 1);
+  const int64_t terms = exclusive ? length - 1 : length;
+  for (int64_t distance = 1; distance < terms; distance *= 2) x = build.op(Op::Add, {x, shifted(x, distance)});
   return x;
 }
 
 /// CumSum of flags along the last axis of [rows, length], as int32. Within a block it is a MatMul by a triangle of
 /// ones. The blocks are added up as integers, since float16 counts only to 2048.
-Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
+Value* prefix_sums_of_flags(Builder& build, Value* x, bool exclusive, bool reverse) {
   const int64_t rows = size_of(x, 0), length = size_of(x, 1), block = std::min(length, sum_block);
   const int64_t blocks = (length + block - 1) / block, missing = blocks * block - length;
   Ints triangle;
@@ -53,13 +57,19 @@ Value* running_sums(Builder& build, Value* x, bool exclusive, bool reverse) {
   Value* sums = columns(build, products, 0, block);
   if (blocks > 1) {
     Value* totals = build.reshape(columns(build, products, block, block + 1), {rows, blocks});
-    sums = build.op(Op::Add, {sums, build.reshape(sums_before(build, totals, reverse), {-1, 1})});
+    Value* earlier_blocks = prefix_sums_by_doubling(build, totals, 1, true, reverse);
+    sums = build.op(Op::Add, {sums, build.reshape(earlier_blocks, {-1, 1})});
   }
   return columns(build, build.reshape(sums, {rows, -1}), 0, length);
 }
 
 /// Whether `x` holds only 0 and 1, and few enough for their sum to be exact in float32.
 bool holds_only_flags(Value* x) { return element_count(*x->sizes()) <= whole_floats && mask_behind(x); }
+
+std::optional<int64_t> cum_sum_axis(const Node& cum_sum) {
+  const std::optional<Ints> axis = known_ints(cum_sum.input(1));
+  return axis && axis->size() == 1 ? normalize_axis(axis->front(), cum_sum.input(0)->rank()) : std::nullopt;
+}
 
 }  // namespace
 
@@ -75,18 +85,18 @@ Replacement lower_reduction(Node& node, Builder& build) {
   const std::optional<Ints> axes = axes_of(node);
   const bool sums = node.op() == Op::ReduceSum;
   if (!axes || (x->dtype() != DType::Float32 && !holds_only_flags(x))) return no_match;
-  if (sums && is_integer(x->dtype()) && axes->size() == 1 && size_of(x, axes->front()) > whole_halves) {
+  if (sums && is_integer(x->dtype()) && axes->size() == 1 && size_of(x, axes->front()) > largest_exact_float16) {
     Ints swap = iota(*x->rank());
     swap.erase(swap.begin() + axes->front());
     swap.push_back(axes->front());
     const int64_t length = size_of(x, axes->front());
     Value* rows = build.reshape(build.transpose(build.cast(x, DType::Float32), swap), {-1, length});
-    Value* totals = columns(build, running_sums(build, rows, false, false), length - 1, length);
+    Value* totals = columns(build, prefix_sums_of_flags(build, rows, false, false), length - 1, length);
     return build.cast(build.reshape(totals, *result), node.output()->dtype());
   }
   x = build.cast(x, DType::Float32);
   for (const int64_t axis : *axes) {
-    x = sums ? summed(build, x, axis) : build.top_k(x, 1, axis, node.op() == Op::ReduceMax).output(0);
+    x = sums ? sum_by_mat_mul(build, x, axis) : build.top_k(x, 1, axis, node.op() == Op::ReduceMax).output(0);
   }
   return build.cast(build.reshape(x, *result), node.output()->dtype());
 }
@@ -129,34 +139,21 @@ Replacement lower_hardmax(Node& hardmax, Builder& build) {
 
 Replacement lower_cum_sum(Node& node, Builder& build) {
   Value* x = node.input(0);
-  const std::optional<Ints> named = known_ints(node.input(1));
-  const std::optional<int64_t> axis = named ? normalize_axis(named->at(0), x->rank()) : std::nullopt;
+  const std::optional<int64_t> axis = cum_sum_axis(node);
   if (!axis || !holds_only_flags(x) || element_count(*x->sizes()) == 0) return no_match;
   Ints swap = iota(*x->rank());
   std::swap(swap[*axis], swap.back());
   Value* along_last = build.transpose(build.cast(x, DType::Float32), swap);
-  Value* sums = running_sums(build, build.reshape(along_last, {-1, size_of(x, *axis)}), node.get_int("exclusive") != 0,
-                             node.get_int("reverse") != 0);
+  Value* sums = prefix_sums_of_flags(build, build.reshape(along_last, {-1, size_of(x, *axis)}),
+                                     node.get_int("exclusive") != 0, node.get_int("reverse") != 0);
   return build.cast(build.transpose(build.reshape(sums, *along_last->sizes()), swap), x->dtype());
 }
 
 Replacement cum_sum_by_doubling(Node& cum_sum, Builder& build) {
-  Value* x = cum_sum.input(0);
-  const std::optional<Ints> named = known_ints(cum_sum.input(1));
-  const std::optional<int64_t> axis = named ? normalize_axis(named->at(0), x->rank()) : std::nullopt;
-  if (!axis || !has_elements(x)) return no_match;
-  const int64_t length = size_of(x, *axis);
-  const auto shifted = [&](Value* y, int64_t distance) {
-    Ints gap = *y->sizes();
-    gap[*axis] = distance;
-    Value* zeros = build.filled(y->dtype(), gap, 0);
-    return cum_sum.get_int("reverse") != 0
-               ? build.narrow(build.concat({y, zeros}, *axis), *axis, distance, distance + length)
-               : build.narrow(build.concat({zeros, y}, *axis), *axis, 0, length);
-  };
-  if (cum_sum.get_int("exclusive") != 0) x = shifted(x, 1);
-  for (int64_t distance = 1; distance < length; distance *= 2) x = build.op(Op::Add, {x, shifted(x, distance)});
-  return x;
+  const std::optional<int64_t> axis = cum_sum_axis(cum_sum);
+  if (!axis || !has_elements(cum_sum.input(0))) return no_match;
+  return prefix_sums_by_doubling(build, cum_sum.input(0), *axis, cum_sum.get_int("exclusive") != 0,
+                                 cum_sum.get_int("reverse") != 0);
 }
 
 }  // namespace onnxcut::lowering

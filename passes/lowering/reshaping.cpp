@@ -17,9 +17,8 @@ Replacement lower_block_move(Node& node, Builder& build) {
     return build.reshape(build.transpose(build.reshape(node.input(0), sizes), order), out);
   };
   if (node.op() == Op::SpaceToDepth) return moved({in[0], in[1], out[2], block, out[3], block}, {0, 3, 5, 1, 2, 4});
-  const auto* mode = node.find<std::string>("mode");
-  return mode && *mode == "CRD" ? moved({in[0], out[1], block, block, in[2], in[3]}, {0, 1, 4, 2, 5, 3})
-                                : moved({in[0], block, block, out[1], in[2], in[3]}, {0, 3, 4, 1, 5, 2});
+  return node.get_string("mode") == "CRD" ? moved({in[0], out[1], block, block, in[2], in[3]}, {0, 1, 4, 2, 5, 3})
+                                          : moved({in[0], block, block, out[1], in[2], in[3]}, {0, 3, 4, 1, 5, 2});
 }
 
 }  // namespace onnxcut::lowering

@@ -107,8 +107,7 @@ Replacement lower_resize(Node& node, Builder& build) {
   const std::optional<Ints> sizes = node.output()->sizes();
   const std::string policy = node.get_string("keep_aspect_ratio_policy");
   if (build.opset() < 11 || !sizes || (given_scales && !given_scales->constant()) ||
-      (!given_scales && !policy.empty() && policy != "stretch") ||
-      (node.get_string("mode") != "nearest" && !is_float(x->dtype())))
+      (!given_scales && policy != "stretch") || (node.get_string("mode") != "nearest" && !is_float(x->dtype())))
     return no_match;
   const Ints from = x->sizes().value(), axes = node.get_ints("axes", iota(*x->rank()));
   // Runtimes copy a tensor whose shape stays, whatever the scales.
@@ -133,14 +132,13 @@ Replacement lower_resize(Node& node, Builder& build) {
 
 Replacement resize_by_convolutions(Node& resize, Builder& build) {
   Value* x = resize.input(0);
-  const auto* policy = resize.find<std::string>("keep_aspect_ratio_policy");
   const Value* scales = resize_operands_of(resize).scales;
   if (x->rank() != 4 || x->dtype() != DType::Float32 || element_count(*x->sizes()) == 0 ||
-      (scales && !scales->constant()) || !resize.output()->sizes() || (policy && *policy != "stretch") ||
+      (scales && !scales->constant()) || !resize.output()->sizes() ||
+      resize.get_string("keep_aspect_ratio_policy") != "stretch" ||
       resize.get_string("coordinate_transformation_mode").starts_with("tf_"))
     return no_match;
-  const Ints* named = resize.find<Ints>("axes");
-  const Ints axes = named ? *named : iota(4);
+  const Ints axes = resize.get_ints("axes", iota(4));
   std::vector<std::pair<int64_t, Tensor>> steps;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = normalize_axis(axes[i], 4).value();

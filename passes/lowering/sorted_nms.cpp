@@ -132,4 +132,9 @@ Value* countdown(Builder& build, int64_t count) {
   return build.constant(Tensor::from_doubles(DType::Float32, {count}, numbers));
 }
 
+Values ordered_corners(Builder& build, Value* boxes) {
+  const Values corners{columns(build, boxes, 0, 2), columns(build, boxes, 2, 4)};
+  return {build.op(Op::Min, corners), build.op(Op::Max, corners)};
+}
+
 }  // namespace onnxcut::lowering

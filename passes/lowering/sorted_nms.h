@@ -30,7 +30,10 @@ Replacement on_sorted_boxes(const Node& nms, Builder& build, int64_t max_candida
 /// Whether the IoU threshold is a constant that no overlap exceeds. `on_sorted_boxes` then needs no suppressor.
 bool suppresses_nothing(const Node& nms);
 
+/// Boxes [..., 4] of centers and sizes as corners, which overlap as NonMaxSuppression's `center_point_box` has it.
 Value* corners_from_centers(Builder& build, Value* boxes);
+/// Boxes [..., 4] as the low corner and the high corner, each [..., 2].
+Values ordered_corners(Builder& build, Value* boxes);
 
 /// `count` float32 numbers that fall to 1. Up to 16384 of them stay apart in float16, whose whole numbers end at 2048.
 Value* countdown(Builder& build, int64_t count);

@@ -31,6 +31,9 @@ void hand_over(Node& node, Node& heir, Value* result);
 /// Makes a Reshape do without `allowzero`.
 void provide_zeros(Node& node, Builder& build);
 
+/// Removes the mask from the outputs of a Dropout, and refuses one whose mask is used.
+void drop_mask(Node& node, Builder& build);
+
 /// Carries an AveragePool across opset 19, in either direction.
 void keep_average_pool_divisor(Node& pool, Builder& build);
 /// Makes a pool do without ceil_mode, where that drops a window. Returns whether it did.

@@ -153,11 +153,9 @@ void require_one_scale(Node& node, Builder& /*build*/) {
   node.erase_attribute("axis");
 }
 
-void ratio_to_attribute(Node& node, Builder& /*build*/) {
+void ratio_to_attribute(Node& node, Builder& build) {
   if (node.input(2) && scalar_value(node.input(2)) != 0) throw Refusal("training mode needs opset 12");
-  if (node.output(1) && !node.output(1)->uses().empty())
-    throw Refusal("its mask is read, and has another meaning there");
-  if (node.outputs().size() > 1) node.erase_output(1);
+  drop_mask(node, build);
   if (const auto ratio = scalar_value(node.input(1))) node.set_attribute({"ratio", static_cast<float>(*ratio)});
   node.erase_attribute("seed");
   keep_inputs(node, 1);

@@ -9,7 +9,6 @@
 #include "ops/traits.h"
 #include "opset/decompose/decompose.h"
 #include "opset/expand.h"
-#include "opset/newest_forms.h"
 #include "opset/opset.h"
 #include "opset/schema.h"
 
@@ -129,7 +128,7 @@ bool has_later_definition(const Node& node, int64_t opset) {
 
 Values expansion_of(const Node& node, Builder& build) {
   if (const auto* decomposition = decompose::decomposition_of(node.op())) return decomposition->apply(node, build);
-  if (node.op() == MeanVarianceNormalization) return {lower_normalization(node, build)};
+  if (node.op() == MeanVarianceNormalization) return {decompose::mean_variance_norm(node, build)};
   if (const auto definition = definition_of(node, build.opset()))
     return by_definition(node, definition->functions.front(), build);
   if (has_later_definition(node, build.opset())) return by_later_definition(node, build);

@@ -78,7 +78,7 @@ class NewestFeature {
       }
       if (node->attribute("sparse_value")) add(6, "sparse constants");
       // Nothing is inferred inside a function.
-      if (node->op() == Op::Cast) add(static_cast<DType>(node->get_int("to", 0)));
+      if (node->op() == Op::Cast) add(static_cast<DType>(node->get_int("to")));
     }
   }
 };

@@ -6,6 +6,8 @@
 
 #include "onnxcut/ops/views.h"
 #include "opset/change.h"
+#include "opset/decompose/decompose.h"
+#include "opset/decompose/extent.h"
 
 namespace onnxcut {
 namespace {
@@ -15,10 +17,9 @@ using enum Op;
 /// The node's result in older operators; null where the node needs nothing new.
 using Lowering = Value* (*)(Node & node, Builder& build);
 
-// The standard has float16 and bfloat16 computed in float32.
 Value* widened(Value* x, Builder& build) {
   if (!is_float(x->dtype())) throw Refusal("the type of its input must be known");
-  return build.cast(x, x->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+  return build.cast(x, decompose::working_type(x));
 }
 
 Value* like_input(const Node& node, Value* result, Builder& build) {
@@ -96,21 +97,7 @@ Value* lower_hamming_window(Node& node, Builder& build) {
 }
 
 Value* lower_batched_gemm(Node& node, Builder& build) {
-  Value *a = node.input(0), *b = node.input(1);
-  if (a->rank() == 2) return nullptr;
-  if (node.get_int("transA") != 0 && need(a->rank(), "its rank") > 1) {
-    Ints order = iota(*a->rank());
-    std::swap(order.back(), order[order.size() - 2]);
-    a = build.transpose(a, order);
-  }
-  const auto scaled = [&](Value* x, float factor) {
-    if (factor != 1 && !is_float(x->dtype())) throw Refusal("it scales what is not known to be floats");
-    return factor == 1 ? x : build.with(Mul, x, factor);
-  };
-  if (node.get_int("transB") != 0) b = build.transpose(b, {1, 0});
-  Value* product = scaled(build.op(MatMul, {a, b}), node.get_float("alpha"));
-  const float beta = node.get_float("beta");
-  return node.input(2) && beta != 0 ? build.op(Add, {product, scaled(node.input(2), beta)}) : product;
+  return node.input(0)->rank() == 2 ? nullptr : decompose::gemm_by_mat_mul(node, build);
 }
 
 // The mean includes the element of the data, and for integers it is rounded down.
@@ -199,21 +186,12 @@ std::pair<int64_t, Lowering> lowering_of(Op op) {
     case Log1p: return {29, lower_log1p};
     case LogCumSumExp: return {29, lower_log_cum_sum_exp};
     case MeanVarianceNormalization:
-      return {29, [](Node& node, Builder& build) { return lower_normalization(node, build); }};
+      return {29, [](Node& node, Builder& build) { return decompose::mean_variance_norm(node, build); }};
     default: return {};
   }
 }
 
 }  // namespace
-
-Value* lower_normalization(const Node& node, Builder& build) {
-  Value* x = widened(node.input(0), build);
-  Ints axes = node.get_ints("axes");
-  if (axes.empty()) axes = iota(need(x->rank(), "its rank"));
-  x = build.op(Sub, {x, build.reduce(ReduceMean, x, axes, true)});
-  Value* deviation = build.op(Sqrt, {build.reduce(ReduceMean, build.op(Mul, {x, x}), axes, true)});
-  return like_input(node, build.op(Div, {x, build.with(Add, deviation, node.get_float("epsilon"))}), build);
-}
 
 void replace_newest_form(Node& node, Builder& build, int64_t target) {
   const auto [opset, lower] = lowering_of(node.op());

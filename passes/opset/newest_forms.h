@@ -15,8 +15,4 @@ void replace_newest_form(Node& node, Builder& build, int64_t target);
 /// stays.
 void replace_newest_forms_of_dynamic_shape(Model& model);
 
-/// A MeanVarianceNormalization as opset 29 defines it. The older definition takes the variance as E[x²] - E[x]², which
-/// cancels.
-Value* lower_normalization(const Node& node, Builder& build);
-
 }  // namespace onnxcut

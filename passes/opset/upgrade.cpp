@@ -63,13 +63,6 @@ void scales_to_input(Node& node, Builder& build) {
   node.erase_attribute("scales");
 }
 
-// Until opset 10 the mask has the type of the data, and until 12 runtimes disagree on what it holds.
-void drop_mask(Node& node, Builder& /*build*/) {
-  if (!node.output(1)) return;
-  if (!node.output(1)->uses().empty()) throw Refusal("its mask is read, and has another meaning there");
-  node.erase_output(1);
-}
-
 void slice_operands_to_inputs(Node& node, Builder& build) {
   node.set_input(1, build.ints(node.get_ints("starts")));
   node.set_input(2, build.ints(node.get_ints("ends")));
@@ -203,6 +196,14 @@ void refuse_lost_kernel(Node& node, Builder& build) {
 }
 
 }  // namespace
+
+// Until opset 10 the mask has the type of the data, and until 12 runtimes disagree on what it holds.
+void drop_mask(Node& node, Builder& /*build*/) {
+  if (node.outputs().size() < 2) return;
+  if (node.output(1) && !node.output(1)->uses().empty())
+    throw Refusal("its mask is read, and has another meaning there");
+  node.erase_output(1);
+}
 
 const std::vector<OperatorChange>& upgrades() {
   static const std::vector<OperatorChange> changes = {

@@ -4,6 +4,7 @@
 #include "ir/plugins.h"
 #include "lowering/plugins/forms.h"
 #include "lowering/shapes.h"
+#include "lowering/sorted_nms.h"
 #include "nms/detections.h"
 #include "tail/operators.h"
 
@@ -14,12 +15,6 @@ Value* number(Builder& build, double x) { return build.scalar(DType::Float32, x)
 
 /// Greater than this is at least `x`. A runtime may flush numbers closer to zero.
 float just_below(float x) { return x == 0 ? -std::numeric_limits<float>::min() : std::nextafter(x, -HUGE_VALF); }
-
-/// [..., 4] as the low corner and the high corner.
-Values ordered_corners(Builder& build, Value* boxes) {
-  const Values corners{columns(build, boxes, 0, 2), columns(build, boxes, 2, 4)};
-  return {build.op(Op::Min, corners), build.op(Op::Max, corners)};
-}
 
 }  // namespace
 

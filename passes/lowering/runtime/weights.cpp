@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "analysis/operators.h"
+#include "lowering/quantization.h"
 #include "lowering/runtime/runtime.h"
 
 namespace onnxcut::lowering::runtime {
@@ -68,9 +69,6 @@ Value* sized(Builder& build, Value* x, const Ints& sizes) {
     throw Refusal("its scales do not fit its sizes");
   return build.reshape(x, sizes);
 }
-
-// ONNX Runtime takes a list of one scale for a scalar, and the standard does not.
-Value* per_tensor(Builder& build, Value* x) { return x && x->sizes() == Ints{1} ? build.reshape(x, {}) : x; }
 
 }  // namespace
 

@@ -35,4 +35,12 @@ Values log_sum_exp(const Node& node, Builder& build);
 Values bernoulli(const Node& node, Builder& build);
 Values sequence_map(const Node& node, Builder& build);
 
+// Formulas that have no row in that table, but which opset conversion and the lowerings share. Both throw Refusal.
+
+/// Also for the batched Gemm of opset 29.
+Value* gemm_by_mat_mul(const Node& gemm, Builder& build);
+/// A MeanVarianceNormalization as opset 29 defines it. The older definition takes the variance as E[x²] - E[x]², which
+/// cancels.
+Value* mean_variance_norm(const Node& node, Builder& build);
+
 }  // namespace onnxcut::decompose

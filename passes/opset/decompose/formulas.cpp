@@ -128,4 +128,31 @@ Values log_sum_exp(const Node& node, Builder& build) {
       build.cast(build.op(Add, {build.op(Log, {sum}), keeps_axes ? shift : reduce(ReduceSum, shift, false)}), dtype)};
 }
 
+Value* gemm_by_mat_mul(const Node& gemm, Builder& build) {
+  Value *a = gemm.input(0), *b = gemm.input(1);
+  if (gemm.get_int("transA") != 0 && need(a->rank(), "its rank") > 1) {
+    Ints order = iota(*a->rank());
+    std::swap(order.back(), order[order.size() - 2]);
+    a = build.transpose(a, order);
+  }
+  if (gemm.get_int("transB") != 0) b = build.transpose(b, {1, 0});
+  const auto scaled = [&](Value* x, float factor) {
+    if (factor != 1 && !is_float(a->dtype())) throw Refusal("with 'alpha' or 'beta', its inputs must be floats");
+    return factor == 1 ? x : build.with(Mul, x, factor);
+  };
+  Value* product = scaled(build.op(MatMul, {a, b}), gemm.get_float("alpha"));
+  const float beta = gemm.get_float("beta");
+  return gemm.input(2) && beta != 0 ? build.op(Add, {product, scaled(gemm.input(2), beta)}) : product;
+}
+
+Value* mean_variance_norm(const Node& node, Builder& build) {
+  Value* x = build.cast(float_input(node), working_type(node.input(0)));
+  Ints axes = node.get_ints("axes");
+  if (axes.empty()) axes = iota(need(x->rank(), "its rank"));
+  x = build.op(Sub, {x, build.reduce(ReduceMean, x, axes, true)});
+  Value* deviation = build.op(Sqrt, {build.reduce(ReduceMean, build.op(Mul, {x, x}), axes, true)});
+  Value* result = build.op(Div, {x, build.with(Add, deviation, node.get_float("epsilon"))});
+  return build.cast(result, node.input(0)->dtype());
+}
+
 }  // namespace onnxcut::decompose
