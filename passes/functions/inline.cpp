@@ -43,7 +43,7 @@ class Expansion {
 };
 
 // Whether the body's operators mean under the model's opsets what they mean under the function's own.
-bool speaks_same_opsets(const Model& model, const Function& function) {
+bool has_compatible_opsets(const Model& model, const Function& function) {
   return std::ranges::all_of(function.opsets, [&](const auto& import) {
     const int64_t ours = model.opset(import.first);
     return ours == 0 || ours == import.second || std::ranges::all_of(function.body->all_nodes(), [&](const Node* node) {
@@ -67,7 +67,7 @@ std::string_view obstacle(const Model& model, const Function& function, const No
       return "its function returns an input that it omits";
     }
   }
-  return speaks_same_opsets(model, function) ? "" : "its function imports another opset than the model";
+  return has_compatible_opsets(model, function) ? "" : "its function imports another opset than the model";
 }
 
 struct Instance {

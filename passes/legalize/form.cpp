@@ -31,17 +31,19 @@ bool is_same(const Datum& element, const Datum& allowed) {
   return element == allowed;
 }
 
-std::optional<std::string> misfit(const Value& x, const InputLimits& limits) {
-  if (!limits.allowed) return "an";
-  if (limits.constant && !x.constant()) return "a computed";
-  if (limits.value && uniform_value(&x) != limits.value) return cat("anything but ", *limits.value, " as");
-  if (!limits.types.empty() && std::ranges::count(limits.types, x.dtype()) == 0) return cat(x.dtype(), " as");
+/// Ends the sentence "the target has no Conv with ...". Absent where the input is within the limits.
+std::optional<std::string> input_mismatch(const Value& x, size_t index, const InputLimits& limits) {
+  const std::string input = cat("input ", index);
+  if (!limits.allowed) return "an " + input;
+  if (limits.constant && !x.constant()) return "a computed " + input;
+  if (limits.value && uniform_value(&x) != limits.value) return cat("anything but ", *limits.value, " as ", input);
+  if (!limits.types.empty() && std::ranges::count(limits.types, x.dtype()) == 0) return cat(x.dtype(), " as ", input);
   if (!limits.ranks.empty() && std::ranges::count(limits.ranks, x.rank().value_or(-1)) == 0)
-    return x.rank() ? cat("rank ", *x.rank(), " in") : "an unknown rank in";
+    return x.rank() ? cat("rank ", *x.rank(), " in ", input) : "an unknown rank in " + input;
   return std::nullopt;
 }
 
-std::vector<std::string> misfits(const Node& node, const OperatorForm& form) {
+std::vector<std::string> mismatches(const Node& node, const OperatorForm& form) {
   std::vector<std::string> found;
   for (const auto& [name, allowed] : form.attributes) {
     const AttributeValue* value = node.attribute_or_default(name);
@@ -53,8 +55,8 @@ std::vector<std::string> misfits(const Node& node, const OperatorForm& form) {
   }
   for (size_t index = 0; index < form.inputs.size(); ++index) {
     const std::optional<std::string> fault =
-        node.input(index) ? misfit(*node.input(index), form.inputs[index]) : std::nullopt;
-    if (fault) found.push_back(cat(*fault, " input ", index));
+        node.input(index) ? input_mismatch(*node.input(index), index, form.inputs[index]) : std::nullopt;
+    if (fault) found.push_back(*fault);
   }
   for (auto index = static_cast<size_t>(form.max_outputs.value_or(unbounded)); index < node.outputs().size(); ++index) {
     if (node.output(index)) found.push_back(cat("an output ", index));
@@ -64,10 +66,10 @@ std::vector<std::string> misfits(const Node& node, const OperatorForm& form) {
 
 }  // namespace
 
-std::optional<std::string> misfit(const Node& node, const std::vector<OperatorForm>& forms) {
+std::optional<std::string> form_mismatch(const Node& node, const std::vector<OperatorForm>& forms) {
   std::optional<std::vector<std::string>> nearest;
   for (const OperatorForm& form : forms) {
-    std::vector<std::string> found = misfits(node, form);
+    std::vector<std::string> found = mismatches(node, form);
     if (found.empty()) return std::nullopt;
     if (!nearest || found.size() < nearest->size()) nearest = std::move(found);
   }

@@ -171,8 +171,9 @@ Reason Legality::violation(const Node& node, Constraint constraint) const {
       return reason_if(target_->static_shapes && starts_dynamic_shape(node, takes_batch_), Obstacle::dynamic_shape);
     case Constraint::Operator: return missing_operator(node);
     case Constraint::Form: {
-      const Reason unfit = is_internal ? std::nullopt : misfit(node, limits.forms);
-      return unfit ? Reason(cat("the target has no ", printable(node.op_type()), " with ", *unfit)) : std::nullopt;
+      const Reason mismatch = is_internal ? std::nullopt : form_mismatch(node, limits.forms);
+      return mismatch ? Reason(cat("the target has no ", printable(node.op_type()), " with ", *mismatch))
+                      : std::nullopt;
     }
     case Constraint::SingleClass:
       return reason_if(limits.single_class && has_several_lists(node),

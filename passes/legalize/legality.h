@@ -17,7 +17,7 @@ class Legality {
   Legality(const Model& model, const Target& target);
 
   const Target& target() const { return *target_; }
-  /// The target's own.
+  /// The workarounds that the target lists.
   const std::vector<const Workaround*>& workarounds() const { return workarounds_; }
 
   /// Null where the target does not list the operator, or a tail operator's counterpart.
@@ -28,7 +28,7 @@ class Legality {
   /// The reason, where the node violates this constraint.
   std::optional<std::string> violation(const Node& node, Constraint constraint) const;
   bool needs(const Node& node, const Workaround& workaround) const;
-  /// But for Constraint::TailOperator.
+  /// Whether the node violates nothing and needs no workaround. Being a tail operator does not count.
   bool is_legal(const Node& node) const;
 
   /// The nodes behind `results` that a lowering of `original` has made belong to the same region as that node.

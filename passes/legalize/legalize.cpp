@@ -33,21 +33,21 @@ bool contains(const Range& range, const Item& item) {
 }
 
 /// Whether the target has the operator that does the lowering's work, in post-processing too.
-bool suits(const Lowering& lowering, const Legality& legality) {
+bool target_has_main_operator(const Lowering& lowering, const Legality& legality) {
   const OperatorLimits* limits = lowering.emits.empty() ? nullptr : legality.limits_of(lowering.emits.front());
   return lowering.emits.empty() || (limits && !limits->network_only);
 }
 
-/// A lowering is of use if the target has the operator that does its work, or another lowering takes that away.
-bool is_of_use(const Lowering& lowering, const Legality& legality) {
-  return suits(lowering, legality) || std::ranges::any_of(lowerings(), [&](const Lowering& next) {
+/// A lowering is usable if the target has the operator that does its work, or another lowering takes that away.
+bool is_usable(const Lowering& lowering, const Legality& legality) {
+  return target_has_main_operator(lowering, legality) || std::ranges::any_of(lowerings(), [&](const Lowering& next) {
            return contains(next.from, lowering.emits.front()) && contains(next.removes, Constraint::Operator) &&
-                  suits(next, legality);
+                  target_has_main_operator(next, legality);
          });
 }
 
 /// Whether --static, which runs first, does away with the node.
-bool goes_with_static(const Node& node, const Model& model) {
+bool is_removed_by_static(const Node& node, const Model& model) {
   const auto is_dynamic = [](const Value* value) { return value && !value->sizes(); };
   return node.is({Op::Compress, Op::If, Op::Loop, Op::NonZero, Op::Shape, Op::Size, Op::Unique}) ||
          model.function_of(node) ||
@@ -58,9 +58,9 @@ bool goes_with_static(const Node& node, const Model& model) {
 bool has_lowering(const Node& node, Constraint constraint, const Model& model, const Legality& legality) {
   if (lowering::why_plugin_stays(node, model.opset())) return false;
   return std::ranges::any_of(lowerings(), [&](const Lowering& lowering) {
-    const bool respells = constraint == Constraint::Operator && contains(lowering.removes, Constraint::Form) &&
-                          legality.violation(node, Constraint::Form);
-    if (!(respells || contains(lowering.removes, constraint)) || !is_of_use(lowering, legality)) return false;
+    const bool changes_form = constraint == Constraint::Operator && contains(lowering.removes, Constraint::Form) &&
+                              legality.violation(node, Constraint::Form);
+    if (!(changes_form || contains(lowering.removes, constraint)) || !is_usable(lowering, legality)) return false;
     if (!lowering.from.empty()) return std::ranges::count(lowering.from, node.op(), tail::counterpart_of) > 0;
     return constraint != Constraint::Operator || has_definition(node, model.opset());
   });
@@ -86,7 +86,7 @@ std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality)
       if (!reason) continue;
       const bool is_about_shapes = constraint == Constraint::StaticShape || constraint == Constraint::Operator;
       add(node, *reason,
-          (is_about_shapes && goes_with_static(*node, model)) || has_lowering(*node, constraint, model, legality));
+          (is_about_shapes && is_removed_by_static(*node, model)) || has_lowering(*node, constraint, model, legality));
     }
     for (const Workaround* workaround : legality.workarounds()) {
       if (legality.needs(*node, *workaround))
@@ -120,10 +120,10 @@ Rule rule_of(const Lowering& lowering, Legality& legality, const LoweringOptions
     return replacement;
   };
   // The large operators go first, so that no work is spent on the nodes that they leave unused.
-  const bool leads = std::ranges::any_of(lowering.from, tail::is_tail_operator);
+  const bool goes_first = std::ranges::any_of(lowering.from, tail::is_tail_operator);
   // A target needs its lowerings whatever they do to rounding, so --exact must not leave them out.
   return {lowering.name, lowering.description, lowering.from,
-          apply,         Exactness::BitExact,  leads ? Stage::Main : Stage::Late};
+          apply,         Exactness::BitExact,  goes_first ? Stage::Main : Stage::Late};
 }
 
 Rules lowering_rules(Legality& legality, const LegalizeOptions& given) {
@@ -136,16 +136,17 @@ Rules lowering_rules(Legality& legality, const LegalizeOptions& given) {
 
   std::vector<const Lowering*> chosen;
   for (const Lowering& lowering : lowerings()) {
-    if (is_of_use(lowering, legality)) chosen.push_back(&lowering);
+    if (is_usable(lowering, legality)) chosen.push_back(&lowering);
   }
-  std::ranges::stable_partition(chosen, [&](const Lowering* lowering) { return suits(*lowering, legality); });
+  std::ranges::stable_partition(
+      chosen, [&](const Lowering* lowering) { return target_has_main_operator(*lowering, legality); });
   Rules rules = folding_rules();
   for (const Lowering* lowering : chosen) rules.push_back(rule_of(*lowering, legality, options));
   return rules;
 }
 
 /// For the nodes that fit none of their operator's forms, which an older opset often cannot spell either.
-Rules misfit_rules(Legality& legality, const LegalizeOptions& options) {
+Rules form_mismatch_rules(Legality& legality, const LegalizeOptions& options) {
   Rules rules = lowering_rules(legality, options);
   for (Rule& rule : rules) {
     rule.apply = [apply = rule.apply, &legality](Node& node, Rewriter& build) {
@@ -207,7 +208,7 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
   if (model.opset() > opset_before_newest_forms) convert_opset(model, opset_before_newest_forms);
   if (model.opset() > target.max_opset.value_or(unbounded)) {
     Legality legality(model, target);
-    run(misfit_rules(legality, options));
+    run(form_mismatch_rules(legality, options));
     convert_opset(model, *target.max_opset);
   }
   Legality legality(model, target);

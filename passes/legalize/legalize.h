@@ -6,7 +6,7 @@
 #include "onnxcut/datum/datum.h"
 #include "onnxcut/rewrite/rewriter.h"
 
-/// Targets, and rewriting a model until a target accepts every node. docs/targets.md describes the file format.
+/// Targets, and rewriting a model until a target accepts every node. docs/target-files.md describes the file format.
 namespace onnxcut {
 
 /// The conditions on which a target takes an operator.

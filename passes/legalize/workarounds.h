@@ -10,7 +10,7 @@ struct Workaround {
   std::string fault;
   std::vector<Op> operators;  ///< None means every operator.
   std::function<bool(const Node& node)> affects;
-  std::vector<std::string> lowerings;  ///< By name.
+  std::vector<std::string> lowerings;  ///< By name. None means that an affected node is refused.
   bool post_processing_only = false;
 };
 

@@ -125,12 +125,12 @@ Replacement unshift_classes(Node& node, Builder& build, const LoweringOptions& o
                          ? &add(build, tail::StableTopK{scores, most + 1})
                          : nullptr;
   Value* order = best ? columns(build, best->output(1), 0, most) : nullptr;
-  const auto entrants = [&](Value* x, const Ints& sizes) {
+  const auto best_rows_of = [&](Value* x, const Ints& sizes) {
     return build.reshape(order ? build.gather(x, order) : x, sizes);
   };
-  auto [indices, valid] =
-      add(build, CombinedNms{entrants(boxes, {1, -1, 1, 4}), entrants(scores, {1, -1, 1}), entrants(labels, {1, -1}),
-                             iou_threshold_of(build, nms), threshold, nms.capacity, shifted.classes});
+  auto [indices, valid] = add(build, CombinedNms{best_rows_of(boxes, {1, -1, 1, 4}), best_rows_of(scores, {1, -1, 1}),
+                                                 best_rows_of(labels, {1, -1}), iou_threshold_of(build, nms), threshold,
+                                                 nms.capacity, shifted.classes});
   if (best) {
     Value* has_room = build.op(Op::Not, {build.reshape(columns(build, valid, nms.capacity - 1, nms.capacity), {1})});
     Value* has_dropped = build.op(Op::Greater, {columns(build, best->output(0), most, most + 1), threshold});

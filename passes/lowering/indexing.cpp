@@ -22,7 +22,7 @@ bool is_indexable(const Value* x) {
 }
 
 /// `start` + the sum over the axes of index * stride, broadcast from one small constant for each axis.
-Value* plus_places(Builder& build, Value* start, const Ints& sizes, const Ints& strides) {
+Value* add_strided_offsets(Builder& build, Value* start, const Ints& sizes, const Ints& strides) {
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] == 1 || strides[axis] == 0) continue;
     Ints shape(sizes.size(), 1);
@@ -51,7 +51,7 @@ Value* row_numbers(Builder& build, const Ints& data, Value* indices, int64_t bat
                                 count_of(data, batch_axes + i + 1, end));
     rows = rows ? build.op(Op::Add, {rows, offsets}) : offsets;
   }
-  return plus_places(build, build.reshape(rows, {batch, -1}), {batch, 1}, {count_of(data, batch_axes, end), 0});
+  return add_strided_offsets(build, build.reshape(rows, {batch, -1}), {batch, 1}, {count_of(data, batch_axes, end), 0});
 }
 
 /// The places in the flattened data that a GatherElements or a ScatterElements names.
@@ -60,7 +60,7 @@ Value* element_numbers(Builder& build, const Node& node) {
   const Ints data = *node.input(0)->sizes();
   Ints strides = strides_of(data);
   Value* offsets = offsets_of(build, node.input(1), data[axis], std::exchange(strides[axis], 0));
-  return plus_places(build, offsets, *node.input(1)->sizes(), strides);
+  return add_strided_offsets(build, offsets, *node.input(1)->sizes(), strides);
 }
 
 /// Asked before anything is built, since a new consumer of the indices would have the scatter tried again.
@@ -73,9 +73,10 @@ bool can_invert(const Value* indices, int64_t depth, int64_t updates, int64_t pl
 Value* sources_of(Builder& build, Value* targets, int64_t places) {
   const Ints s = *targets->sizes();
   Value* own = build.reshape(arange(build, places, DType::Int32), {places, 1, 1});
-  Value* lands = build.cast(build.op(Op::Equal, {build.reshape(targets, {s[0], 1, s[1], s[2]}), own}), DType::Int32);
+  Value* is_target =
+      build.cast(build.op(Op::Equal, {build.reshape(targets, {s[0], 1, s[1], s[2]}), own}), DType::Int32);
   Value* numbers = build.with(Op::Add, arange(build, s[1], DType::Int32), static_cast<double>(places));
-  const Node& last = build.top_k(build.op(Op::Mul, {lands, build.reshape(numbers, {s[1], 1})}), 1, 2);
+  const Node& last = build.top_k(build.op(Op::Mul, {is_target, build.reshape(numbers, {s[1], 1})}), 1, 2);
   return build.reshape(build.maximum(last.output(0), own), {s[0], places, s[2]});
 }
 
@@ -114,7 +115,8 @@ int64_t padded_from(const std::string& mode, int64_t i, int64_t size) {
 }
 
 /// result[i] = x[source(i)] along the axis, for each i below `count`.
-Value* remapped(Builder& build, Value* x, int64_t axis, int64_t count, const std::function<int64_t(int64_t)>& source) {
+Value* gather_by_map(Builder& build, Value* x, int64_t axis, int64_t count,
+                     const std::function<int64_t(int64_t)>& source) {
   Ints places = iota(count);
   std::ranges::transform(places, places.begin(), source);
   if (places == iota(size_of(x, axis))) return x;
@@ -126,7 +128,7 @@ Value* repeated(Builder& build, Value* x, const Ints& sizes) {
   const Ints own = at_rank(*x->sizes(), sizes.size());
   x = build.reshape(x, own);
   for (int64_t axis = std::ssize(sizes) - 1; axis >= 0; --axis) {
-    x = remapped(build, x, axis, sizes[axis], [&](int64_t i) { return i % own[axis]; });
+    x = gather_by_map(build, x, axis, sizes[axis], [&](int64_t i) { return i % own[axis]; });
   }
   return x;
 }
@@ -207,12 +209,12 @@ Replacement lower_reducing_scatter(Node& scatter, Builder& build) {
   if (count * element_count(*scatter.input(0)->sizes()) > most_comparisons) return no_match;
   const auto [table, rows, updates] = as_rows(build, scatter);
   Value* own = build.reshape(arange(build, places, DType::Int32), {places, 1});
-  Value* lands = build.cast(build.op(Op::Equal, {rows, own}), DType::Int32);
+  Value* is_target = build.cast(build.op(Op::Equal, {rows, own}), DType::Int32);
   // A row is neutral to its own extreme.
   Value* neutral = is_extreme ? table : build.filled(table->dtype(), *table->sizes(), reduction == "mul" ? 1 : 0);
   Value* numbers = build.with(Op::Add, arange(build, count, DType::Int32), static_cast<double>(places));
   Value* terms =
-      build.gather(build.concat({neutral, updates}, 0), build.maximum(build.op(Op::Mul, {lands, numbers}), own));
+      build.gather(build.concat({neutral, updates}, 0), build.maximum(build.op(Op::Mul, {is_target, numbers}), own));
   const auto [reduce, combine] = reduction == "add"   ? std::pair(Op::ReduceSum, Op::Add)
                                  : reduction == "mul" ? std::pair(Op::ReduceProd, Op::Mul)
                                  : reduction == "max" ? std::pair(Op::ReduceMax, Op::Max)
@@ -238,7 +240,7 @@ Replacement lower_where(Node& node, Builder& build) {
     tables.push_back(build.reshape(repeated(build, side, sizes), {-1, length}));
     sizes.resize(split);
     Value* start = first_row > 0 ? build.scalar(DType::Int32, static_cast<double>(first_row)) : nullptr;
-    numbers.push_back(plus_places(build, start, sizes, strides_of(sizes)));
+    numbers.push_back(add_strided_offsets(build, start, sizes, strides_of(sizes)));
     first_row += element_count(sizes);
   }
   Value* chosen =
@@ -286,7 +288,7 @@ Replacement lower_pad(Node& node, Builder& build) {
     }
     // A negative amount crops first.
     const int64_t first = std::max<int64_t>(-before, 0), kept = size - first + std::min<int64_t>(after, 0);
-    x = remapped(build, x, axis, before + size + after, [&](int64_t i) {
+    x = gather_by_map(build, x, axis, before + size + after, [&](int64_t i) {
       if (fills || kept <= 0) return padded_from(padding->mode, i - before, size);
       return first + padded_from(padding->mode, i - before - first, kept);
     });

@@ -36,19 +36,19 @@ Survivors keep_the_best(Builder& build, const SortedBoxes& sorted) {
 /// Runs NMS on one list. The indices and the validity flags are both [capacity].
 Selection select(const Node& nms, Builder& build, const CandidateList& list, int64_t max_candidates,
                  const Suppressor& suppress) {
-  const int64_t count = size_of(list.scores, 0), entrants = std::min(count, max_candidates);
+  const int64_t count = size_of(list.scores, 0), considered = std::min(count, max_candidates);
   const int64_t capacity = size_of(nms.output(), -1);
   // One extra candidate shows whether any was left out.
-  const Node& best = add(build, tail::StableTopK{list.scores, std::min(count, entrants + 1)});
+  const Node& best = add(build, tail::StableTopK{list.scores, std::min(count, considered + 1)});
   Value* alive = build.op(Op::Greater, {best.output(0), list.threshold});
-  Value* order = columns(build, best.output(1), 0, entrants);
+  Value* order = columns(build, best.output(1), 0, considered);
   const auto [boxes, labels] = list.gather(order);
-  const SortedBoxes sorted{boxes, labels, columns(build, alive, 0, entrants),
+  const SortedBoxes sorted{boxes, labels, columns(build, alive, 0, considered),
                            nms.input(3) ? nms.input(3) : build.scalar(DType::Float32, 0), capacity};
   const Survivors survivors = suppresses_nothing(nms) ? keep_the_best(build, sorted) : suppress(sorted);
-  if (entrants < count) {
+  if (considered < count) {
     Value* has_room = build.op(Op::Not, {columns(build, survivors.valid, capacity - 1, capacity)});
-    flag_overflow(build, build.op(Op::And, {columns(build, alive, entrants, entrants + 1), has_room}));
+    flag_overflow(build, build.op(Op::And, {columns(build, alive, considered, considered + 1), has_room}));
   }
   if (survivors.unsettled) flag_overflow(build, survivors.unsettled);
   return {build.gather(order, survivors.places), survivors.valid};

@@ -20,23 +20,24 @@ const std::vector<OperatorChange>& upgrades();
 const std::vector<OperatorChange>& downgrades();
 
 /// Refuses a node in a function's body whose attributes are the caller's.
-void require_plain_attributes(const Node& node);
+void refuse_attribute_references(const Node& node);
 
 /// The coefficients of a HammingWindow before opset 29.
 inline constexpr float old_hamming_alpha = 25.0F / 46, old_hamming_beta = 21.0F / 46;
 
-/// Puts `result` in the place of the node's output. `heir`, which does the node's work, gets its name and metadata.
-void hand_over(Node& node, Node& heir, Value* result);
+/// Puts `result` in the place of the node's output. `successor`, which does the node's work, gets its name and
+/// metadata.
+void replace_output(Node& node, Node& successor, Value* result);
 
-/// Makes a Reshape do without `allowzero`.
-void provide_zeros(Node& node, Builder& build);
+/// Rewrites a Reshape to give the same result without `allowzero`, which came with opset 14.
+void emulate_allowzero(Node& node, Builder& build);
 
 /// Removes the mask from the outputs of a Dropout, and refuses one whose mask is used.
 void drop_mask(Node& node, Builder& build);
 
 /// Carries an AveragePool across opset 19, in either direction.
 void keep_average_pool_divisor(Node& pool, Builder& build);
-/// Makes a pool do without ceil_mode, where that drops a window. Returns whether it did.
+/// Replaces a pool's ceil_mode by explicit pads, where ceil_mode drops a window. Returns whether it did.
 bool spell_out_dropped_window(Node& pool);
 
 /// A change that erases an attribute.
@@ -49,7 +50,7 @@ inline const std::vector<Op> later_reductions = {Op::ReduceL1,        Op::Reduce
                                                  Op::ReduceLogSumExp, Op::ReduceMax,  Op::ReduceMean,
                                                  Op::ReduceMin,       Op::ReduceProd, Op::ReduceSumSquare};
 
-/// The attribute as given, or else its default at this opset. While nodes are respelt, the model has the new opset
+/// The attribute as given, or else its default at this opset. While nodes are converted, the model has the new opset
 /// already, so `Node::get_int` and its like give the new default.
 template <class T>
 T attribute_at(int64_t opset, const Node& node, std::string_view name) {

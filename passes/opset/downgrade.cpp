@@ -31,7 +31,7 @@ void axes_to_attribute(Node& node, Builder& build) {
   if (!reduces_nothing) return;
   // Reducing an added axis of one element keeps the square of ReduceSumSquare, and the like.
   Node& reduction = *build.reduce(node.op(), build.unsqueeze(node.input(0), {0}), {0}, false)->producer();
-  hand_over(node, reduction, reduction.output());
+  replace_output(node, reduction, reduction.output());
 }
 
 void dft_axis_to_attribute(Node& node, Builder& /*build*/) {
@@ -41,7 +41,7 @@ void dft_axis_to_attribute(Node& node, Builder& /*build*/) {
 }
 
 void rename_sampling_mode(Node& node, Builder& /*build*/) {
-  if (need(node.input(0)->rank(), "its rank") != 4) throw Refusal("it samples only images there");
+  if (need(node.input(0)->rank(), "its rank") != 4) throw Refusal("that opset samples only inputs of rank 4");
   const std::string mode = attribute_at<std::string>(20, node, "mode");
   node.set_attribute({"mode", mode == "nearest" ? mode : "bi" + mode});
 }
@@ -49,7 +49,7 @@ void rename_sampling_mode(Node& node, Builder& /*build*/) {
 auto without(std::string_view attribute, std::vector<std::string_view> modes) {
   return [attribute, modes = std::move(modes)](Node& node, Builder& /*build*/) {
     const std::string mode = node.get_string(attribute);
-    if (std::ranges::count(modes, mode) > 0) throw Refusal("there is no ", attribute, ' ', quote(mode), " there");
+    if (std::ranges::count(modes, mode) > 0) throw Refusal("that opset has no ", attribute, ' ', quote(mode));
   };
 }
 
@@ -86,7 +86,7 @@ void resize_every_axis(Node& node, Builder& build) {
   const Ints axes = node.get_ints("axes");
   if (axes.empty()) return;
   if (node.get_string("coordinate_transformation_mode") == "tf_crop_and_resize") {
-    throw Refusal("it crops along chosen axes");
+    throw Refusal("tf_crop_and_resize with 'axes' needs opset 18");
   }
   // Each axis picks its entry from those that change nothing, followed by the given ones.
   const int64_t rank = need(node.input(0)->rank(), "its rank");
@@ -110,7 +110,8 @@ void require_old_roi_coordinates(Node& node, Builder& /*build*/) {
 void slice_the_shape(Node& node, Builder& build) {
   if (node.get_int("start") == 0 && !node.attribute("end")) return;
   Node& whole = build.node(Op::Shape, {node.input(0)});
-  hand_over(node, whole, build.slice(whole.output(), {node.get_int("start")}, {node.get_int("end", unbounded)}, {0}));
+  replace_output(node, whole,
+                 build.slice(whole.output(), {node.get_int("start")}, {node.get_int("end", unbounded)}, {0}));
 }
 
 // Whether a 0 in the Reshape's target could mean anything else without `allowzero`, when it copies the input's size.
@@ -138,7 +139,7 @@ void transpose_around(Node& node, Builder& build) {
   Ints swap = iota(last + 1);
   std::swap(swap[axis], swap[last]);
   Node& moved = build.node(node.op(), {build.transpose(node.input(0), swap)}, {{"axis", last}});
-  hand_over(node, moved, build.transpose(moved.output(), swap));
+  replace_output(node, moved, build.transpose(moved.output(), swap));
 }
 
 void give_empty_resize_operands(Node& node, Builder& build) {
@@ -187,7 +188,7 @@ void choose_integers(Node& node, Builder& build) {
     result = raises ? build.maximum(result, node.input(i)) : build.minimum(result, node.input(i));
   }
   if (result == node.input(0)) result = build.op(Identity, {result});
-  hand_over(node, *result->producer(), result);
+  replace_output(node, *result->producer(), result);
 }
 
 void count_axes_from_front(Node& node, Builder& /*build*/) {
@@ -208,7 +209,7 @@ void count_slice_axes_from_front(Node& node, Builder& build) {
   node.set_input(3, build.constant(Tensor::from_ints(node.input(3)->dtype(), {std::ssize(normal)}, normal)));
 }
 
-void require_like_branches(Node& node, Builder& /*build*/) {
+void require_equal_branch_shapes(Node& node, Builder& /*build*/) {
   if (!node.get_graph("then_branch") || !node.get_graph("else_branch")) throw Refusal("it lacks a branch");
   const Values& firsts = node.get_graph("then_branch")->outputs();
   const Values& seconds = node.get_graph("else_branch")->outputs();
@@ -219,13 +220,13 @@ void require_like_branches(Node& node, Builder& /*build*/) {
 
 void clip_bounds_to_attributes(Node& node, Builder& build) {
   if (const auto bounds = clip_bounds_of(node); !bounds || !(bounds->low <= bounds->high)) {
-    if (build.opset() < 8) throw Refusal("its bounds must be constant and in order there");
+    if (build.opset() < 8) throw Refusal("its bounds must be constant and in order in that opset");
     const auto bound = [&](size_t index, float fallback) {
       return node.input(index) ? node.input(index) : build.scalar(node.input(0)->dtype(), fallback);
     };
     constexpr float largest = std::numeric_limits<float>::max();
     Node& lowered = build.node(Min, {build.op(Max, {node.input(0), bound(1, -largest)}), bound(2, largest)});
-    return hand_over(node, lowered, lowered.output());
+    return replace_output(node, lowered, lowered.output());
   }
   if (const auto low = scalar_value(node.input(1))) node.set_attribute({"min", static_cast<float>(*low)});
   if (const auto high = scalar_value(node.input(2))) node.set_attribute({"max", static_cast<float>(*high)});
@@ -234,7 +235,7 @@ void clip_bounds_to_attributes(Node& node, Builder& build) {
 
 void pads_to_attributes(Node& node, Builder& /*build*/) {
   const double fill = node.input(2) ? need(scalar_value(node.input(2)), "its fill value") : 0;
-  if (fill != static_cast<float>(fill)) throw Refusal("its fill value must be a float32 there");
+  if (fill != static_cast<float>(fill)) throw Refusal("its fill value must be a float32 in that opset");
   if (fill != 0) node.set_attribute({"value", static_cast<float>(fill)});
   input_to_list(node, 1, "pads");
   keep_inputs(node, 1);
@@ -251,12 +252,12 @@ void require_old_resize(Node& node, Builder& /*build*/) {
   Value* scales = resize_operands_of(node).scales;
   if (!scales || mode == "cubic" ||
       attribute_at<std::string>(11, node, "coordinate_transformation_mode") != "asymmetric") {
-    throw Refusal("only nearest and linear resizing by scales, with asymmetric coordinates, exist there");
+    throw Refusal("only nearest and linear resizing by scales, with asymmetric coordinates, exist in that opset");
   }
   const std::string rounding = node.get_string("nearest_mode");
   const auto rounds_alike = [&](double scale) { return scale == 1 || rounding == (scale > 1 ? "floor" : "ceil"); };
   if (mode == "nearest" && !std::ranges::all_of(constant_scales(scales), rounds_alike)) {
-    throw Refusal("it rounds to the nearest pixel otherwise there");
+    throw Refusal("that opset cannot express its 'nearest_mode'");
   }
   for (const char* name :
        {"coordinate_transformation_mode", "nearest_mode", "cubic_coeff_a", "exclude_outside", "extrapolation_value"}) {
@@ -318,13 +319,13 @@ void require_same_shapes(Node& node, Builder& /*build*/) {
 }
 
 void refuse_doubles(Node& node, Builder& build) {
-  if (input_type(node, build) == DType::Float64) throw Refusal("ONNX Runtime cannot run it on float64 there");
+  if (input_type(node, build) == DType::Float64) throw Refusal("ONNX Runtime cannot run it on float64 in that opset");
 }
 
 }  // namespace
 
 // The input gets a leading axis for each size of the target, which a Slice empties where that size is 0.
-void provide_zeros(Node& node, Builder& build) {
+void emulate_allowzero(Node& node, Builder& build) {
   if (needs_allowzero(node)) {
     Value* target = node.input(1);
     const int64_t rank = element_count(need(target->sizes(), "the length of its target"));
@@ -361,7 +362,7 @@ const std::vector<OperatorChange>& downgrades() {
       {18, {Split}, list_parts},
       {16, {RoiAlign}, require_old_roi_coordinates},
       {15, {Op::Shape}, slice_the_shape},
-      {14, {Reshape}, provide_zeros},
+      {14, {Reshape}, emulate_allowzero},
       {13, {ReduceSum, Squeeze, Unsqueeze}, axes_to_attribute},
       {13, {Split}, sizes_to_attribute},
       {13, {Hardmax, LogSoftmax, Softmax}, transpose_around},
@@ -377,7 +378,7 @@ const std::vector<OperatorChange>& downgrades() {
         Split, Squeeze, Unsqueeze},
        count_axes_from_front},
       {11, {Slice}, count_slice_axes_from_front},
-      {11, {If}, require_like_branches},
+      {11, {If}, require_equal_branch_shapes},
       {11, {Clip}, clip_bounds_to_attributes},
       {11, {Gemm}, give_bias},
       {11, {Pad}, pads_to_attributes},
@@ -387,7 +388,7 @@ const std::vector<OperatorChange>& downgrades() {
       {10, {Resize}, resize_to_upsample},
       {10, {Slice}, slice_operands_to_attributes},
       {10, {TopK}, k_to_attribute},
-      {9, {Scan}, [](Node&, Builder&) { throw Refusal("Scan has a batch axis there"); }},
+      {9, {Scan}, [](Node&, Builder&) { throw Refusal("Scan has a batch axis in that opset"); }},
       {9, {Upsample}, scales_to_attribute},
       {8, {Max, Mean, Min, Sum}, require_same_shapes},
       {8, {Max, MaxPool, Min}, refuse_doubles},

@@ -23,7 +23,7 @@ bool has_definition(const Node& node, int64_t opset);
 /// The node's results in simpler operators of the model's present opset: its decomposition, or else its definition.
 /// Throws Refusal.
 Values expansion_of(const Node& node, Builder& build);
-/// Replaces the node by that.
+/// Replaces the node by its `expansion_of`.
 void expand(Node& node, Builder& build);
 
 }  // namespace onnxcut

@@ -139,7 +139,7 @@ Value* lower_float_mod(Node& node, Builder& build) {
 // A shift by the whole width or more gives 0 now, and was undefined.
 Value* lower_wide_shift(Node& node, Builder& build) {
   const DType dtype = node.input(0)->dtype();
-  if (!is_integer(dtype) || is_signed(dtype)) throw Refusal("it shifts only unsigned integers there");
+  if (!is_integer(dtype) || is_signed(dtype)) throw Refusal("it shifts only unsigned integers in that opset");
   const Tensor* amounts = node.input(1)->constant();
   const auto fits = [&](double amount) { return amount < bit_width(dtype); };
   if (amounts && std::ranges::all_of(amounts->doubles(), fits)) return nullptr;
@@ -160,9 +160,9 @@ Value* lower_space_to_depth(Node& node, Builder& build) {
 
 Value* require_old_recurrence(Node& node, Builder& /*build*/) {
   if (node.op() == CausalConvWithState ? node.get_int("dilation") != 1 : node.get_int("v_num_heads") != 0) {
-    throw Refusal("it has no ", node.op() == CausalConvWithState ? "dilation" : "v_num_heads", " there");
+    throw Refusal("it has no ", node.op() == CausalConvWithState ? "dilation" : "v_num_heads", " in that opset");
   }
-  if (node.output(2)) throw Refusal("it has no third output there");
+  if (node.output(2)) throw Refusal("it has no third output in that opset");
   return nullptr;
 }
 
@@ -198,8 +198,8 @@ void replace_newest_form(Node& node, Builder& build, int64_t target) {
   // ONNX Runtime would run a SwiGLU as a Swish, for which it has no kernel at opset 28.
   const bool target_has_it = opset + (node.op() == SwiGLU ? 1 : 0) <= target;
   if (!lower || target_has_it || opset > build.opset()) return;
-  require_plain_attributes(node);
-  if (Value* result = lower(node, build)) hand_over(node, *result->producer(), result);
+  refuse_attribute_references(node);
+  if (Value* result = lower(node, build)) replace_output(node, *result->producer(), result);
 }
 
 void replace_newest_forms_of_dynamic_shape(Model& model) {

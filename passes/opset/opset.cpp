@@ -1,5 +1,4 @@
 #include "opset/opset.h"
-#include "ir/builtin_operators.h"
 
 #include <algorithm>
 #include <set>
@@ -7,6 +6,7 @@
 #include "functions/inline.h"
 #include "infer/signature.h"
 #include "io/limits.h"
+#include "ir/builtin_operators.h"
 #include "ir/clone.h"
 #include "ir/functions.h"
 #include "onnxcut/infer/infer.h"
@@ -47,7 +47,7 @@ class Conversion {
       for_each_node([&](Node& node) { again = expand_if_missing(node) || again; });
     }
     build_.model().set_opset({}, to_);
-    for_each_node([&](Node& node) { respell(node); });
+    for_each_node([&](Node& node) { apply_changes(node); });
     validate();
   }
 
@@ -66,7 +66,7 @@ class Conversion {
       if (node->op() >= Op::FirstRegistered) continue;
       build_.build_in(node->graph());
       try {
-        if (!is_standard(node->op())) recognise(*node);
+        if (!is_standard(node->op())) resolve_operator(*node);
         visit(*node);
       } catch (const Refusal& refusal) {
         throw RequestError("cannot convert ", describe(*node), " from opset ", from_, " to ", to_, ": ",
@@ -76,7 +76,7 @@ class Conversion {
   }
 
   // Operators whose old spelling means something else are loaded as unknown ones.
-  void recognise(Node& node) const {
+  void resolve_operator(Node& node) const {
     const Op op = parse_op(node.op_type());
     if (from_ > newest_known_opset()) throw Refusal(io::limits::unknown_opset(from_));
     if (op == Op::Other) throw Refusal("the operator is unknown");
@@ -84,7 +84,8 @@ class Conversion {
     // ONNX adopted these two from ONNX Runtime, but for mixed types, which `validate` refuses.
     if (node.is({Op::LayerNormalization, Op::ThresholdedRelu}) && to_ >= first_opset(op)) return;
     if (from_ < 6) node.erase_attribute("consumed_inputs");
-    if (const std::string reason = violation(node, from_); !reason.empty()) throw Refusal("it is not valid as it is");
+    if (const std::string reason = violation(node, from_); !reason.empty())
+      throw Refusal("it is not valid in its present opset: ", reason);
   }
 
   bool expand_if_missing(Node& node) {
@@ -97,17 +98,17 @@ class Conversion {
     const bool is_missing = to_ < from_ && !signature_of(node.op(), to_) && !node.is({Op::Resize, Op::ScatterElements});
     // ONNX Runtime runs Swish at opset 24 alone.
     if (!is_missing && !(node.op() == Op::Swish && to_ > 24)) return false;
-    require_plain_attributes(node);
+    refuse_attribute_references(node);
     expand(node, build_);
     return true;
   }
 
-  void respell(Node& node) {
+  void apply_changes(Node& node) {
     const auto [low, high] = std::minmax(from_, to_);
     if (from_ < 6) node.erase_attribute("consumed_inputs");
     for (const OperatorChange& change : from_ < to_ ? upgrades() : downgrades()) {
       if (change.opset <= low || change.opset > high || std::ranges::count(change.ops, node.op()) == 0) continue;
-      require_plain_attributes(node);
+      refuse_attribute_references(node);
       change.apply(node, build_);
       if (node.is_removed()) return;
     }
@@ -184,13 +185,13 @@ void validate_calls(const Model& model, int64_t from) {
 
 }  // namespace
 
-void require_plain_attributes(const Node& node) {
-  if (has_reference(node)) throw Refusal("its attributes depend on the caller");
+void refuse_attribute_references(const Node& node) {
+  if (has_reference(node)) throw Refusal("it is in a function, and takes its attributes from the function's caller");
 }
 
-void hand_over(Node& node, Node& heir, Value* result) {
-  heir.name = node.name;
-  heir.extra = node.extra;
+void replace_output(Node& node, Node& successor, Value* result) {
+  successor.name = node.name;
+  successor.extra = node.extra;
   replace_node(node, {result});
 }
 

@@ -7,7 +7,7 @@ namespace onnxcut {
 /// The oldest opset that a model can be converted to: ONNX Runtime runs nothing older.
 inline constexpr int64_t oldest_target_opset = 7;
 
-/// Respells the model, its subgraphs and its functions for another opset of the default domain, with the same results,
+/// Rewrites the model, its subgraphs and its functions for another opset of the default domain, with the same results,
 /// and infers it. Inputs, outputs and the names of tensors stay; some nodes are replaced.
 ///
 /// Throws InputError for an opset out of range, and RequestError, naming the node and the reason, where the opset

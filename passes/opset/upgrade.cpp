@@ -133,8 +133,8 @@ void flatten_around(Node& node, Builder& build) {
   }
   Node& flat = build.node(node.op(), {build.op(Flatten, {x}, {{"axis", axis}})}, {{"axis", int64_t{1}}});
   Node& restore = build.node(Reshape, {flat.output(), build.op(Op::Shape, {x})}, {{"allowzero", int64_t{1}}});
-  if (build.opset() < 14) provide_zeros(restore, build);
-  hand_over(node, flat, restore.output());
+  if (build.opset() < 14) emulate_allowzero(restore, build);
+  replace_output(node, flat, restore.output());
 }
 
 // Its places lie half a pixel beyond those of half_pixel, which another way of rounding makes up for.
@@ -201,7 +201,7 @@ void refuse_lost_kernel(Node& node, Builder& build) {
 void drop_mask(Node& node, Builder& /*build*/) {
   if (node.outputs().size() < 2) return;
   if (node.output(1) && !node.output(1)->uses().empty())
-    throw Refusal("its mask is read, and has another meaning there");
+    throw Refusal("its mask output is used, and has another meaning in that opset");
   node.erase_output(1);
 }
 

@@ -2,7 +2,7 @@
 
 #include "onnxcut/rewrite/rule.h"
 
-/// One function for each file of rules.
+/// The families of rules, one for each file. simplify.cpp puts them in order.
 namespace onnxcut {
 
 // Moving data and computing shapes.

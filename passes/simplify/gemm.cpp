@@ -34,7 +34,7 @@ Replacement fuse_gemm(Node& root, Rewriter& build) {
   return no_match;
 }
 
-// So that the normalisation can join its weights.
+// `fuse_batch_norm` needs a layer with a bias, which a MatMul does not have.
 Replacement gemm_before_norm(Node& norm, Rewriter& build) {
   Node* product = sole_producer(norm.input(0), {MatMul});
   if (!product || !is_matrix_product(*product) || !product->input(1)->constant() || build.opset() < 11) return no_match;

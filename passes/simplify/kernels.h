@@ -13,8 +13,8 @@ bool rounds_alike_everywhere(const Node& node);
 /// and Flatten took floats only before opset 9.
 bool supports_all_data_movement(DType dtype, int64_t opset);
 
-/// Whether it comes from a layer through a few element-wise operators at most. Runtimes fuse such a chain, unless
-/// something else stands in it or reads from it.
+/// Whether the value comes from a layer through a few element-wise operators at most. Runtimes fuse such a chain,
+/// unless something else stands in it or reads from it.
 bool follows_a_layer(const Value* value, int steps = 4);
 
 }  // namespace onnxcut

@@ -174,7 +174,7 @@ Replacement fuse_norm_operand(Node& root, Rewriter& build) {
 
 // Softmax or LogSoftmax of x, where `shifted` is x less its maximum and `sum` adds up Exp(shifted). Without the
 // maximum, Exp overflows where Softmax does not.
-Value* soft_maximum(const Node& root, Op op, const Value* shifted, const Value* sum, Rewriter& build) {
+Value* softmax_of(const Node& root, Op op, const Value* shifted, const Value* sum, Rewriter& build) {
   const auto maximum = centring_of(shifted, ReduceMax);
   const auto total = maximum && sum->has_one_consumer() ? reduction_of(sum, ReduceSum) : std::nullopt;
   const Node* exp = total ? total->x->producer_if(Exp) : nullptr;
@@ -188,14 +188,14 @@ Value* soft_maximum(const Node& root, Op op, const Value* shifted, const Value* 
 
 Replacement fuse_softmax(Node& quotient, Rewriter& build) {
   const Node* exp = quotient.input(0)->producer_if(Exp);
-  return exp ? soft_maximum(quotient, Softmax, exp->input(0), quotient.input(1), build) : no_match;
+  return exp ? softmax_of(quotient, Softmax, exp->input(0), quotient.input(1), build) : no_match;
 }
 
 // Log(Softmax(x)) is minus infinity where Softmax underflows, and LogSoftmax is not.
 Replacement fuse_log_softmax(Node& root, Rewriter& build) {
   if (root.op() == Sub) {
     const Node* log = sole_producer(root.input(1), {Log});
-    return log ? soft_maximum(root, LogSoftmax, root.input(0), log->input(0), build) : no_match;
+    return log ? softmax_of(root, LogSoftmax, root.input(0), log->input(0), build) : no_match;
   }
   const Node* softmax = sole_producer(root.input(0), {Softmax});
   if (!softmax || root.output()->dtype() == DType::Float16) return no_match;

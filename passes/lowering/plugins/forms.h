@@ -53,7 +53,7 @@ class BatchedNms {
 
  private:
   Value* compared_boxes(Builder& build, Value* boxes) const;
-  Value* entrants(Builder& build, Value* scores) const;
+  Value* candidate_mask(Builder& build, Value* scores) const;
 
   const Node* node_;
   NmsOperands in_;
@@ -72,8 +72,8 @@ class MmcvRoiAlign {
   MmcvRoiAlign(const Node& plugin, int64_t opset);
   Values build(Builder& build) const;
 
-  /// Whether the opset's RoiAlign cannot say what the node means, so that it must be written out.
-  static bool outdoes_opset(const Node& plugin, int64_t opset);
+  /// Whether the opset's RoiAlign cannot express the node, which must then be written out in simpler operators.
+  static bool needs_newer_opset(const Node& plugin, int64_t opset);
 
  private:
   const Node* node_;

@@ -142,7 +142,7 @@ Value* BatchedNms::compared_boxes(Builder& build, Value* boxes) const {
 
 // bool, broadcastable to [batch, classes, count]: each class's `top_k_` best boxes, and none of the background's.
 // Null is all.
-Value* BatchedNms::entrants(Builder& build, Value* scores) const {
+Value* BatchedNms::candidate_mask(Builder& build, Value* scores) const {
   Value* valid = nullptr;
   if (top_k_ < in_.count) {
     // A NaN would upset the order of the others.
@@ -168,7 +168,7 @@ Values BatchedNms::build(Builder& build) const {
   Value* boxes = in_.boxes(build);
   boxes = build.reshape(in_.sets > 1 ? build.transpose(boxes, {0, 2, 1, 3}) : boxes, {lists, count, 4});
   Value* scores = build.transpose(in_.scores(build), {0, 2, 1});
-  Value* valid = entrants(build, scores);
+  Value* valid = candidate_mask(build, scores);
   if (valid && in_.sets > 1)
     valid = build.reshape(build.expand(valid, {batch, in_.classes, size_of(valid, 2)}), {lists, 1, -1});
   const tail::Selection kept =

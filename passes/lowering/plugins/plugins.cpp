@@ -85,14 +85,14 @@ std::optional<std::string> why_plugin_stays(const Node& node, int64_t opset) try
 bool plugin_needs_fixed_shapes(const Node& node, int64_t opset) {
   const std::optional<Plugin> plugin = plugin_of(node.op());
   return plugin && !has_static_inputs(node) &&
-         (plugin != Plugin::MmcvRoiAlign || MmcvRoiAlign::outdoes_opset(node, opset));
+         (plugin != Plugin::MmcvRoiAlign || MmcvRoiAlign::needs_newer_opset(node, opset));
 }
 
 int64_t opset_for_plugins(const Model& model) {
   int64_t opset = model.opset();
   for (const Node* node : plugin_nodes(model)) {
     const bool needs_half_pixel =
-        plugin_of(node->op()) == Plugin::MmcvRoiAlign && MmcvRoiAlign::outdoes_opset(*node, opset);
+        plugin_of(node->op()) == Plugin::MmcvRoiAlign && MmcvRoiAlign::needs_newer_opset(*node, opset);
     opset = std::max(opset, needs_half_pixel ? MmcvRoiAlign::opset_with_half_pixel : opset_with_tail);
   }
   return opset;

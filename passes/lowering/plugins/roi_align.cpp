@@ -14,10 +14,10 @@ MmcvRoiAlign::MmcvRoiAlign(const Node& plugin, int64_t opset)
   const Value* boxes = plugin.input(1);
   if (boxes->rank() != 2 || boxes->shape()->back().constant().value_or(5) != 5)
     throw Refusal("its boxes do not have five columns");
-  if (outdoes_opset(plugin, opset) && !inputs_have_elements(plugin)) throw Refusal("its inputs are empty");
+  if (needs_newer_opset(plugin, opset) && !inputs_have_elements(plugin)) throw Refusal("its inputs are empty");
 }
 
-bool MmcvRoiAlign::outdoes_opset(const Node& plugin, int64_t opset) {
+bool MmcvRoiAlign::needs_newer_opset(const Node& plugin, int64_t opset) {
   return plugin.get_int("aligned") != 0 && opset < opset_with_half_pixel;
 }
 
@@ -41,7 +41,7 @@ Values MmcvRoiAlign::build(Builder& build) const {
   Value* images = build.cast(build.gather(rows, build.scalar_int(0), 1), DType::Int64);
 
   Value* bins = nullptr;
-  if (outdoes_opset(*node_, build.opset())) {
+  if (needs_newer_opset(*node_, build.opset())) {
     Node& sampler = *add(build, tail::PyramidRoiAlign{{{features}}, boxes, images, sampling})->producer();
     const Replacement gathered = roi_align_by_gathers(sampler, build);
     bins = (gathered.matched ? gathered : roi_align_by_products(sampler, build)).values.front();

@@ -17,7 +17,7 @@ struct Form {
   std::vector<std::string_view> attributes;
 };
 
-/// Whether it is spelled out at the value that means "off".
+/// Whether the attribute has the value that switches its feature off.
 bool is_off(const Attribute& attribute) {
   const auto* number = std::get_if<int64_t>(&attribute.value);
   return number && *number == (attribute.name == "causal" ? 1 : 0);

@@ -11,14 +11,14 @@ namespace onnxcut::lowering::runtime {
 /// The rows for the table of lowerings.
 std::vector<Lowering> lowerings();
 
-/// A standard operator of any opset, in simpler ones.
+/// The results of a standard operator in simpler ones. The model's opset need not have the operator.
 Values written_out(Builder& build, Op op, const Values& inputs, Attributes attributes = {}, size_t outputs = 1);
-/// The operator itself, or that where the model's opset lacks it.
+/// The operator itself, or `written_out` where the model's opset lacks it.
 Value* standard(Builder& build, Op op, const Values& inputs, Attributes attributes = {});
 
 /// An input that the operator cannot do without.
 Value* operand(const Node& node, size_t index);
-/// `x` where `term` is null.
+/// x + term, or just `x` if `term` is null.
 Value* plus(Builder& build, Value* x, Value* term);
 
 // fused.cpp

@@ -93,7 +93,7 @@ Value* reshape(Builder& build, Value* x, const Extents& sizes) {
   if (x->shape() && std::ranges::equal(*x->shape(), sizes, {}, {}, &Extent::dim)) return x;
   if (const std::optional<Ints> target = constant_target(x, sizes)) return build.reshape(x, *target);
   Node& node = build.node(Op::Reshape, {x, list_of(build, sizes)}, {{"allowzero", int64_t{1}}});
-  if (build.opset() < 14) provide_zeros(node, build);
+  if (build.opset() < 14) emulate_allowzero(node, build);
   return node.output();
 }
 

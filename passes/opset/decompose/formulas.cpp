@@ -22,7 +22,7 @@ struct Standardized {
 };
 
 // The standard's definitions take the variance as E[x²] - E[x]², which cancels, and compute shapes at run time. This
-// is the form that exporters write and runtimes recognise.
+// is the form that exporters write and runtimes resolve_operator.
 Standardized standardized(Builder& build, const Node& node, Value* x, const Ints& axes) {
   x = build.cast(x, working_type(x));
   Value* mean = node.op() == RMSNormalization ? nullptr : build.reduce(ReduceMean, x, axes, true);

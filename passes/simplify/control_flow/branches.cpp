@@ -15,7 +15,7 @@ namespace {
 
 using enum Op;
 
-bool has_sound_branches(const Node& branch) {
+bool has_well_formed_branches(const Node& branch) {
   return std::ranges::all_of(std::array{"then_branch", "else_branch"}, [&](const char* name) {
     const Graph* body = branch.get_graph(name);
     return body && body->inputs().empty() && body->outputs().size() == branch.outputs().size();
@@ -31,7 +31,7 @@ bool cannot_run(Graph& body, const Model& model) {
 
 // Once the sizes are folded, checkers would see the fault too, and refuse the whole model.
 Replacement drop_failing_branch(Node& branch, Rewriter& build) {
-  if (!has_sound_branches(branch)) return no_match;
+  if (!has_well_formed_branches(branch)) return no_match;
   Graph& first = *branch.get_graph("then_branch");
   Graph& second = *branch.get_graph("else_branch");
   const bool first_fails = cannot_run(first, build.model());
@@ -40,7 +40,7 @@ Replacement drop_failing_branch(Node& branch, Rewriter& build) {
 }
 
 Replacement drop_dead_branch_outputs(Node& branch, Rewriter& build) {
-  if (!has_sound_branches(branch) || std::ranges::all_of(branch.outputs(), is_read)) return no_match;
+  if (!has_well_formed_branches(branch) || std::ranges::all_of(branch.outputs(), is_read)) return no_match;
   for (size_t i = branch.outputs().size(); i-- > 0;) {
     if (is_read(branch.output(i))) continue;
     for (Graph* body : branch.subgraphs()) erase_body_output(*body, i, build);
@@ -51,7 +51,7 @@ Replacement drop_dead_branch_outputs(Node& branch, Rewriter& build) {
 }
 
 Replacement hoist_common_output(Node& branch, Rewriter& build) {
-  if (!has_sound_branches(branch)) return no_match;
+  if (!has_well_formed_branches(branch)) return no_match;
   const Graph& first = *branch.get_graph("then_branch");
   const Graph& second = *branch.get_graph("else_branch");
   for (size_t i = 0; i < branch.outputs().size(); ++i) {
@@ -68,7 +68,7 @@ Replacement hoist_common_output(Node& branch, Rewriter& build) {
 
 // TorchScript writes the condition of a `while` or a `break` in this way.
 Replacement branch_as_condition(Node& branch, Rewriter& build) {
-  if (!has_sound_branches(branch) || !branch.input(0)->sizes()) return no_match;
+  if (!has_well_formed_branches(branch) || !branch.input(0)->sizes()) return no_match;
   for (size_t i = 0; i < branch.outputs().size(); ++i) {
     const Value* yes = returned(*branch.get_graph("then_branch"), i);
     const Value* no = returned(*branch.get_graph("else_branch"), i);

@@ -31,10 +31,10 @@ std::optional<Iteration> iteration_of(const Node& node, int64_t opset) {
   if (!body || (!is_loop && opset < 9)) return std::nullopt;
   const int64_t states = std::ssize(body->inputs()) - (is_loop ? 2 : node.get_int("num_scan_inputs"));
   const size_t first_output = is_loop ? 1 : 0;
-  const bool is_sound = states >= 0 && states <= std::ssize(node.outputs()) &&
-                        std::max<size_t>(node.inputs().size(), is_loop ? 2 : 0) == body->inputs().size() &&
-                        node.outputs().size() + first_output == body->outputs().size();
-  if (!is_sound) return std::nullopt;
+  const bool is_well_formed = states >= 0 && states <= std::ssize(node.outputs()) &&
+                              std::max<size_t>(node.inputs().size(), is_loop ? 2 : 0) == body->inputs().size() &&
+                              node.outputs().size() + first_output == body->outputs().size();
+  if (!is_well_formed) return std::nullopt;
   return Iteration{*body, static_cast<size_t>(states), is_loop ? size_t{2} : 0, first_output};
 }
 

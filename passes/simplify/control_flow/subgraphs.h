@@ -8,7 +8,8 @@ namespace onnxcut {
 /// The graph's output, from before the Identity through which it returns an input or an outer value.
 Value* returned(const Graph& graph, size_t index);
 void erase_body_output(Graph& body, size_t index, Rewriter& build);
-/// Whether no runtime relaxes its demands on shapes. ONNX Runtime lets an empty operand of Concat have any shape.
+/// Whether every runtime fails on the node if its inputs' shapes do not fit together. ONNX Runtime lets an empty
+/// operand of Concat have any shape.
 bool is_strict(const Node& node);
 
 /// A Loop or a Scan. Its outputs are its final states, then what it stacks from each iteration.

@@ -5,7 +5,8 @@
 
 #include "onnxcut/rewrite/builder.h"
 
-/// Values of identical chains, one from each, and the ways to get them side by side in one tensor.
+/// As in an SLP vectorizer, a bundle is the corresponding values of several identical chains, and each of those values
+/// is a lane. A plan is a way to compute a bundle as one tensor, with its lanes side by side.
 namespace onnxcut::horizontal {
 
 /// The lanes lie one after the other along an axis that they have, or along a new one if they are stacked.

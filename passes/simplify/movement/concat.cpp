@@ -30,7 +30,7 @@ Replacement merge_concats(Node& concat, Rewriter& build) {
     const Node* inner = part->producer_if(Op::Concat);
     return inner && part->has_one_consumer() && &inner->graph() == &concat.graph() && axis(*inner) == axis(concat);
   };
-  // The outermost one takes in a whole chain at once, which keeps the time linear.
+  // Fire only on the outermost Concat of a chain; firing on each would be quadratic.
   if (const Value* own = concat.output(); own->has_one_consumer()) {
     const Node& consumer = *own->uses()[0].node;
     if (consumer.op() == Op::Concat && &consumer.graph() == &concat.graph() && axis(consumer) == axis(concat))

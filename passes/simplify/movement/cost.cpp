@@ -71,7 +71,8 @@ double likely_work(const Node& node) {
   return work;
 }
 
-// What it takes to start a stretch, here and below, is as measured on ONNX Runtime's CPU kernels.
+// A stretch is a run of contiguous elements. `start`, here and below, is the cost of beginning one, as measured on ONNX
+// Runtime's CPU kernels.
 double work_of_copying(const Shape& result, int64_t axis, const Dim& length) {
   constexpr double start = 6;
   const double stretch = likely_size({length}) * likely_size({result.begin() + axis + 1, result.end()});

@@ -4,7 +4,7 @@
 
 namespace onnxcut::movement {
 
-/// How a value passes from one layout to another.
+/// The nodes that convert a value from one layout to another, at the border of a region (see region.cpp).
 struct Crossing {
   Value* from;
   int nodes;

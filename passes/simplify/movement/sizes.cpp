@@ -27,8 +27,8 @@ const Shape* sizes_computed_by(const Node& node) {
 
 bool contains(const Shape* dims, const Dim& dim) { return dims && std::ranges::find(*dims, dim) != dims->end(); }
 
-/// Sizes as some axes of a tensor have them.
-struct Reading {
+/// Some sizes, as a Shape of `tensor` and perhaps a Gather from it.
+struct ShapeQuery {
   Value* tensor = nullptr;
   Ints axes;
   bool scalar = false;
@@ -42,20 +42,20 @@ struct Reading {
   }
 };
 
-std::optional<Reading> reading_of(Value* tensor, const Shape& sizes, bool scalar, int64_t opset) {
+std::optional<ShapeQuery> shape_query_of(Value* tensor, const Shape& sizes, bool scalar, int64_t opset) {
   const Shape* shape = tensor->shape();
   if (!shape) return std::nullopt;
-  Reading reading{tensor, {}, scalar, 2};
+  ShapeQuery query{tensor, {}, scalar, 2};
   if (const auto run = std::ranges::search(*shape, sizes); !run.empty()) {
-    for (auto dim = run.begin(); dim != run.end(); ++dim) reading.axes.push_back(dim - shape->begin());
-    if (!scalar && (opset >= 15 || sizes.size() == shape->size())) reading.nodes = 1;
-    return reading;
+    for (auto dim = run.begin(); dim != run.end(); ++dim) query.axes.push_back(dim - shape->begin());
+    if (!scalar && (opset >= 15 || sizes.size() == shape->size())) query.nodes = 1;
+    return query;
   }
   for (const Dim& size : sizes) {
     if (!contains(shape, size)) return std::nullopt;
-    reading.axes.push_back(std::ranges::find(*shape, size) - shape->begin());
+    query.axes.push_back(std::ranges::find(*shape, size) - shape->begin());
   }
-  return reading;
+  return query;
 }
 
 /// The values that `size` came through on its way to `value`, nearest first. The list ends in null if it was cut short.
@@ -108,13 +108,13 @@ Replacement read_sizes_at_source(Node& node, Rewriter& build) {
   // A dimension of Squeeze(Shape(x, start, end)) costs no more than one of Gather(Shape(x)).
   if (node.op() == Op::Squeeze && node.input(0)->producer_if(Op::Shape)) return no_match;
 
-  std::optional<Reading> best;
+  std::optional<ShapeQuery> best;
   for (Value* candidate : path) {
     if (!candidate) break;
     if (candidate->facts.elements == *sizes && candidate->facts.type == value->facts.type) return candidate;
-    const auto reading = readable ? reading_of(candidate, *sizes, value->rank() == 0, build.opset()) : std::nullopt;
-    if (!reading || (best && lies_within_fusion(candidate))) continue;
-    if (!best || reading->nodes < best->nodes || (complete && reading->nodes == best->nodes)) best = reading;
+    const auto query = readable ? shape_query_of(candidate, *sizes, value->rank() == 0, build.opset()) : std::nullopt;
+    if (!query || (best && lies_within_fusion(candidate))) continue;
+    if (!best || query->nodes < best->nodes || (complete && query->nodes == best->nodes)) best = query;
   }
   const int now = node.op() == Op::Shape ? 1 : 2;
   if (!best || best->nodes > now || (best->nodes == now && best->tensor == tensor_read_by(value))) return no_match;
@@ -122,7 +122,7 @@ Replacement read_sizes_at_source(Node& node, Rewriter& build) {
 }
 
 /// What a list of sizes is computed from: other such lists, then the tensors whose shapes they read.
-Values ingredients(const Value* value) {
+Values sources_of(const Value* value) {
   constexpr size_t most = 48;
   Values found;
   for (size_t next = 0; value && found.size() < most; value = next < found.size() ? found[next++] : nullptr) {
@@ -134,28 +134,28 @@ Values ingredients(const Value* value) {
   return found;
 }
 
-/// A stretch of a list of sizes, and how to get it.
-struct Stretch {
+/// A segment of a list of sizes, and how to get it.
+struct Segment {
   size_t length = 0;
   int nodes = 0;
   Value* kept = nullptr;
   std::function<Value*(Builder&)> build;
 };
 
-Stretch longest_stretch(const Shape& wanted, const Values& from, int64_t opset) {
+Segment longest_segment(const Shape& wanted, const Values& from, int64_t opset) {
   const Shape numbers(wanted.begin(), std::ranges::find(wanted, false, &Dim::is_constant));
-  Stretch best{numbers.size(), 0, nullptr, [numbers](Builder& build) { return build.ints(*constants(numbers)); }};
-  // Later ingredients lie further upstream, so they win a tie: more of the old nodes die.
-  const auto offer = [&](Stretch stretch) {
-    if (stretch.length > best.length || (stretch.length == best.length && stretch.nodes <= best.nodes)) {
-      best = std::move(stretch);
+  Segment best{numbers.size(), 0, nullptr, [numbers](Builder& build) { return build.ints(*constants(numbers)); }};
+  // Later sources_of lie further upstream, so they win a tie: more of the old nodes die.
+  const auto offer = [&](Segment segment) {
+    if (segment.length > best.length || (segment.length == best.length && segment.nodes <= best.nodes)) {
+      best = std::move(segment);
     }
   };
   for (Value* value : from) {
     const Shape* elements = symbolic_elements(value);
     if (!elements) {
-      const auto reading = numbers.empty() ? reading_of(value, {wanted[0]}, false, opset) : std::nullopt;
-      if (reading) offer({1, reading->nodes, value, [reading](Builder& build) { return reading->build(build); }});
+      const auto query = numbers.empty() ? shape_query_of(value, {wanted[0]}, false, opset) : std::nullopt;
+      if (query) offer({1, query->nodes, value, [query](Builder& build) { return query->build(build); }});
     } else if (value->dtype() == DType::Int64 && value->rank() && *value->rank() <= 1 &&
                std::ranges::mismatch(*elements, wanted).in1 == elements->end()) {
       const auto way = *reshaping(*value->shape(), {std::ssize(*elements)});
@@ -169,19 +169,19 @@ Replacement rebuild_sizes(Node& node, Rewriter& build) {
   const Value* value = node.output();
   const Shape* sizes = sizes_computed_by(node);
   if (!sizes || value->dtype() != DType::Int64 || value->rank() != 1 || spells_position_ids(node)) return no_match;
-  const Values from = ingredients(value);
-  std::vector<Stretch> stretches;
+  const Values from = sources_of(value);
+  std::vector<Segment> segments;
   Values kept;
   size_t added = 0;
-  for (auto next = sizes->begin(); next != sizes->end(); next += static_cast<int64_t>(stretches.back().length)) {
-    const Stretch& stretch = stretches.emplace_back(longest_stretch({next, sizes->end()}, from, build.opset()));
-    if (stretch.length == 0) return no_match;
-    kept.push_back(stretch.kept);
-    added += stretch.nodes;
+  for (auto next = sizes->begin(); next != sizes->end(); next += static_cast<int64_t>(segments.back().length)) {
+    const Segment& segment = segments.emplace_back(longest_segment({next, sizes->end()}, from, build.opset()));
+    if (segment.length == 0) return no_match;
+    kept.push_back(segment.kept);
+    added += segment.nodes;
   }
-  if (added + (stretches.size() > 1 ? 1 : 0) >= savings_of({&node}, kept).nodes.size()) return no_match;
+  if (added + (segments.size() > 1 ? 1 : 0) >= savings_of({&node}, kept).nodes.size()) return no_match;
   Values parts;
-  for (const Stretch& stretch : stretches) parts.push_back(stretch.build(build));
+  for (const Segment& segment : segments) parts.push_back(segment.build(build));
   return build.concat(parts, 0);
 }
 
