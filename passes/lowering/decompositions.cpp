@@ -30,6 +30,7 @@ std::vector<Lowering> decomposition_lowerings() {
 }
 
 Replacement expand_function(Node& node, Rewriter& build, const LoweringOptions& options) {
+  if (is_runtime_layer_norm(node, build.opset())) return expanded(node, build, options);
   if (!node.output() || !(node.output()->sizes() || options.allows_loops)) return no_match;
   if (decompose::decomposition_of(node.op()) || !has_definition(node, build.opset())) return no_match;
   return expanded(node, build, options);

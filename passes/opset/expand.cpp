@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "eval/evaluate.h"
+#include "ir/builtin_operators.h"
 #include "ir/clone.h"
 #include "ir/functions.h"
 #include "onnxcut/infer/infer.h"
@@ -124,9 +125,23 @@ bool has_later_definition(const Node& node, int64_t opset) {
          definition_of(node, first_opset_with_most_definitions);
 }
 
+Values runtime_layer_norm(const Node& node, Builder& build) {
+  if (!node.input(0) || !node.input(1)) throw Refusal("it lacks an input");
+  const auto is_used = [](const Value* output) { return output && !output->uses().empty(); };
+  if (is_used(node.output(1)) || is_used(node.output(2))) throw Refusal("its statistics outputs are not supported");
+  return decompose::layer_norm(build.node(LayerNormalization, node.inputs(), node.attributes()), build);
+}
+
 }  // namespace
 
+bool is_runtime_layer_norm(const Node& node, int64_t opset) {
+  return node.op() == Other && opset < first_opset(LayerNormalization) &&
+         node.operator_id() == OperatorId{"", "LayerNormalization", ""};
+}
+
 Values expansion_of(const Node& node, Builder& build) {
+  if (is_runtime_layer_norm(node, build.opset()) && !build.model().function_of(node))
+    return runtime_layer_norm(node, build);
   if (const auto* decomposition = decompose::decomposition_of(node.op())) return decomposition->apply(node, build);
   if (node.op() == MeanVarianceNormalization) return {decompose::mean_variance_norm(node, build)};
   if (const auto definition = definition_of(node, build.opset()))
@@ -136,6 +151,7 @@ Values expansion_of(const Node& node, Builder& build) {
 }
 
 bool has_definition(const Node& node, int64_t opset) {
+  if (is_runtime_layer_norm(node, opset)) return true;
   return is_standard(node.op()) && (definition_of(node, opset) || has_later_definition(node, opset));
 }
 

@@ -18,6 +18,10 @@ T need(std::optional<T> known, std::string_view what) {
   return std::move(*known);
 }
 
+/// Whether the node is the LayerNormalization that ONNX Runtime has in the default domain before opset 17. ONNX adopted
+/// it, so it expands as the standard operator does.
+bool is_runtime_layer_norm(const Node& node, int64_t opset);
+
 /// Whether ONNX defines the node by a function, in this opset or a later one.
 bool has_definition(const Node& node, int64_t opset);
 /// The node's results in simpler operators of the model's present opset: its decomposition, or else its definition.

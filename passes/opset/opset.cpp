@@ -63,7 +63,7 @@ class Conversion {
     for (Node* node : graph_.all_nodes()) {
       if (node->is_removed() || !node->operator_id().domain.empty() || build_.model().function_of(*node)) continue;
       // Plugins and ONNX Runtime's own operators may lie in the default domain, and have no opset.
-      if (node->op() >= Op::FirstRegistered) continue;
+      if (node->op() >= Op::FirstRegistered || is_runtime_layer_norm(*node, std::max(from_, to_))) continue;
       build_.build_in(node->graph());
       try {
         if (!is_standard(node->op())) resolve_operator(*node);

@@ -8,6 +8,7 @@
 #include "batch/vectorize.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
+#include "ir/builtin_operators.h"
 #include "ir/plugins.h"
 #include "legalize/format.h"
 #include "lowering/plugins/plugins.h"
@@ -31,6 +32,17 @@ using lowering::Lowering;
 
 constexpr std::string_view focus_name = "Focus";
 
+/// The names that select an operator. ONNX Runtime has two of its own in the default domain, one only until ONNX
+/// adopted it.
+std::vector<std::string> spellings_of(const OperatorId& id, int64_t opset) {
+  if (!id.domain.empty()) return {id.type, cat(id.domain, '.', id.type)};
+  const std::string standard = "ai.onnx." + id.type, runtime = "com.microsoft." + id.type;
+  if (id.type == "SimplifiedLayerNormalization") return {id.type, runtime};
+  if (id.type == "LayerNormalization" && opset < first_opset(Op::LayerNormalization))
+    return {id.type, standard, runtime};
+  return {id.type, standard};
+}
+
 /// The operators that the user has named: TYPE, DOMAIN.TYPE or re:PATTERN.
 class OperatorNames {
  public:
@@ -50,7 +62,7 @@ class OperatorNames {
     };
     add_from(model.graph());
     for (const Function& function : model.functions) add_from(*function.body);
-    for (const std::string& name : names) add(name, known);
+    for (const std::string& name : names) add(name, known, model.opset());
   }
 
   bool contains(const OperatorId& id) const { return chosen_.contains({id.domain, id.type}); }
@@ -58,16 +70,14 @@ class OperatorNames {
   bool wants_focus() const { return contains({"", std::string(focus_name), ""}) || contains({"", "Slice", ""}); }
 
  private:
-  void add(const std::string& name, const std::vector<OperatorId>& known) {
+  void add(const std::string& name, const std::vector<OperatorId>& known, int64_t opset) {
     const std::optional<NamePattern> pattern = NamePattern::parse(name);
     std::vector<std::string> types;
     bool is_found = false;
     for (const OperatorId& id : known) {
-      // ONNX Runtime has put one operator of its own into the default domain.
-      const std::string domain = id.type == "SimplifiedLayerNormalization" ? "com.microsoft" : "ai.onnx";
-      const std::string full = cat(id.domain.empty() ? domain : id.domain, '.', id.type);
       types.push_back(id.type);
-      if (pattern ? !pattern->matches(full) && !pattern->matches(id.type) : name != full && name != id.type) continue;
+      const auto is_named = [&](const std::string& text) { return pattern ? pattern->matches(text) : name == text; };
+      if (std::ranges::none_of(spellings_of(id, opset), is_named)) continue;
       chosen_.emplace(id.domain, id.type);
       is_found = true;
     }

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import op_types, run, shapes
+from support import ROOT, op_types, run, shapes
 
 RNG = np.random.default_rng(0)
 # The batch, the new tokens, the past ones, both together, and the keys of another sequence.
@@ -285,6 +285,36 @@ def test_a_lowering_gives_the_results_of_the_runtime(onnxcut, name, opset):
         actual = run(result, feeds)
         for output, expected in run(model, feeds).items():
             np.testing.assert_allclose(actual[output], expected, 2e-3, 2e-3, err_msg=output, strict=True)
+
+
+OLD_LAYER_NORM = Case("onnx.LayerNormalization", [X, floats(32), floats(32)], dict(epsilon=0.1), oldest_opset=9)
+
+
+@pytest.mark.parametrize(
+    ("opset", "flags", "stays"),
+    [
+        (9, ["--lower", "re:^com.microsoft"], False),
+        (16, ["--lower", "re:^com.microsoft"], False),
+        (17, ["--lower", "re:^com.microsoft"], True),
+        (12, ["--lower", "LayerNormalization"], False),
+        (12, ["--target", "tflite", "--dim", "b=1", "--dim", "s=5"], False),
+        (12, ["--target", ROOT / "recipes/targets/onnxruntime.json"], True),
+        (12, ["--opset", 13], True),
+    ],
+)
+def test_layer_normalization_is_the_runtimes_own_before_opset_17(onnxcut, opset, flags, stays):
+    model = OLD_LAYER_NORM.model(opset)
+    result = onnxcut.apply(model, *flags, checks=not stays)
+    assert ("LayerNormalization" in op_types(result)) == stays
+    feeds = OLD_LAYER_NORM.feeds(SIZES[0])
+    np.testing.assert_allclose(run(result, feeds)["y"], run(model, feeds)["y"], 1e-4, 1e-4, strict=True)
+
+
+def test_the_runtimes_layer_normalization_keeps_the_type_of_its_scale(onnxcut):
+    case = Case("onnx.LayerNormalization", [Fed(X, np.float16), GAIN])
+    model, feeds = case.model(12), case.feeds(SIZES[0])
+    result = onnxcut.apply(model, "--lower", "re:^com.microsoft")
+    np.testing.assert_allclose(run(result, feeds)["y"], run(model, feeds)["y"], 2e-3, 2e-3, strict=True)
 
 
 def test_a_mask_may_have_ends_and_starts(onnxcut):
