@@ -1,5 +1,4 @@
 // Element-wise operators in terms of other element-wise operators.
-#include <cmath>
 #include <limits>
 
 #include "lowering/rewrites.h"
@@ -64,8 +63,12 @@ Replacement lower_unary(Node& node, Builder& build) {
   if (node.op() == Op::Clip) {
     const std::optional<ClipBounds> bounds = clip_bounds_of(node);
     if (!bounds) return no_match;
-    if (std::isfinite(bounds->low)) x = build.maximum(x, build.scalar(x->dtype(), bounds->low));
-    return std::isfinite(bounds->high) ? build.minimum(x, build.scalar(x->dtype(), bounds->high)) : x;
+    // The node's own operands keep the digits of an int64 that a double would lose.
+    const auto bound = [&](size_t index, double number) {
+      return node.input(index) ? build.reshape(node.input(index), {}) : build.scalar(x->dtype(), number);
+    };
+    if (bounds->low > -infinity) x = build.maximum(x, bound(1, bounds->low));
+    return bounds->high < infinity ? build.minimum(x, bound(2, bounds->high)) : x;
   }
   if (x->dtype() != DType::Float32) return no_match;
   return node.op() == Op::Floor ? floored(build, x) : negated(floored(build, negated(x)));

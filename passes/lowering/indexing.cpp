@@ -1,5 +1,6 @@
 // Operators that index, select or repeat elements, as Gathers from a flattened table.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -131,6 +132,13 @@ Value* repeated(Builder& build, Value* x, const Ints& sizes) {
     x = gather_by_map(build, x, axis, sizes[axis], [&](int64_t i) { return i % own[axis]; });
   }
   return x;
+}
+
+/// A block of a Pad's constant, which `fill` may have rounded if that is a large integer.
+Value* filled_like_padding(Builder& build, const Node& pad, const Ints& sizes, double fill) {
+  const DType dtype = pad.input(0)->dtype();
+  if (!is_integer(dtype) || std::abs(fill) < 0x1p53) return build.filled(dtype, sizes, fill);
+  return repeated(build, build.reshape(pad.input(2), {}), sizes);
 }
 
 }  // namespace
@@ -284,7 +292,7 @@ Replacement lower_pad(Node& node, Builder& build) {
     if (fills && (before > 0 || after > 0)) {
       Ints slab = *x->sizes();
       slab[axis] = 1;
-      x = build.concat({x, build.filled(x->dtype(), slab, *padding->fill)}, axis);
+      x = build.concat({x, filled_like_padding(build, node, slab, *padding->fill)}, axis);
     }
     // A negative amount crops first.
     const int64_t first = std::max<int64_t>(-before, 0), kept = size - first + std::min<int64_t>(after, 0);

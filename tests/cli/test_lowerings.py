@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from plugin_reference import parse_with_plugins, run_with_plugins
-from support import ROOT, op_types, parse, run_reference
+from support import ROOT, op_types, parse, run, run_reference
 
 COMMON = {
     *[
@@ -128,6 +128,8 @@ def test_each_lowering_has_a_case_and_a_near_miss(onnxcut):
 def test_each_workaround_has_a_near_miss_and_a_case_for_each_target_that_lists_it(onnxcut):
     tried = {(c.settings["target"], c.settings["workaround"], c.fires) for c in CASES if "workaround" in c.settings}
     lowered = {name for name, row in listed(onnxcut.binary, "workarounds").items() if row["lowerings"]}
+    # A workaround that only refuses has no lowering to write cases for, and needs a test of its own, as below.
+    assert set(listed(onnxcut.binary, "workarounds")) - lowered == {"refuse_wide_constants"}
     assert {name for _, name, fires in tried if not fires} == lowered
     assert {(target, name) for target, name, fires in tried if fires} == {
         (path.stem, name)
@@ -142,3 +144,14 @@ def test_tflite_refuses_a_constant_that_int32_cannot_hold(onnxcut, limit, status
     model = parse(f"g (int64[4] x) => (bool[4] y) <int64 c = {{{limit}}}> {{ y = Less(x, c) }}", 17)
     done = onnxcut(onnxcut.save(model), "-o", "out.onnx", "--target", "tflite", "--no-verify", status=status)
     assert ("beyond 32" in done.stderr) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("operator", "node", "expected"),
+    [("Clip", "Clip(x, big)", [2**53 + 1] * 2), ("Pad", "Pad(x, pads, big)", [1, 5, 2**53 + 1])],
+)
+def test_an_int64_constant_keeps_all_its_digits(onnxcut, operator, node, expected):
+    constants = f"int64 big = {{{2**53 + 1}}}, int64[2] pads = {{0, 1}}"
+    model = parse(f"g (int64[2] x) => (int64[{len(expected)}] y) <{constants}> {{ y = {node} }}")
+    result = onnxcut.apply(model, "--lower", operator)
+    assert run(result, {"x": np.int64([1, 5])})["y"].tolist() == expected
