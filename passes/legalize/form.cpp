@@ -66,7 +66,7 @@ std::vector<std::string> mismatches(const Node& node, const OperatorForm& form) 
 
 }  // namespace
 
-std::optional<std::string> form_mismatch(const Node& node, const std::vector<OperatorForm>& forms) {
+std::optional<std::string> misfit(const Node& node, const std::vector<OperatorForm>& forms) {
   std::optional<std::vector<std::string>> nearest;
   for (const OperatorForm& form : forms) {
     std::vector<std::string> found = mismatches(node, form);

@@ -23,6 +23,6 @@ struct OperatorForm {
 };
 
 /// What the node has that no form allows, such as "mode 'cubic'". Absent if it fits one, or if there are none.
-std::optional<std::string> form_mismatch(const Node& node, const std::vector<OperatorForm>& forms);
+std::optional<std::string> misfit(const Node& node, const std::vector<OperatorForm>& forms);
 
 }  // namespace onnxcut

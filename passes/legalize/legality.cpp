@@ -171,7 +171,7 @@ Reason Legality::violation(const Node& node, Constraint constraint) const {
       return reason_if(target_->static_shapes && starts_dynamic_shape(node, takes_batch_), Obstacle::dynamic_shape);
     case Constraint::Operator: return missing_operator(node);
     case Constraint::Form: {
-      const Reason mismatch = is_internal ? std::nullopt : form_mismatch(node, limits.forms);
+      const Reason mismatch = is_internal ? std::nullopt : misfit(node, limits.forms);
       return mismatch ? Reason(cat("the target has no ", printable(node.op_type()), " with ", *mismatch))
                       : std::nullopt;
     }

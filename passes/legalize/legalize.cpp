@@ -146,7 +146,7 @@ Rules lowering_rules(Legality& legality, const LegalizeOptions& given) {
 }
 
 /// For the nodes that fit none of their operator's forms, which an older opset often cannot spell either.
-Rules form_mismatch_rules(Legality& legality, const LegalizeOptions& options) {
+Rules misfit_rules(Legality& legality, const LegalizeOptions& options) {
   Rules rules = lowering_rules(legality, options);
   for (Rule& rule : rules) {
     rule.apply = [apply = rule.apply, &legality](Node& node, Rewriter& build) {
@@ -208,7 +208,7 @@ std::vector<Obstacle> legalize(Model& model, const Target& target, const Legaliz
   if (model.opset() > opset_before_newest_forms) convert_opset(model, opset_before_newest_forms);
   if (model.opset() > target.max_opset.value_or(unbounded)) {
     Legality legality(model, target);
-    run(form_mismatch_rules(legality, options));
+    run(misfit_rules(legality, options));
     convert_opset(model, *target.max_opset);
   }
   Legality legality(model, target);
