@@ -67,8 +67,8 @@ std::optional<ShiftedBoxes> shifted_boxes_of(Value* given) {
 /// bool [1]. The shift lets two classes overlap where a box reaches more than one step before the largest coordinate,
 /// on both axes. That decides anything only if the threshold's share of the box lies there.
 Value* classes_may_overlap(Builder& build, Value* boxes, Value* is_candidate, Value* step, Value* iou_threshold) {
-  const Values corners{columns(build, boxes, 0, 2), columns(build, boxes, 2, 4)};
-  Value *low = build.op(Op::Min, corners), *high = build.op(Op::Max, corners);
+  const Values corners = ordered_corners(build, boxes);
+  Value *low = corners[0], *high = corners[1];
   Value* own_largest = build.op(Op::Max, {columns(build, high, 0, 1), columns(build, high, 1, 2)});
   Value* largest = build.reduce(
       Op::ReduceMax, build.where(is_candidate, own_largest, build.scalar(DType::Float32, -infinity)), {0}, true);
@@ -125,12 +125,12 @@ Replacement unshift_classes(Node& node, Builder& build, const LoweringOptions& o
                          ? &add(build, tail::StableTopK{scores, most + 1})
                          : nullptr;
   Value* order = best ? columns(build, best->output(1), 0, most) : nullptr;
-  const auto entrants = [&](Value* x, const Ints& sizes) {
+  const auto best_rows_of = [&](Value* x, const Ints& sizes) {
     return build.reshape(order ? build.gather(x, order) : x, sizes);
   };
-  auto [indices, valid] =
-      add(build, CombinedNms{entrants(boxes, {1, -1, 1, 4}), entrants(scores, {1, -1, 1}), entrants(labels, {1, -1}),
-                             iou_threshold_of(build, nms), threshold, nms.capacity, shifted.classes});
+  auto [indices, valid] = add(build, CombinedNms{best_rows_of(boxes, {1, -1, 1, 4}), best_rows_of(scores, {1, -1, 1}),
+                                                 best_rows_of(labels, {1, -1}), iou_threshold_of(build, nms), threshold,
+                                                 nms.capacity, shifted.classes});
   if (best) {
     Value* has_room = build.op(Op::Not, {build.reshape(columns(build, valid, nms.capacity - 1, nms.capacity), {1})});
     Value* has_dropped = build.op(Op::Greater, {columns(build, best->output(0), most, most + 1), threshold});

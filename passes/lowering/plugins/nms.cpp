@@ -4,6 +4,7 @@
 #include "ir/plugins.h"
 #include "lowering/plugins/forms.h"
 #include "lowering/shapes.h"
+#include "lowering/sorted_nms.h"
 #include "nms/detections.h"
 #include "tail/operators.h"
 
@@ -14,12 +15,6 @@ Value* number(Builder& build, double x) { return build.scalar(DType::Float32, x)
 
 /// Greater than this is at least `x`. A runtime may flush numbers closer to zero.
 float just_below(float x) { return x == 0 ? -std::numeric_limits<float>::min() : std::nextafter(x, -HUGE_VALF); }
-
-/// [..., 4] as the low corner and the high corner.
-Values ordered_corners(Builder& build, Value* boxes) {
-  const Values corners{columns(build, boxes, 0, 2), columns(build, boxes, 2, 4)};
-  return {build.op(Op::Min, corners), build.op(Op::Max, corners)};
-}
 
 }  // namespace
 
@@ -147,7 +142,7 @@ Value* BatchedNms::compared_boxes(Builder& build, Value* boxes) const {
 
 // bool, broadcastable to [batch, classes, count]: each class's `top_k_` best boxes, and none of the background's.
 // Null is all.
-Value* BatchedNms::entrants(Builder& build, Value* scores) const {
+Value* BatchedNms::candidate_mask(Builder& build, Value* scores) const {
   Value* valid = nullptr;
   if (top_k_ < in_.count) {
     // A NaN would upset the order of the others.
@@ -173,7 +168,7 @@ Values BatchedNms::build(Builder& build) const {
   Value* boxes = in_.boxes(build);
   boxes = build.reshape(in_.sets > 1 ? build.transpose(boxes, {0, 2, 1, 3}) : boxes, {lists, count, 4});
   Value* scores = build.transpose(in_.scores(build), {0, 2, 1});
-  Value* valid = entrants(build, scores);
+  Value* valid = candidate_mask(build, scores);
   if (valid && in_.sets > 1)
     valid = build.reshape(build.expand(valid, {batch, in_.classes, size_of(valid, 2)}), {lists, 1, -1});
   const tail::Selection kept =

@@ -30,6 +30,17 @@ std::vector<OperatorId> known_operators(const Model& model) {
   return known;
 }
 
+/// The names that select an operator. ONNX Runtime has two of its own in the default domain, one only until ONNX
+/// adopted it.
+std::vector<std::string> spellings_of(const OperatorId& id, int64_t opset) {
+  if (!id.domain.empty()) return {id.type, cat(id.domain, '.', id.type)};
+  const std::string standard = "ai.onnx." + id.type, runtime = "com.microsoft." + id.type;
+  if (id.type == "SimplifiedLayerNormalization") return {id.type, runtime};
+  if (id.type == "LayerNormalization" && opset < first_opset(Op::LayerNormalization))
+    return {id.type, standard, runtime};
+  return {id.type, standard};
+}
+
 }  // namespace
 
 std::vector<std::string> standard_operator_types() {
@@ -41,21 +52,19 @@ std::vector<std::string> standard_operator_types() {
 
 OperatorNames::OperatorNames(const std::vector<std::string>& names, const Model& model) {
   const std::vector<OperatorId> known = known_operators(model);
-  for (const std::string& name : names) add(name, known);
+  for (const std::string& name : names) add(name, known, model.opset());
 }
 
 bool OperatorNames::wants_focus() const { return contains({"", focus_name, ""}) || contains({"", "Slice", ""}); }
 
-void OperatorNames::add(const std::string& name, const std::vector<OperatorId>& known) {
+void OperatorNames::add(const std::string& name, const std::vector<OperatorId>& known, int64_t opset) {
   const std::optional<NamePattern> pattern = NamePattern::parse(name);
   std::vector<std::string> types;
   bool is_found = false;
   for (const OperatorId& id : known) {
-    // ONNX Runtime has put one operator of its own into the default domain.
-    const std::string domain = id.type == "SimplifiedLayerNormalization" ? "com.microsoft" : "ai.onnx";
-    const std::string full = cat(id.domain.empty() ? domain : id.domain, '.', id.type);
     types.push_back(id.type);
-    if (pattern ? !pattern->matches(full) && !pattern->matches(id.type) : name != full && name != id.type) continue;
+    const auto is_named = [&](const std::string& text) { return pattern ? pattern->matches(text) : name == text; };
+    if (std::ranges::none_of(spellings_of(id, opset), is_named)) continue;
     chosen_.emplace(id.domain, id.type);
     is_found = true;
   }

@@ -21,7 +21,7 @@ class OperatorNames {
   bool wants_focus() const;
 
  private:
-  void add(const std::string& name, const std::vector<OperatorId>& known);
+  void add(const std::string& name, const std::vector<OperatorId>& known, int64_t opset);
 
   std::set<std::pair<std::string, std::string>> chosen_;  ///< Domains and types.
 };
