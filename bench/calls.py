@@ -21,7 +21,7 @@ FUNCTIONS = {"onnxcut": "simplify", "onnxsim": "simplify", "onnxslim": "slim"}
 
 
 def time_one_call(package: str, source: Path, result: Path | None) -> float:
-    """Imports are not timed, nor is loading the ModelProto, which is passed where there is no `result`."""
+    """Passes paths if `result` is given, and otherwise a ModelProto. Imports and loading the ModelProto are not timed."""
     function = getattr(import_module(package), FUNCTIONS[package])
     arguments = [source, result] if result else [import_module("onnx").load(source)]
     start = time.perf_counter()
@@ -32,7 +32,7 @@ def time_one_call(package: str, source: Path, result: Path | None) -> float:
 
 
 def best_call(runs: int, package: str, source: Path, result: Path | None = None) -> float | None:
-    """Each run is the first call of a new process. None where it fails."""
+    """Each run is the first call of a new process. Returns None if the call fails."""
     command: list[str | Path] = [sys.executable, __file__, source, "--call", package]
     times: list[float] = []
     while len(times) < runs and sum(times) < ENOUGH_SECONDS:

@@ -54,12 +54,12 @@ class Session:
         return time.thread_time() - start
 
 
-def same_form(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
+def same_shape_and_type(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
     return (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
 
 
 def close(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
-    if not same_form(expected, actual):
+    if not same_shape_and_type(expected, actual):
         return False
     if expected.dtype.kind != "f":
         return np.array_equal(expected, actual)
@@ -76,20 +76,22 @@ def unmatched_detections(expected: Tensors, actual: Tensors) -> int:
     if count and any(len(actual[name]) != len(actual["scores"]) for name in names):
         return count
 
-    def alike(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    def rows_match(a: NDArray[Any], b: NDArray[Any]) -> bool:
         return a.shape == b.shape and np.allclose(b, a, rtol=1e-4, atol=2e-3)
 
     free, missed = set(range(count)), 0
     for row, score in enumerate(expected["scores"]):
         near = free.intersection(np.flatnonzero(abs(actual["scores"] - score) < 1e-4).tolist())
-        twins = [other for other in near if all(alike(expected[name][row], actual[name][other]) for name in names)]
-        missed += not twins
-        free.difference_update(twins[:1])
+        matches = [
+            other for other in near if all(rows_match(expected[name][row], actual[name][other]) for name in names)
+        ]
+        missed += not matches
+        free.difference_update(matches[:1])
     return max(missed, len(free))
 
 
 class Model:
-    """An original. A detector is fed pictures; any other model needs its inputs beside it, as NAME.npz."""
+    """An original model. A detector gets generated images; any other model needs its inputs in NAME.npz beside it."""
 
     def __init__(self, path: Path) -> None:
         graph = onnx.load(path, load_external_data=False).graph
@@ -105,7 +107,7 @@ class Model:
     def image_shape(self) -> list[int]:
         return self.dims if all(self.dims) else [*self.dims[:-2], *DYNAMIC_SIZE]
 
-    def picture(self, seed: int) -> Tensors:
+    def image_feeds(self, seed: int) -> Tensors:
         """Detectron2 takes [3, H, W] in 0..255, torchvision [1, 3, H, W] in 0..1."""
         height, width = self.image_shape[-2:]
         image = scene(np.random.default_rng(seed), height, width, OBJECT_COUNTS[seed]).image.astype(np.float32)
@@ -114,13 +116,13 @@ class Model:
     def samples(self) -> Iterator[Tensors]:
         if self.is_detector:
             is_large = self.path.stat().st_size > 100e6
-            yield from map(self.picture, range(1 if is_large else len(OBJECT_COUNTS)))
+            yield from map(self.image_feeds, range(1 if is_large else len(OBJECT_COUNTS)))
         elif (file := self.path.with_suffix(".npz")).exists():
             yield dict(np.load(file))
 
     @cached_property
     def cases(self) -> list[tuple[Tensors, Tensors]]:
-        """Inputs and outputs, without the pictures on which a detector fails for want of proposals."""
+        """Inputs and outputs, without the images on which a detector fails because it has no proposals."""
         session, cases = Session(self.path), []
         for feeds in self.samples():
             try:
@@ -131,8 +133,8 @@ class Model:
         return cases
 
     @cached_property
-    def is_chaotic(self) -> bool:
-        """Whether the last bit of the inputs moves the outputs past the tolerance, as with a vocoder's phase."""
+    def is_ill_conditioned(self) -> bool:
+        """Whether a change in the inputs' last bit moves the outputs beyond the tolerance, as with a vocoder's phase."""
         if self.is_detector or not self.cases:
             return False
         feeds, expected = self.cases[0]
@@ -141,7 +143,7 @@ class Model:
 
     @property
     def caveat(self) -> str:
-        return " (no sample inputs)" if not self.cases else " (only shapes compared)" * self.is_chaotic
+        return " (no sample inputs)" if not self.cases else " (only shapes compared)" * self.is_ill_conditioned
 
     @cached_property
     def cut_cases(self) -> list[tuple[Tensors, Tensors]]:
@@ -150,7 +152,7 @@ class Model:
         return [(feeds, {name: Session(model.SerializeToString())(feeds)[name]}) for feeds, _ in self.cases[:1]]
 
     def fault(self, result: Path, is_cut: bool) -> tuple[str, str] | None:
-        """A verdict and its reason, unless the result is valid and right."""
+        """Returns a verdict and its reason, or None if the result is valid and correct."""
         cases = self.cut_cases if is_cut else self.cases
         try:
             onnx.checker.check_model(result, full_check=True)
@@ -165,9 +167,9 @@ class Model:
             return "wrong", f"has no output {min(lost)}"
         if self.is_detector and not is_cut:
             rows = [count for pair in pairs if (count := unmatched_detections(*pair))]
-            # Rounding may tip a borderline box over a threshold, on one picture.
-            return ("wrong", f"detections differ on {len(rows)} pictures") if len(rows) > 1 or sum(rows) > 2 else None
-        same = same_form if self.is_chaotic else close
+            # Rounding may move a borderline box across a threshold, so up to two rows of one image may differ.
+            return ("wrong", f"detections differ on {len(rows)} images") if len(rows) > 1 or sum(rows) > 2 else None
+        same = same_shape_and_type if self.is_ill_conditioned else close
         differing = [name for expected, actual in pairs for name in expected if not same(expected[name], actual[name])]
         return ("wrong", f"output {differing[0]} differs") if differing else None
 

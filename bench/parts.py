@@ -1,6 +1,6 @@
-"""Times whole two-stage detectors on a crowded image, on one thread: parts.py ONNXCUT MODEL...
+"""Times detectors and their split parts on a crowded image, on one thread: parts.py ONNXCUT MODEL...
 
-The original runs in ONNX Runtime. Of the parts, the networks run there too, and the host parts as generated C.
+The original runs in ONNX Runtime. So do the network parts; the host parts run as generated C.
 """
 
 import ctypes

@@ -9,12 +9,12 @@ from measure import Cost
 
 @dataclass
 class Outcome:
-    """What one tool made of one model."""
+    """One tool's result on one model."""
 
     cost: Cost | None = None
     nodes: int | None = None
     run_time: float | None = None
-    verdict: str = ""  # "failed", "invalid" or "wrong"; empty if nothing is known against it.
+    verdict: str = ""  # "failed", "invalid" or "wrong"; empty if no check failed.
     reason: str = ""
 
 
@@ -39,13 +39,13 @@ def mean(ratios: list[float], rows: int) -> str:
 
 
 def comparison(title: str, rows: list[Row], metric: Metric, style: str, base: str | None, peers: list[str]) -> str:
-    """Each figure with its ratio to the tool `base`; without a base, the figures are ratios themselves."""
+    """A table of each figure with its ratio to the tool `base`; without a base, the figures are ratios themselves."""
     tools = list(rows[0].outcomes)
-    ratios: dict[str, list[float]] = {tool: [] for tool in tools + ["best right peer"] * (len(peers) > 1)}
+    ratios: dict[str, list[float]] = {tool: [] for tool in tools + ["best correct peer"] * (len(peers) > 1)}
     lines = []
     for row in rows:
-        right = [row.outcomes[peer] for peer in peers if not row.outcomes[peer].verdict]
-        best = min(right, key=lambda outcome: metric(outcome) or float("inf"), default=Outcome())
+        correct = [row.outcomes[peer] for peer in peers if not row.outcomes[peer].verdict]
+        best = min(correct, key=lambda outcome: metric(outcome) or float("inf"), default=Outcome())
         unit = metric(row.outcomes[base]) if base else 1
         cells = [row.model]
         for tool, column in ratios.items():
@@ -61,7 +61,7 @@ def comparison(title: str, rows: list[Row], metric: Metric, style: str, base: st
 
 
 def tables(rows: list[Row], peers: list[str]) -> Iterator[str]:
-    """Ratios are to the first tool. Results with a verdict against them count in no ratio."""
+    """Ratios are to the first tool. Failed, invalid and wrong results are left out of the ratios."""
     base = next(iter(rows[0].outcomes))
     outcomes = [outcome for row in rows for outcome in row.outcomes.values()]
     yield comparison("Wall time", rows, lambda o: o.cost.seconds if o.cost else None, "{:.3f} s", base, peers)

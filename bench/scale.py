@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 WIDTH = 4096
 FACTOR = 10
 # A larger graph no longer fits the processor's caches, so linear work can take more than FACTOR times as long.
-MOST_GROWTH = 2 * FACTOR
+MAX_GROWTH = 2 * FACTOR
 
 
 def tensor_info(name: str, shape: tuple[int | str, ...] = ("n", 4)) -> onnx.ValueInfoProto:
@@ -25,7 +25,7 @@ def tensor_info(name: str, shape: tuple[int | str, ...] = ("n", 4)) -> onnx.Valu
 
 
 def chain(graph: onnx.GraphProto, count: int) -> str:
-    """Every fourth node is an Identity, so that there is something to do all along."""
+    """Every fourth node is an Identity, so that the simplifier has work along the whole chain."""
     last = "x"
     for i in range(count):
         graph.node.add(op_type=("Sin", "Tanh", "Identity", "Cos")[i % 4], input=[last], output=[last := f"v{i}"])
@@ -33,7 +33,7 @@ def chain(graph: onnx.GraphProto, count: int) -> str:
 
 
 def readers(graph: onnx.GraphProto, count: int) -> str:
-    """Half of the readers have a twin."""
+    """One tensor with `count` consumers, half of which have a duplicate."""
     graph.node.add(op_type="Identity", input=["x"], output=["shared"])
     for i in range(count):
         node = graph.node.add(op_type="LeakyRelu", input=["shared"], output=[f"v{i}"])
@@ -43,7 +43,7 @@ def readers(graph: onnx.GraphProto, count: int) -> str:
 
 
 def constants(graph: onnx.GraphProto, count: int) -> str:
-    """Half of the constants have a twin."""
+    """Half of the constants have a duplicate."""
     last = "x"
     for i in range(count // 2):
         value = graph.node.add(op_type="Constant", output=[f"c{i}"]).attribute.add(name="value")
@@ -85,8 +85,8 @@ def write_form(form: str, count: int, path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def write_heavy(gigabytes: float, path: Path) -> str:
-    """Layers of Transpose(weights), MatMul and Tanh, in which every fourth weight is folded. Returns the middle one."""
+def write_large_weights(gigabytes: float, path: Path) -> str:
+    """Writes layers of MatMul and Tanh; every fourth weight has a Transpose to fold. Returns the middle layer's output."""
     model, weights = empty_model(), np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32)
     graph, layers, last = model.graph, max(2, round(gigabytes * 2**30 / weights.nbytes)), "x"
     graph.input.append(tensor_info("x", ("n", WIDTH)))
@@ -147,7 +147,7 @@ def seconds_and_bytes(job: Job, args: argparse.Namespace) -> tuple[float, int]:
 
 
 def measure_case(case: Case, args: argparse.Namespace) -> bool:
-    """Prints its row, and returns whether its time and its result grow no faster than its input."""
+    """Prints the case's row, and returns whether its time and its output size grow about linearly."""
     label = (case.name, f"{case.usual:,} {case.unit}")
     try:
         (usual, small), (tenfold, large) = (seconds_and_bytes(case.job(case.usual * k), args) for k in (1, FACTOR))
@@ -156,7 +156,7 @@ def measure_case(case: Case, args: argparse.Namespace) -> bool:
         return False
     written = f"{large / 1e6:.2f} MB, {large / small:.1f}x" if small else ""
     print_row(*label, f"{usual:.2f} s", f"{tenfold:.2f} s", f"{tenfold / usual:.1f}x", written)
-    return tenfold <= MOST_GROWTH * usual and large <= MOST_GROWTH * small
+    return tenfold <= MAX_GROWTH * usual and large <= MAX_GROWTH * small
 
 
 def main() -> None:
@@ -190,13 +190,13 @@ def main() -> None:
         for form in args.forms:
             print_row(form, *(measure_form(form, count) for count in args.nodes))
         if args.gigabytes:
-            middle = write_heavy(args.gigabytes, source)
+            middle = write_large_weights(args.gigabytes, source)
             print()
             print_row("External weights", "Simplify", "Cut in half")
             print_row(*["---"] * 3)
             print_row(f"{args.gigabytes:g} GiB", measure(args, source), measure(args, source, "--outputs", middle))
     if failed:
-        sys.exit(f"Failed, or grew more than {MOST_GROWTH} times: {', '.join(failed)}")
+        sys.exit(f"Failed, or grew more than {MAX_GROWTH} times: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One case for each step and command: a model and a command line, both made for a size."""
+"""One case for each step and command: a model and a command line, both generated for a given size."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ class Job:
     model: onnx.ModelProto
     flags: str = ""
     steps: Sequence[Step] = ()
-    command: str = ""  # `join` is given what `split` makes of the model, with the flags
+    command: str = ""  # For `join`, the model is first split with `flags`.
 
     def recipe(self) -> str:
         return json.dumps({"version": 1, "steps": self.steps})
@@ -34,7 +34,7 @@ class Case:
 def parse(
     inputs: str, outputs: str, nodes: Iterable[str], stored: str = "", **shapes: Sequence[int]
 ) -> onnx.ModelProto:
-    """`stored` spells constants out, and `shapes` asks for random ones."""
+    """`stored` declares constants in ONNX text, and `shapes` gives the shapes of random weights."""
     body = "\n".join(nodes)
     domains = ', "TRT" : 1' if "TRT." in body else ""
     head = f'<ir_version: 8, opset_import: ["" : 17{domains}]> g ({inputs}) => ({outputs})'
@@ -52,7 +52,7 @@ def repeated(block: str, count: int) -> list[str]:
 
 
 def chain_of(block: str, count: int, tensor: str, stored: str = "", **shapes: Sequence[int]) -> onnx.ModelProto:
-    """Each block makes v$ of v#."""
+    """Each block computes v$ from v#."""
     return parse(f"{tensor} v0", f"{tensor} v{count}", repeated(block, count), stored, **shapes)
 
 
@@ -69,7 +69,7 @@ def transformer(nodes: int) -> onnx.ModelProto:
     return chain_of(block, nodes // 10, "float[1,16,8]", stored, gain=(8,), w=(8, 8))
 
 
-def halves(nodes: int) -> onnx.ModelProto:
+def float16_chain(nodes: int) -> onnx.ModelProto:
     return chain_of("s# = Sin(v#)  v$ = Add(s#, v#)", nodes // 2, "float16[1,8]")
 
 
@@ -100,7 +100,7 @@ def nms(boxes: int, classes: int = 80) -> onnx.ModelProto:
 
 
 def nms_for_each_class(classes: int) -> onnx.ModelProto:
-    """As a traced loop over the classes leaves it."""
+    """The graph that tracing a loop over the classes produces."""
     block = """i# = Constant<value_ints=[#]>()  s# = Gather<axis=1>(s, i#)  n# = NonMaxSuppression(b, s#, k, iou, low)
         r# = Gather<axis=1>(n#, two)  v# = Gather<axis=1>(b, r#)"""
     nodes = [*repeated(block, classes), f"boxes = Concat<axis=1>({', '.join(names(classes))})"]
@@ -142,7 +142,7 @@ def long_tail(nodes: int) -> onnx.ModelProto:
 
 
 def stages(count: int) -> onnx.ModelProto:
-    """Layers and selections take turns."""
+    """Layers alternate with TopKs, so each node is a stage."""
     block = "c# = MatMul(v#, w)  v$, places# = TopK(c#, k)"
     return chain_of(block, count // 2, "float[1,4]", "int64[1] k = {4}", w=(4, 8))
 
@@ -207,7 +207,7 @@ CASES = [
     one_step("set_layout", layout="NHWC"),
     one_step("set_batch", size="n"),
     one_step("float16"),
-    one_step("float32", halves),
+    one_step("float32", float16_chain),
     one_step("int32", indices),
     one_step("limit_rank", transformer),
     Case("float16 --verify", "nodes", 800, lambda n: Job(network(n), "--recipe float16 --verify")),

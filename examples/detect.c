@@ -1,6 +1,6 @@
 /* From an image to printed detections, with the parts of a one-stage detector. README.md says how to build it.
  *
- * ONNX Runtime runs the network part here. On a board, the chip's SDK takes its place, and the rest stays. */
+ * ONNX Runtime runs the network part here. On a board, the chip's SDK replaces it; the rest is the same. */
 #include <onnxruntime_c_api.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ static void check(OrtStatus* status) {
   if (status) fail(ort->GetErrorMessage(status));
 }
 
-/* Stretches a binary PPM file to [3, height, width], from 0 to 1. `scale` leads back to the file's own pixels. */
+/* Stretches a binary PPM file to [3, height, width], from 0 to 1. `scale` converts back to the file's pixels. */
 static void read_image(const char* path, float* planes, long height, long width, float scale[2]) {
   FILE* file = fopen(path, "rb");
   long columns = 0, rows = 0, white = 0;
@@ -30,7 +30,7 @@ static void read_image(const char* path, float* planes, long height, long width,
     fail("the image must be a binary PPM file of 8 bits, without comments");
   unsigned char* pixels = malloc((size_t)(3 * columns * rows));
   if (!pixels || fread(pixels, 3, (size_t)(columns * rows), file) != (size_t)(columns * rows))
-    fail("the image is cut short");
+    fail("the image is truncated");
   for (long channel = 0; channel < 3; ++channel) {
     for (long y = 0; y < height; ++y) {
       for (long x = 0; x < width; ++x)
@@ -74,16 +74,16 @@ static void run_network(const char* network, const char* image, void* heads[HEAD
   for (size_t i = 0; i < HEADS; ++i) check(ort->GetTensorMutableData(outputs[i], &heads[i]));
 }
 
-int main(int count, char** words) {
+int main(int argc, char** argv) {
   static uint64_t workspace[DETECTOR_PART1_WORKSPACE_BYTES / 8];
   static float boxes[DETECTOR_PART1_BOXES_ELEMENTS], scores[DETECTOR_PART1_SCORES_ELEMENTS];
   static int64_t labels[DETECTOR_PART1_LABELS_ELEMENTS];
   int32_t found = 0;
-  if (count != 3) fail("usage: detect NETWORK.onnx IMAGE.ppm");
+  if (argc != 3) fail("usage: detect NETWORK.onnx IMAGE.ppm");
 
   void* heads[HEADS];
   float scale[2];
-  run_network(words[1], words[2], heads, scale);
+  run_network(argv[1], argv[2], heads, scale);
 
   /* The host part takes the network's outputs in their own order. */
   detector_part1_inputs in;

@@ -1,6 +1,6 @@
 """Draws what a Detectron2 Mask R-CNN finds in one image, before and after onnxcut, side by side.
 
-AFTER is an .onnx file, which runs in ONNX Runtime, or the .tflite file that onnx2tf made of one, which runs in LiteRT.
+AFTER is an .onnx file, which runs in ONNX Runtime, or the .tflite file that onnx2tf made from one, which runs in LiteRT.
 """
 
 import argparse
@@ -16,9 +16,9 @@ from PIL import Image, ImageDraw, ImageFont
 sys.path.append(str(Path(__file__).parents[1] / "tests/judge"))
 from scenes import CLASSES, scene  # noqa: E402
 
-COLOURS = ((255, 90, 80), (70, 220, 110), (90, 170, 255))
+COLORS = ((255, 90, 80), (70, 220, 110), (90, 170, 255))
 ZOOM, CAPTION, GAP = 2, 36, 12
-LEAST_SCORE = 0.7
+MIN_SCORE = 0.7
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -37,7 +37,7 @@ def run(model: Path, pixels: NDArray[Any]) -> tuple[Tensors, str]:
 def panel(title: str, model: Path, pixels: NDArray[Any]) -> Image.Image:
     outputs, runtime = run(model, pixels.astype(np.float32))
     count = outputs["num_detections"].item() if "num_detections" in outputs else len(outputs["scores"])
-    shown = [row for row in range(count) if outputs["scores"][row] > LEAST_SCORE]
+    shown = [row for row in range(count) if outputs["scores"][row] > MIN_SCORE]
     height, width = (ZOOM * size for size in pixels.shape[1:])
     image = Image.new("RGB", (width, height + CAPTION), "white")
     image.paste(Image.fromarray(pixels.transpose(1, 2, 0) // 2).resize((width, height)))
@@ -46,10 +46,10 @@ def panel(title: str, model: Path, pixels: NDArray[Any]) -> Image.Image:
         left, top, right, bottom = (round(ZOOM * float(x)) for x in outputs["boxes"][row])
         label = outputs["labels"][row]
         mask = Image.fromarray(outputs["masks"][row].squeeze()).resize((right - left, bottom - top))
-        image.paste(COLOURS[label], (left, top), Image.fromarray((np.asarray(mask) > 0.5) * np.uint8(150)))
-        pen.rectangle((left, top, right, bottom), outline=COLOURS[label], width=2)
+        image.paste(COLORS[label], (left, top), Image.fromarray((np.asarray(mask) > 0.5) * np.uint8(150)))
+        pen.rectangle((left, top, right, bottom), outline=COLORS[label], width=2)
         pen.text((left + 4, top + 2), f"{CLASSES[label]} {outputs['scores'][row]:.3f}", font=ImageFont.load_default(14))
-    caption = f"{title}, in {runtime}: {count} detections, {len(shown)} above {LEAST_SCORE}"
+    caption = f"{title}, in {runtime}: {count} detections, {len(shown)} above {MIN_SCORE}"
     pen.text((4, height + 8), caption, "black", ImageFont.load_default(18))
     return image
 

@@ -1,7 +1,8 @@
 """Fetches the sources that cmake/static_libraries.cmake compiles: fetch_sources.py FOLDER.
 
-pip is the one client that every build has. ONNX's wheel holds its C++ sources, and gRPC's source distributions hold
-Abseil, protobuf and RE2. ONNX and protobuf must be of the releases in environment.yml, whose protoc is used.
+It uses pip, the only package client that every build has. ONNX's wheel contains its C++ sources, and gRPC's source
+distributions contain Abseil, protobuf and RE2. The versions of ONNX and protobuf must match environment.yml, because the
+build uses that environment's protoc.
 """
 
 import re

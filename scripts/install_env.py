@@ -1,6 +1,6 @@
 """Installs a conda environment file into a folder, without conda: install_env.py FILE FOLDER.
 
-One key is ours: `runtime-wheel` names a release of ONNX Runtime, whose library goes to lib/onnxruntime-wheel.
+The extra key `runtime-wheel` names a release of ONNX Runtime, whose library goes to lib/onnxruntime-wheel.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ async def install_conda_packages(channels: list[str], specs: list[str], folder: 
 
 
 def install_runtime(requirement: str, folder: Path) -> None:
-    """Takes the self-contained C library and its licences out of the wheel. They are the same for every Python."""
+    """Takes the self-contained C library and its licenses out of the wheel. They are the same for every Python."""
     target = folder / "lib/onnxruntime-wheel"
     (target / "licenses").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:

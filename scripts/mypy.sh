@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the Python source, tests aside. Each folder is a program of its own.
+# Type-checks the Python source, except the tests. Each folder is checked as a separate program.
 set -euo pipefail
 for folder in scripts bench examples python; do
   if [ -n "$(git ls-files "$folder/*.py")" ]; then

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nanobind.stubgen import StubGen
 
-# Without running __init__.py, which wraps the extension's methods.
+# Import the extension without running __init__.py, which would wrap its methods.
 package = util.find_spec("onnxcut")
 assert package
 sys.modules["onnxcut"] = util.module_from_spec(package)

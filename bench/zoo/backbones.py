@@ -1,4 +1,4 @@
-"""Networks whose exports pass rank 4 or hold operators that NPUs lack; shallow, and with random weights."""
+"""Shallow networks with random weights, whose exports exceed rank 4 or contain operators that NPUs lack."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ import torch
 import torchvision
 from torch import nn
 
-from .common import calibrate_norms, export, pictures
+from .common import calibrate_norms, export, scene_images
 from .runner import Maker
 
 SIZE = (224, 224)
@@ -51,7 +51,10 @@ class RtDetr(nn.Module):  # type: ignore[misc]
 
 
 def save(name: str, path: Path) -> None:
-    model, images = {"swin": swin, "shufflenet": shufflenet, "rt_detr": RtDetr}[name](), pictures(SIZE, (8, 20)) / 255
+    model, images = (
+        {"swin": swin, "shufflenet": shufflenet, "rt_detr": RtDetr}[name](),
+        scene_images(SIZE, (8, 20)) / 255,
+    )
     calibrate_norms(model, lambda: model(images))
     export(model, {"image": images[:1]}, ["logits", "boxes"][: 1 + (name == "rt_detr")], path)
 

@@ -1,4 +1,4 @@
-"""What the makers share: pictures, exporting, and calibrating random weights."""
+"""Shared helpers: sample images, exporting, and calibrating random weights."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -12,8 +12,8 @@ from torch import nn
 from .scenes import scene
 
 
-def pictures(size: tuple[int, int], objects: Iterable[int]) -> torch.Tensor:
-    """[N, 3, H, W] in 0..255, with so many objects on each picture."""
+def scene_images(size: tuple[int, int], objects: Iterable[int]) -> torch.Tensor:
+    """[N, 3, H, W] in 0..255, with one image for each number in `objects`."""
     rng = np.random.default_rng(1)
     return torch.from_numpy(np.stack([scene(rng, *size, count).image for count in objects])).float()
 
@@ -35,7 +35,7 @@ def save_inputs(model_path: Path, inputs: dict[str, Any]) -> None:
 
 
 def calibrate_norms(model: nn.Module, run: Callable[[], object]) -> None:
-    """Gives each BatchNorm the statistics that `run` shows it, so that a random network's signal survives."""
+    """Gives each BatchNorm the statistics that it sees during `run`, so that a random network's activations stay in range."""
     norms = [module for module in model.eval().modules() if isinstance(module, nn.BatchNorm2d)]
     for norm in norms:
         # A low gain and a positive shift keep a deep random network from amplifying rounding errors.

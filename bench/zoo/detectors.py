@@ -14,7 +14,7 @@ import torchvision
 from torch import nn
 
 from . import networks as net
-from .common import calibrate_heads, calibrate_norms, export, pictures
+from .common import calibrate_heads, calibrate_norms, export, scene_images
 from .runner import Maker
 from .training import is_detectron2, weights
 
@@ -44,7 +44,7 @@ def export_torchvision(model: nn.Module, images: torch.Tensor, path: Path, **opt
 @dataclass(frozen=True)
 class Detector:
     build: Callable[..., nn.Module]
-    course: str  # Whose trained weights it takes; heads that the course lacks stay random.
+    training_run: str  # A key of TRAINING_RUNS. Heads that this run did not train stay random.
     opset: int
     size: net.Size = (256, 320)
     settings: dict[str, Any] = field(default_factory=dict)
@@ -52,8 +52,8 @@ class Detector:
 
     def __call__(self, path: Path, **options: Any) -> None:
         model = self.build(self.size, **self.settings).eval()
-        model.load_state_dict(weights(self.course), strict=False)
-        images = pictures(self.size, [8, 3][: self.images])
+        model.load_state_dict(weights(self.training_run), strict=False)
+        images = scene_images(self.size, [8, 3][: self.images])
         if is_detectron2(model):
             export_detectron2(model, images[0], path, opset_version=self.opset, **options)
         else:
@@ -68,7 +68,7 @@ def simplified(detector: Detector, tool: str, path: Path) -> None:
 
 
 def dynamo(detector: Detector, path: Path) -> None:
-    """The stock batched_nms branches on the number of boxes, which torch.export refuses. This is its main branch."""
+    """torchvision's batched_nms branches on the number of boxes, which torch.export rejects. Use only its main branch."""
 
     def batched_nms(boxes: torch.Tensor, scores: torch.Tensor, classes: torch.Tensor, threshold: float) -> torch.Tensor:
         torch._check(boxes.shape[0] > 0)
@@ -94,7 +94,7 @@ def detectron2_keypoints(path: Path) -> None:
 
 
 def full_size_mask_rcnn(path: Path) -> None:
-    model, image = net.detectron2(net.D2_MASK, {}), pictures((800, 1344), [20])[0]
+    model, image = net.detectron2(net.D2_MASK, {}), scene_images((800, 1344), [20])[0]
     calibrate_norms(model, lambda: model.backbone(model.preprocess_image([{"image": image}]).tensor))
     rpn, box = model.proposal_generator.rpn_head, model.roi_heads.box_predictor
     targets: dict[nn.Module, tuple[Any, Any]] = {
@@ -136,7 +136,7 @@ TV_FASTER = Detector(net.tv_faster, "tv_mask", 17)
 TV_MASK = Detector(net.tv_mask, "tv_mask", 17)
 TV_RETINANET = Detector(net.tv_retinanet, "tv_retinanet", 17)
 
-# The first model of each course comes early, so that the courses run side by side.
+# The first model of each training run comes early, so that they train in parallel.
 MAKERS: dict[str, Maker] = {
     "detectors/d2_cascade_mask_rcnn": Detector(net.d2_cascade, "d2_cascade", 16),
     "detectors/tv_keypoint_rcnn": Detector(net.tv_keypoint, "tv_mask", 17),

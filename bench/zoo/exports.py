@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torchvision import ops
 
-from .common import calibrate_heads, calibrate_norms, export, pictures
+from .common import calibrate_heads, calibrate_norms, export, scene_images
 from .runner import Maker
 from .yolo import ultralytics
 
@@ -19,7 +19,7 @@ SIZE, STRIDE, CLASSES, WIDTH = 128, 8, 4, 16
 
 
 def samples() -> Tensor:
-    return pictures((SIZE, SIZE), [12, 5, 2, 40]) / 255
+    return scene_images((SIZE, SIZE), [12, 5, 2, 40]) / 255
 
 
 class Detector(nn.Module):  # type: ignore[misc]

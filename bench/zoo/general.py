@@ -12,7 +12,7 @@ import torch
 import torchvision
 from torch import nn
 
-from .common import calibrate_norms, export, pictures, save_inputs
+from .common import calibrate_norms, export, save_inputs, scene_images
 from .runner import Maker
 
 
@@ -41,7 +41,7 @@ def traced(make: Callable[[], Example], path: Path, **options: Any) -> None:
 
 
 def dynamo(make: Callable[[], Example], path: Path) -> None:
-    """Without the exporter's closing run of onnxscript's optimizer, which is one of the tools compared."""
+    """Exports without the final run of onnxscript's optimizer, because the benchmark compares with that tool."""
     example = make()
     shapes = (tuple(example.axes.get(name, {}) for name in example.inputs),) if example.axes else None
     options = {"dynamo": True, "opset_version": 20, "optimize": False, "dynamic_shapes": shapes}
@@ -49,8 +49,8 @@ def dynamo(make: Callable[[], Example], path: Path) -> None:
 
 
 def classifier(name: str, batch: int = 1) -> Example:
-    """The batch is dynamic if it is more than 1."""
-    model, images = torchvision.models.get_model(name), pictures((224, 224), [3, 12]) / 255
+    """A `batch` above 1 makes the batch size dynamic."""
+    model, images = torchvision.models.get_model(name), scene_images((224, 224), [3, 12]) / 255
     if name.startswith("resnet"):
         calibrate_norms(model, partial(model, images))
     with torch.no_grad():  # Biases and ViT's head start at zero, which would hide errors and look like duplicates.
@@ -134,7 +134,7 @@ def detr() -> Example:
     for name, gain in model.model.backbone.named_buffers():
         if name.endswith("normalization.weight"):
             gain.mul_(0.7)  # Frozen BatchNorms do not normalize, so a random ResNet's activations would explode.
-    inputs = {"pixel_values": pictures((256, 320), [3, 12]) / 255}
+    inputs = {"pixel_values": scene_images((256, 320), [3, 12]) / 255}
     axes = {"pixel_values": {0: "batch", 2: "height", 3: "width"}}
     return Example(Call(model, lambda images: model(images)[:2]), inputs, ["logits", "boxes"], axes)
 
@@ -151,14 +151,14 @@ def kokoro(path: Path) -> None:
 def quantized(path: Path) -> None:
     from onnxruntime import quantization
 
-    class Pictures(quantization.CalibrationDataReader):  # type: ignore[misc]
-        feeds = ({"image": image[None].numpy() / 255} for image in pictures((224, 224), [3, 12, 40]))
+    class CalibrationImages(quantization.CalibrationDataReader):  # type: ignore[misc]
+        feeds = ({"image": image[None].numpy() / 255} for image in scene_images((224, 224), [3, 12, 40]))
 
         def get_next(self) -> object:
             return next(self.feeds, None)
 
     traced(partial(classifier, "resnet18"), path)
-    quantization.quantize_static(path, path, Pictures(), quantization.QuantFormat.QDQ, per_channel=True)
+    quantization.quantize_static(path, path, CalibrationImages(), quantization.QuantFormat.QDQ, per_channel=True)
 
 
 EXAMPLES: dict[str, Callable[[], Example]] = {

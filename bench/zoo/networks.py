@@ -1,4 +1,4 @@
-"""Narrow versions of stock Detectron2 and torchvision detectors; only the widths differ."""
+"""Narrow versions of the standard Detectron2 and torchvision detectors; only the widths differ."""
 
 from functools import partial
 from typing import Any

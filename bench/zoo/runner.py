@@ -1,4 +1,4 @@
-"""Runs makers of models, each in a process of its own. It needs no framework, so that every environment can use it."""
+"""Makes each model in a separate process. This module imports no framework, so that every environment can use it."""
 
 import argparse
 import multiprocessing
@@ -17,7 +17,7 @@ Maker = Callable[[Path], object]  # Writes a model to the path, and perhaps othe
 
 
 def make(prepare: Callable[[], object] | None, name: str, maker: Maker) -> bool:
-    """Works in a scratch folder and moves the model last, so a model that exists is whole."""
+    """Works in a scratch folder and moves the model last, so a model that exists is complete."""
     if prepare:
         prepare()
     path, start = ZOO / f"{name}.onnx", time.monotonic()

@@ -13,8 +13,8 @@ from . import networks
 from .runner import ZOO
 from .scenes import Scene, scene
 
-# A network, the size of its pictures, and the number of steps.
-COURSES: dict[str, tuple[Callable[..., nn.Module], networks.Size, int]] = {
+# Each entry is a network, the size of its training images, and the number of steps.
+TRAINING_RUNS: dict[str, tuple[Callable[..., nn.Module], networks.Size, int]] = {
     "d2_mask": (networks.d2_mask, (160, 192), 1200),
     "d2_cascade": (networks.d2_cascade, (160, 192), 900),
     "d2_c4": (networks.d2_c4, (160, 192), 900),
@@ -61,8 +61,8 @@ def train(build: Callable[..., nn.Module], size: networks.Size, steps: int) -> n
     return model
 
 
-def kept_state(name: str, make: Callable[[], object]) -> Any:
-    """The trained state, which is kept in the zoo and shared by all variants of a network."""
+def cached_state(name: str, make: Callable[[], object]) -> Any:
+    """Returns the state that `make` trains. It is cached in the zoo, and shared by all variants of a network."""
     path = ZOO / "weights" / f"{name}.pt"
     path.parent.mkdir(exist_ok=True)
     with path.open("a+b") as file, torch.random.fork_rng():
@@ -73,5 +73,5 @@ def kept_state(name: str, make: Callable[[], object]) -> Any:
         return torch.load(file)
 
 
-def weights(course: str) -> Any:
-    return kept_state(course, lambda: train(*COURSES[course]).state_dict())
+def weights(training_run: str) -> Any:
+    return cached_state(training_run, lambda: train(*TRAINING_RUNS[training_run]).state_dict())

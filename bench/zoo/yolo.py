@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from .common import calibrate_heads, calibrate_norms, export, pictures, save_inputs
+from .common import calibrate_heads, calibrate_norms, export, save_inputs, scene_images
 from .runner import Maker
 from .scenes import scene
-from .training import kept_state
+from .training import cached_state
 
 SIZE = 256
 TRAINED_SIZE, TRAINING_STEPS = 128, 600
@@ -23,8 +23,8 @@ os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="f
 
 
 def samples(size: int = SIZE) -> torch.Tensor:
-    """The first is the sample input of each export."""
-    return pictures((size, size), [12, 5, 2, 40])
+    """The first image is the sample input of each export."""
+    return scene_images((size, size), [12, 5, 2, 40])
 
 
 def ultralytics(config: str, path: Path, batch: int = 1, size: int = SIZE, **options: bool) -> None:
@@ -34,7 +34,7 @@ def ultralytics(config: str, path: Path, batch: int = 1, size: int = SIZE, **opt
     yolo, images = YOLO(f"{config}.yaml"), samples(size) / 255
     model, run = yolo.model, partial(yolo.model, images)
     head = model.model[-1]
-    # Favours short distances to a box's four sides.
+    # Favors short distances to a box's four sides.
     near = -0.3 * torch.arange(head.reg_max).repeat(4) if head.reg_max > 1 else 2
     targets = {"cv2": (near, 0.5), "cv3": (CLASS_MEANS[: head.nc] - 2.5, 1), "cv4": (0, 1)}
     branches = [(getattr(head, prefix + name, []), targets[name]) for prefix in ("", "one2one_") for name in targets]
@@ -47,7 +47,7 @@ def ultralytics(config: str, path: Path, batch: int = 1, size: int = SIZE, **opt
 
 
 def train_detector(config: str) -> Any:
-    """Teaches the first three of the 80 classes the shapes of scenes.py."""
+    """Trains the first three of the 80 classes on the shapes of scenes.py."""
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel
     from ultralytics.utils.ops import xyxy2xywh
@@ -74,12 +74,16 @@ def train_detector(config: str) -> Any:
 
 
 def trained_ultralytics(config: str, task: str, path: Path) -> None:
-    """For int8, which random weights do not survive. Only the layers for masks and keypoints stay random."""
+    """A trained model, since random weights do not survive int8. Only the layers for masks and keypoints stay random."""
     from ultralytics import YOLO
 
     yolo = YOLO(f"{config}{task}.yaml")
-    model, images = yolo.model, pictures((TRAINED_SIZE, TRAINED_SIZE), [8, 5, 2, 3]) / 255
-    head, state, run = model.model[-1], kept_state(config, partial(train_detector, config)), partial(yolo.model, images)
+    model, images = yolo.model, scene_images((TRAINED_SIZE, TRAINED_SIZE), [8, 5, 2, 3]) / 255
+    head, state, run = (
+        model.model[-1],
+        cached_state(config, partial(train_detector, config)),
+        partial(yolo.model, images),
+    )
     calibrate_norms(model, run)
     model.load_state_dict(state, strict=False)
     untrained = [layer for name, layer in model.named_modules() if f"{name}.weight" not in state]

@@ -14,7 +14,7 @@ Replacement leaky_relu_as_max(Node& node, Rewriter& build) {
   return build.maximum(node.input(0), build.with(Op::Mul, node.input(0), alpha));
 }
 
-// The same kind of thing, with the matcher of the step `rewrite`.
+// A rule can also be written as a pattern, like that of the step `rewrite`.
 Rule sigmoid_as_tanh() {
   return pattern_rule("sigmoid_as_tanh", "Sigmoid(x) = Tanh(x / 2) / 2 + 1/2", Pattern("(x) => (y) { y = Sigmoid(x) }"),
                       [](const Match& match, Rewriter& build) {
@@ -25,7 +25,7 @@ Rule sigmoid_as_tanh() {
 
 Step lower_for_chip() {
   return {.name = "lower_for_chip",
-          .summary = "Respell the activations that our chip lacks",
+          .summary = "Replace the activations that our chip lacks",
           .parameters = {{.name = "chip", .description = "Its name, for the metadata.", .required = true}},
           .effect = Effect::KeepsResults,
           .run = [](const Arguments& arguments, StepContext& context) {
@@ -38,17 +38,17 @@ Step lower_for_chip() {
 
 }  // namespace
 
-int main(int count, char** words) {
-  if (count != 3) return std::fputs("usage: custom_rule IN.onnx OUT.onnx\n", stderr), 2;
+int main(int argc, char** argv) {
+  if (argc != 3) return std::fputs("usage: custom_rule IN.onnx OUT.onnx\n", stderr), 2;
   try {
     Catalog catalog = builtin_catalog();
     catalog.steps.push_back(lower_for_chip());
 
     Job job;
     job.recipe = Recipe::parse(R"({"steps": [{"step": "simplify"}, {"step": "lower_for_chip", "chip": "x1"}]})");
-    job.simplify = false;  // it might fuse them again
+    job.simplify = false;  // Simplifying afterwards could fuse the new nodes again.
     job.verify = true;
-    std::fputs(to_text(run_job(words[1], words[2], job, catalog)).c_str(), stdout);
+    std::fputs(to_text(run_job(argv[1], argv[2], job, catalog)).c_str(), stdout);
     return 0;
   } catch (const Error& error) {
     std::fprintf(stderr, "%s\n", error.what());

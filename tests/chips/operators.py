@@ -1,4 +1,4 @@
-"""Holds a built-in target against its toolchain, with the small networks of probes.txt.
+"""Checks a built-in target against its toolchain, with the small networks of probes.txt.
 
 A probe that `--target` accepts must compile and give the right values, and every operator that the target lists must be
 in such a probe. With --without, the probes go to the toolchain as they are, which shows what a target should list.

@@ -41,9 +41,9 @@ def follow_page(onnxcut: Path, model: Path, folder: Path) -> np.ndarray:
     call(onnxcut, *shlex.split(BLOCKS["sh"])[1:], folder=folder)
     call(onnxcut, model, "--recipe", "yolov8", "-o", "whole.onnx", folder=folder)
 
-    for seed in yolo.CALIBRATION:
-        Image.fromarray(pixels_of(yolo.picture(size, seed)["images"])).save(f"{seed}.png")
-    Path("dataset.txt").write_text("".join(f"{seed}.png\n" for seed in yolo.CALIBRATION))
+    for seed in yolo.CALIBRATION_SEEDS:
+        Image.fromarray(pixels_of(yolo.image_feeds(size, seed)["images"])).save(f"{seed}.png")
+    Path("dataset.txt").write_text("".join(f"{seed}.png\n" for seed in yolo.CALIBRATION_SEEDS))
     script: dict = {}
     with logging_to(folder / "log.txt"):
         exec(BLOCKS["python"], script)
@@ -56,8 +56,8 @@ def follow_page(onnxcut: Path, model: Path, folder: Path) -> np.ndarray:
     call("cc", *flags, "detect.c", "parts/yolo11n_host.c", "-Iparts", f"-I{HERE}/replay", "-lm", folder=folder)
 
     run_whole, counts = Runner(onnx.load("whole.onnx")), np.zeros(3, int)
-    for seed in yolo.PICTURES:
-        feeds = yolo.picture(size, seed)
+    for seed in yolo.TEST_SEEDS:
+        feeds = yolo.image_feeds(size, seed)
         pixels = pixels_of(feeds["images"])
         with logging_to(folder / "log.txt"):
             heads = script["rknn"].inference([pixels[None]], data_format=["nhwc"])

@@ -10,11 +10,11 @@ import onnx
 from harness import Failure, Runner, Tensors
 from scenes import scene
 
-PICTURES, CALIBRATION = range(40), range(100, 112)
+TEST_SEEDS, CALIBRATION_SEEDS = range(40), range(100, 112)
 MIN_SCORE = 0.25  # The recipe's.
 
 
-def picture(size: list[int], seed: int) -> Tensors:
+def image_feeds(size: list[int], seed: int) -> Tensors:
     image = scene(np.random.default_rng(seed), *size, seed % 8).image
     return {"images": image[None].astype(np.float32) / 255}
 
@@ -63,10 +63,12 @@ def judge(request: argparse.Namespace, source: Path, folder: Path) -> str:
     if recipe:
         chips.call([words[0], str(source), "-o", str(folder / "whole.onnx"), "--no-simplify", *recipe])
         whole = onnx.load(folder / "whole.onnx")
-    run_parts = chips.pipeline(folder, request.runtime, request.c, [picture(size, seed) for seed in CALIBRATION])
+    run_parts = chips.pipeline(
+        folder, request.runtime, request.c, [image_feeds(size, seed) for seed in CALIBRATION_SEEDS]
+    )
     run_whole, counts, errors = Runner(whole), np.zeros(3, int), []
-    for seed in PICTURES:
-        expected, actual = (detections(run(picture(size, seed))) for run in (run_whole, run_parts))
+    for seed in TEST_SEEDS:
+        expected, actual = (detections(run(image_feeds(size, seed))) for run in (run_whole, run_parts))
         if "int8" not in request.runtime:
             require_equal(expected, actual)
         counts += chips.tally(expected, actual)

@@ -18,7 +18,7 @@ LOG_OF_EXP = rule("(x) => (y) { e = Exp(x) y = Log(e) }", "(x) => (x) {}", "log_
 POWER = "(x, p) => (y) { y = Pow(x, p) }"
 
 
-def test_they_take_turns_with_each_other_and_the_built_in_rules(onnxcut):
+def test_they_alternate_with_each_other_and_the_built_in_rules(onnxcut):
     """The Transposes hide the first match, that one hides the second, and that one the Negs."""
     model = graph("a = Neg(x) e = Exp(a) t = Transpose(e) u = Transpose(t) b = Abs(u) l = Log(b) m = Neg(l) y = Sin(m)")
     assert len(op_types(onnxcut.apply(model))) == 6

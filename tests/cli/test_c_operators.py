@@ -83,7 +83,7 @@ FAMILIES = {
 
 
 def on_host(model):
-    """A selection makes all that is no layer the host's."""
+    """Adds a selection, which moves every node that is not a layer to the host."""
     graph = model.graph
     graph.input.append(onnx.helper.make_tensor_value_info("keys", onnx.TensorProto.FLOAT, [3]))
     graph.initializer.append(onnx.numpy_helper.from_array(np.int64([2]), "k"))

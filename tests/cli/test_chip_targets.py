@@ -1,4 +1,4 @@
-"""Targets that take networks only. tests/chips holds them against the real toolchains."""
+"""Targets that take networks only. tests/chips checks them against the real toolchains."""
 
 import json
 import shlex

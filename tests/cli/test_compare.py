@@ -1,4 +1,4 @@
-"""`onnxcut compare`: verdicts, interfaces, generated inputs and the files that people bring."""
+"""`onnxcut compare`: verdicts, interfaces, generated inputs and users' data files."""
 
 import io
 import zipfile
@@ -182,7 +182,7 @@ def test_what_cannot_be_checked_is_not_verified(onnxcut):
     assert [output["verdict"] for output in compare(onnxcut, noisy, noisy)["outputs"]] == ["identical", "not checked"]
 
 
-def test_a_decision_tipped_by_rounding_is_no_difference(onnxcut):
+def test_a_decision_flipped_by_rounding_is_no_difference(onnxcut):
     text = "g (float[64] x) => (bool[64] y) {{ y = Greater(x, t) }}".format()
     np.save(onnxcut.folder / "x.npy", np.linspace(0.5, 2, 64, dtype=np.float32))
     first, just_below, well_below = (parse(text, t=np.float32(t)) for t in (0.5, 0.49999994, 0.45))
@@ -222,7 +222,7 @@ def test_generated_inputs_hold_the_thresholds_that_they_meet(onnxcut):
 
 
 def test_a_model_over_2_gb_is_run(onnxcut):
-    """Its table is a hole in a file, but for the last row."""
+    """Its table is in a sparse file, in which only the last row is written."""
     rows, width = 2**21 + 1, 256
     table = onnx.TensorProto(name="table", data_type=onnx.TensorProto.FLOAT, dims=[rows, width])
     table.data_location = onnx.TensorProto.EXTERNAL

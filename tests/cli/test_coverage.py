@@ -1,4 +1,4 @@
-"""What verification reaches, what it says that it did not, and what it does where it was asked for in vain."""
+"""What verification covers, what it reports as not reached, and what happens if it is requested but impossible."""
 
 import numpy as np
 import onnx

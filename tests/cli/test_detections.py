@@ -107,7 +107,7 @@ FAULTS = {
 
 
 def one_too_small(onnxcut, path, capacity):
-    """Without the output that would own up to it."""
+    """Without the `overflow` output that would report the lost row."""
     model = onnxcut.apply(path, "--static", "--no-verify", "--set", capacity)
     model.graph.output.remove(next(output for output in model.graph.output if output.name == "overflow"))
     return model

@@ -46,7 +46,7 @@ def assert_whole(path: Path) -> None:
 
 
 def save_large(path: Path, megabytes: int) -> Path:
-    """Its weights are a hole in the file, which takes no room."""
+    """Its weights are in a sparse file, which takes no disk space."""
     model, count = parse("g (int64[1] x) => (uint8[1] y) { y = Gather(w, x) }"), megabytes << 20
     tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.UINT8, dims=[count])
     tensor.data_location = onnx.TensorProto.EXTERNAL

@@ -143,7 +143,7 @@ def test_real_yolox(onnxcut):
 
 
 def with_numbered_outputs(model):
-    """As the stock exporters leave them."""
+    """As the frameworks' own exporters name them."""
     numbers = {output.name: str(900 + i) for i, output in enumerate(model.graph.output)}
     for output in model.graph.output:
         output.name = numbers[output.name]

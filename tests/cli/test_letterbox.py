@@ -49,7 +49,7 @@ class Reference:
         return rows
 
 
-def picture(*size):
+def random_image(*size):
     return np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
 
 
@@ -79,7 +79,7 @@ def test_any_size_with_boxes_and_keypoints(onnxcut, placement, opset):
     for rows in given.values():
         rows[:, 4:] = 0
     for size in SIZES:
-        images, reference = picture(2, *size), Reference(size, (32, 48), placement == "center")
+        images, reference = random_image(2, *size), Reference(size, (32, 48), placement == "center")
         outputs = runner({"image": images} | {f"{name}_in": rows for name, rows in given.items()})
         np.testing.assert_allclose(outputs["canvas"], [reference.paint(one, 7) / 255 for one in images], atol=1e-4)
         for name, rows in given.items():
@@ -94,8 +94,10 @@ def test_a_given_size_is_static_for_any_kind_of_input(onnxcut, image, size):
     result = onnxcut.apply(passing(image), *STEP, *flags)
     require_static(result)
     assert ("Resize" in op_types(result)) == (size != (32, 48))
-    canvas = run(result, {"image": picture(*size)[None] if "[1," in image else picture(*size)})["canvas"].squeeze()
-    expected = Reference(size, (32, 48)).paint(picture(*size))
+    canvas = run(result, {"image": random_image(*size)[None] if "[1," in image else random_image(*size)})[
+        "canvas"
+    ].squeeze()
+    expected = Reference(size, (32, 48)).paint(random_image(*size))
     np.testing.assert_allclose(np.moveaxis(canvas, -1, 0) if image.endswith("3]") else canvas, expected, atol=0.501)
 
 
@@ -111,7 +113,7 @@ TABLES = {"ultralytics": "output0", "mmdeploy": "dets", "pinto": "batchno_classi
 )
 def test_each_family_gets_the_pixels_that_it_was_trained_on(onnxcut, name, layout):
     recipe = ["--recipe", "yolo", *settings(layout=layout, score=0.1)]
-    plain, image = onnxcut.apply(YOLOS[name], *recipe), picture(50, 21)
+    plain, image = onnxcut.apply(YOLOS[name], *recipe), random_image(50, 21)
     reference = Reference((50, 21), (32, 32), name != "yolox")
     if name == "yolox":
         image //= 128  # Its stand-in's weights are made for small numbers.
@@ -135,7 +137,7 @@ def test_keypoints_in_an_exported_table(onnxcut):
     model = parse("g (float[1,3,32,48] image, float[1,2,12] t) => (float[1,2,12] y) { y = Identity(t) }")
     model = with_metadata(model, author="Ultralytics", task="pose", end2end="True", kpt_shape="[2, 3]")
     rows = np.arange(24, dtype="f").reshape(1, 2, 12)
-    outputs = run(onnxcut.apply(model, *STEP, "--set", "input=image"), {"image": picture(1, 99, 70), "t": rows})
+    outputs = run(onnxcut.apply(model, *STEP, "--set", "input=image"), {"image": random_image(1, 99, 70), "t": rows})
     np.testing.assert_allclose(outputs["y"], Reference((99, 70), (32, 48)).back(rows, "xyxy..xy.xy."), 1e-5)
 
 
@@ -148,7 +150,7 @@ def test_prototypes_cover_the_image(onnxcut):
         for side, count in enumerate((8, 12)):
             pixels = reference.offset[side] + (np.arange(count) + 0.5) / count * reference.size[side]
             expected = stretched(expected, 2 + side, pixels / 4)
-        feeds = {"image": picture(1, *size), "boxes_in": np.ones((1, 2, 4), "f"), "mask_prototypes_in": maps}
+        feeds = {"image": random_image(1, *size), "boxes_in": np.ones((1, 2, 4), "f"), "mask_prototypes_in": maps}
         np.testing.assert_allclose(run(result, feeds)["mask_prototypes"], expected, atol=1e-5)
 
 
@@ -166,7 +168,7 @@ def test_a_static_rcnn_keeps_its_masks_on_their_boxes(onnxcut):
 
 def test_any_size_can_be_fixed_later_and_goes_through_targets_and_split(onnxcut):
     free = onnxcut.apply(yolov8(), "--recipe", "yolo", "--set", "letterbox=true")
-    feeds = {"image": picture(1, 50, 21)}
+    feeds = {"image": random_image(1, 50, 21)}
     fixed = onnxcut.apply(free, "--input-shape", "1,50,21,3", "--target", "tflite")
     require_static(fixed)
     parts = split(onnxcut, yolov8(), "--recipe", "yolo", "--set", "letterbox=50,21", "--emit", "c")

@@ -1,4 +1,4 @@
-"""Edits that follow each other share their tables and check only what they touch, which must not show."""
+"""Edits that follow each other share their indexes and check only what they touch. That must not change the result."""
 
 import numpy as np
 import pytest

@@ -263,7 +263,7 @@ def test_a_traced_detector_is_refused(onnxcut):
     assert "Export it again" in message
 
 
-def test_the_user_may_vouch_for_the_constants(onnxcut):
+def test_the_user_may_skip_the_check_of_constants(onnxcut):
     body, weights = BAKED["clipped"]
     step = dict(step="set_shape", inputs={"x": [1, 3, 48, 48]}, check=False)
     assert shapes(onnxcut.apply(image_model(body, **weights), steps=[step]).graph.output) == {"y": [1, 4, 48, 48]}

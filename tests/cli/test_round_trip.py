@@ -1,4 +1,4 @@
-"""Loading and saving lose nothing, and cope with untidy files."""
+"""Loading and saving lose nothing, and accept irregular files."""
 
 import numpy as np
 import onnx
@@ -122,9 +122,9 @@ def test_nodes_out_of_order_are_sorted(onnxcut):
 
 def test_equally_named_nodes_get_names_of_their_own(onnxcut):
     model = parse(CHAIN)
-    for node, name in zip(model.graph.node, ["twin", "twin", "twin_1"], strict=True):
+    for node, name in zip(model.graph.node, ["same", "same", "same_1"], strict=True):
         node.name = name
-    assert [node.name for node in onnxcut.apply(model).graph.node] == ["twin", "twin_2", "twin_1"]
+    assert [node.name for node in onnxcut.apply(model).graph.node] == ["same", "same_2", "same_1"]
 
 
 def test_the_default_domain_may_be_spelled_out(onnxcut):

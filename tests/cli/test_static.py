@@ -290,7 +290,7 @@ def test_a_vendors_operator_has_the_shape_that_the_file_or_the_user_gives(onnxcu
     assert shapes(onnxcut.apply(MYSTERY, "--static").graph.output)["y"] == [6]
     assert shapes(onnxcut.apply(MYSTERY, "--static", "--tensor-type", "d:float32:7").graph.output)["y"] == [7]
     assert "not a standard operator" in onnxcut.refuses(MYSTERY.replace("[6]", "[k]"), "--static", status=1)
-    # The file's word is for the old input.
+    # The shape that the file declares holds only for the old input size.
     onnxcut.refuses(MYSTERY, "--static", "--input-shape", "x:8", status=1)
 
 

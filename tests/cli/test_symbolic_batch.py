@@ -281,9 +281,9 @@ def test_set_batch_takes_a_static_detector(onnxcut, name, size):
     single = onnxcut.apply(ROOT / f"tests/models/{name}.onnx", "--static", "--no-verify", "--set", "max_detections=10")
     batched = onnxcut.apply(single, "--recipe", "set_batch", "--set", f"size={size}")
     assert all(shape[0] == size for shape in shapes(batched.graph.output).values())
-    pictures = [picture(input_shape(single), seed) for seed in (2, 0, 7)]
+    image_feeds = [picture(input_shape(single), seed) for seed in (2, 0, 7)]
     assert_each_image_as_alone(
-        batched, single, {key: np.concatenate([p[key] for p in pictures]) for key in pictures[0]}
+        batched, single, {key: np.concatenate([p[key] for p in image_feeds]) for key in image_feeds[0]}
     )
     onnx.checker.check_model(batched, full_check=True)
 

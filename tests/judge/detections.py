@@ -1,7 +1,7 @@
 """Judges a rewritten detector by its detections: detections.py [--static] 'onnxcut {in} -o {out}' MODEL...
 
 With --static, the flag is passed on (and --input-shape, where the input is dynamic), and the
-result must also keep the contract in static-shapes.md. It takes models like the samples: one
+result must also keep the guarantees in docs/static.md. It takes models like the samples: one
 image in an input "image", and outputs with one row for each detection, "scores" among them.
 """
 
@@ -36,7 +36,7 @@ def picture(shape: list[int], seed: int) -> Tensors:
 
 
 def require_static(model: onnx.ModelProto) -> None:
-    """Shapes are inferred afresh by the onnx package; what the file declares is not believed."""
+    """Shapes are inferred afresh by the onnx package; the file's declared shapes are ignored."""
     kinds = [node.op_type for node in operators(model)]
     if left := {"NonZero", "Compress", "Unique", "If", "Shape", "Size"}.intersection(kinds):
         raise Failure(f"still has {sorted(left)}")
@@ -195,15 +195,15 @@ def compare(
             differences.append((seed, rows))
             if not len(expected["scores"]):
                 raise Failure(f"image {seed}: {rows} detections where the original has none")
-    # Rounding may tip a borderline box over a threshold: on one image, or on any of a variant's.
+    # Rounding may move a borderline box across a threshold: on one image, or on any of a variant's.
     if (len(differences) > 1 and not is_variant) or any(rows > 2 for _, rows in differences):
         raise Failure(f"detections differ (image, rows): {differences[:6]}")
     return detections
 
 
-def judge(template: str, source: Path, folder: Path, static: bool, pictures: int) -> str:
+def judge(template: str, source: Path, folder: Path, static: bool, images: int) -> str:
     original, result = onnx.load(source), rewrite(template, source, folder, static)
-    if not (detections := compare(original, result, static, range(pictures))):
+    if not (detections := compare(original, result, static, range(images))):
         raise Failure("the original detects nothing, so nothing was compared")
     for name, variant in variants(original).items() if static else ():
         onnx.save(variant, folder / source.name)
@@ -222,7 +222,7 @@ def judge(template: str, source: Path, folder: Path, static: bool, pictures: int
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--static", action="store_true")
-    parser.add_argument("--pictures", type=int, default=2 * len(OBJECT_COUNTS))
+    parser.add_argument("--images", type=int, default=2 * len(OBJECT_COUNTS))
     parser.add_argument("template")
     parser.add_argument("models", type=Path, nargs="+")
     args = parser.parse_args()
@@ -231,7 +231,7 @@ def main() -> int:
         for source in args.models:
             try:
                 print(
-                    f"{source.stem}: {judge(args.template, source, Path(folder), args.static, args.pictures)}",
+                    f"{source.stem}: {judge(args.template, source, Path(folder), args.static, args.images)}",
                     flush=True,
                 )
                 passed += 1

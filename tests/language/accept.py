@@ -102,7 +102,7 @@ SUBJECTS = {
     "smollm2_int4": Subject("model.onnx", chat_prompt, r"/model/layers\.\d+/mlp/down_proj/MatMul/output_0", 0.1),
     "t5": Subject("decoder_model_merged.onnx", t5_prompt, r"/decoder/block\.\d+/layer\.2/Add_output_0"),
     "whisper": Subject("decoder_model_merged.onnx", whisper_prompt, r"/model/decoder/layers\.\d+/Add_2_output_0"),
-    # A last bit may tip the rounding of an activation to int8.
+    # A change in the last bit may round an activation to the next int8 step.
     "minilm": Subject("model_int8.onnx", sentence, r"/encoder/layer\.[0-4]/output/LayerNorm/Add_1_output_0", 0.1),
     "smollm2": Subject("model.onnx", chat_prompt, r"/model/layers\.\d+/Add_1_output_0"),
 }

@@ -1,4 +1,4 @@
-"""A ModelProto is taken apart and put together by hand, which must give what its bytes give."""
+"""A ModelProto is read and rebuilt field by field, which must give the same result as passing its bytes."""
 
 import builtins
 import gc
@@ -21,19 +21,19 @@ def matrix(seed: int) -> np.ndarray:
 
 @pytest.fixture
 def model() -> onnx.ModelProto:
-    """Large weights that stay, change, have a twin or nearly so, and lie in a node, a subgraph or a typed field."""
+    """Large weights that stay, change, have an exact or near duplicate, and are in a node, a subgraph or a typed field."""
     nearly = matrix(0)
     nearly[-1, -1] += 1
     model = parse(
         f"""g (float[n,{SIDE}] x, bool c) => (float[n,{SIDE}] y) {{
-          turned = Transpose(w) a = MatMul(x, kept) b = MatMul(a, turned) d = MatMul(b, twin) e = MatMul(d, nearly)
+          turned = Transpose(w) a = MatMul(x, kept) b = MatMul(a, turned) d = MatMul(b, duplicate) e = MatMul(d, nearly)
           k = Constant<value = float {{0}}>() f = MatMul(e, k) h = MatMul(f, typed)
           y = If<then_branch = yes () => (float[n,{SIDE}] p) {{ p = MatMul(h, inner) }},
                  else_branch = no () => (float[n,{SIDE}] q) {{ q = Abs(h) }}>(c)
         }}""",
         w=matrix(1),
         kept=matrix(0),
-        twin=matrix(0),
+        duplicate=matrix(0),
         nearly=nearly,
     )
     graph = model.graph

@@ -30,7 +30,7 @@ SEEDS = 2 * len(OBJECT_COUNTS)  # the last images are the crowded ones
 
 
 def time_ratio(run: Callable[[], object], reference: Callable[[], object]) -> float:
-    """In processor time and by turns, which other work on the machine disturbs least."""
+    """In processor time, with alternating runs, which other work on the machine disturbs least."""
 
     def seconds(action: Callable[[], object]) -> float:
         start = time.process_time()
@@ -57,7 +57,7 @@ def padded_detections(outputs: Tensors, batched: bool) -> Tensors:
 
 
 def compare(expect: Run, expect_unoptimised: Run, actual: Run, images: list[Tensors]) -> str:
-    """As in the judge, rounding may tip two boxes of one image over a threshold.
+    """As in the judge, rounding may move two boxes of one image across a threshold.
 
     An image has no right answer if ONNX Runtime itself gives two, as where hundreds of scores round to nearly 1.
     """
@@ -78,7 +78,7 @@ def compare(expect: Run, expect_unoptimised: Run, actual: Run, images: list[Tens
 
 
 def compare_export(original: onnx.ModelProto, actual: Run, image_count: int) -> tuple[str, Tensors]:
-    """For outputs of any names, and weights that answer to other images. Also gives a crowded one of those."""
+    """For outputs of any names, and weights that need other images. Also returns a crowded image."""
     from exports import agree, feeds_for
 
     expect, images = Runner(original), [feeds_for(original, {}, None, seed) for seed in range(image_count)]

@@ -1,4 +1,4 @@
-"""Holds a built-in target against its toolchain, with ONNX's operator tests and the models of probes.txt.
+"""Checks a built-in target against its toolchain, with ONNX's operator tests and the models of probes.txt.
 
 A test that `--target` accepts must convert and give the right values, and a tenth at most may be refused. With --without,
 the tests reach the toolchain only simplified, and the count for each operator shows what the target's file should say.

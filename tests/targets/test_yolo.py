@@ -8,7 +8,7 @@ from harness import Runner, run_tool
 from nms_reference import detect_oriented
 from stand_in_heads import yolov8
 from test_converters import ONNXCUT
-from test_letterbox import picture
+from test_letterbox import random_image
 from test_oriented_nms import RECIPE, assert_rows, heads, obb
 from test_yolo_recipe import OBB
 
@@ -38,7 +38,7 @@ def test_oriented_nms(tmp_path, converter):
 def test_letterbox(tmp_path, converter, model):
     flags = ["--recipe", "yolo", "--set", "letterbox=50,21", "--set", "class_agnostic=true"]
     plain, run = converted(tmp_path, converter, model, *flags)
-    feeds = {"image": picture(1, 50, 21)}
+    feeds = {"image": random_image(1, 50, 21)}
     expected, actual = plain(feeds), run(feeds)
     assert expected["num_detections"] > 0
     for name, value in expected.items():

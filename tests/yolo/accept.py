@@ -34,7 +34,7 @@ def apply(binary, folder, source, *flags):
 
 
 def assert_same_rows(actual, expected, tolerance=2e-3):
-    """In the same order, but that rows whose scores are all but equal may swap."""
+    """The order must be the same, except that rows with nearly equal scores may swap."""
     assert actual.shape == expected.shape, f"{actual.shape} for {expected.shape}"
     if len(expected) == 0:
         return np.zeros(0, int)
@@ -87,7 +87,7 @@ def masks_of(outputs, count, size):
 
 
 def check_letterboxed(run, path):
-    """A letterboxed result gives what `predict` does. Each image is resized exactly, so that no rounding tips NMS."""
+    """A letterboxed result gives what `predict` does. Each image is resized exactly, so that rounding cannot change NMS."""
     (batch, _, height, width), flags = canvas_of(path)
     settings = ["--recipe", "yolo", "--recipe", "letterbox", "--set", "channels=bgr"]
     result, original = Runner(onnx.load(run(path, *flags, *settings))), YOLO(path)
@@ -137,7 +137,7 @@ def check_oriented_nms(run, iou, agnostic):
 
 
 def check_geometry(run, placement):
-    """The canvas and the way back, for many sizes of image."""
+    """The letterboxed image and the mapping back, for many sizes of image."""
     canvas, rng = (96, 160), np.random.default_rng(0)
     model = parse("""g (float[1,3,96,160] x, float[9,4] b, float[9,5] o, float[9,4,3] k)
         => (float[1,3,96,160] canvas, float[9,4] boxes, float[9,5] oriented, float[9,4,3] keypoints)

@@ -76,7 +76,7 @@ def per_image(tf: Any, _: Any, boxes: Any, scores: Any) -> Any:
 
 
 def soft_nms(tf: Any, _: Any, boxes: Any, scores: Any) -> Any:
-    """Gaussian soft-NMS in a while loop, which counts for itself and writes into tensors of fixed size."""
+    """Gaussian soft-NMS in a while loop, which keeps its own counter and writes into tensors of fixed size."""
     boxes, scores = boxes[0], tf.reduce_max(scores[0], -1)
     areas = tf.reduce_prod(boxes[:, 2:] - boxes[:, :2], 1)
 
@@ -88,10 +88,10 @@ def soft_nms(tf: Any, _: Any, boxes: Any, scores: Any) -> Any:
         found = tf.tensor_scatter_nd_update(found, [[count]], [tf.concat([box, [tf.gather(scores, row)]], 0)])
         return count + 1, scores * tf.exp(-2 * iou * iou) * (1 - tf.one_hot(row, CELLS)), found
 
-    def goes_on(count: Any, scores: Any, _: Any) -> Any:
+    def should_continue(count: Any, scores: Any, _: Any) -> Any:
         return (count < 15) & (tf.reduce_max(scores) > 0.3)
 
-    count, _, found = tf.while_loop(goes_on, step, (0, scores, tf.zeros([15, 5])))
+    count, _, found = tf.while_loop(should_continue, step, (0, scores, tf.zeros([15, 5])))
     return found[:count]
 
 

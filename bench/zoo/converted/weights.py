@@ -1,4 +1,4 @@
-"""Random weights for a network of three convolutions and a head, which answers to pixels in 0..1."""
+"""Random weights for a network of three convolutions and a head. It takes pixels in 0..1."""
 
 import numpy as np
 from numpy.typing import NDArray

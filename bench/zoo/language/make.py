@@ -1,4 +1,4 @@
-"""Exports language and speech models from the Hugging Face hub, unless they are there: make.py FOLDER [NAME...]."""
+"""Exports language and speech models from the Hugging Face hub, unless they exist: make.py FOLDER [NAME...]."""
 
 import os
 import shutil
@@ -53,7 +53,7 @@ def main(root: str, *names: str) -> None:
         folder = Path(root, name)
         if folder.exists():
             continue
-        # The folder gets its name last, so one that exists is whole.
+        # The folder is renamed last, so a folder that exists is complete.
         scratch = folder.with_name(f".{name}")
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
