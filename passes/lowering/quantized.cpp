@@ -62,7 +62,7 @@ Value* pooled(Builder& build, const Node& node, Value* x) {
 // Its attribute `opset` says whether it takes one axis, or all from that one on.
 Value* softmax(Builder& build, const Node& node, Value* x) {
   const Ints sizes = x->sizes().value();
-  const int64_t axis = normalize_axis(node.get_int("axis", -1), x->rank()).value_or(0);
+  const int64_t axis = normalize_axis(node.get_int("axis"), x->rank()).value_or(0);
   if (axis + 1 == x->rank() || (node.get_int("opset") < 13) == (build.opset() < 13))
     return build.op(Softmax, {x}, {{"axis", axis}});
   if (node.get_int("opset") < 13) {
@@ -87,7 +87,7 @@ Value* layer(Builder& build, const Node& node, size_t bias, int64_t axis_of_chan
 // Its alpha scales the bias too. Without a scale for the result, that is float.
 Value* gemm(Builder& build, const Node& node) {
   Attributes attributes = node.attributes();
-  attributes.push_back({"beta", node.get_float("alpha", 1)});
+  attributes.push_back({"beta", node.get_float("alpha")});
   Value* product = layer(build, node, 6, node.get_int("transB") != 0 ? 0 : 1, attributes);
   return node.input(7) ? quantized(build, node, product, 7) : product;
 }

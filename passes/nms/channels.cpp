@@ -83,12 +83,12 @@ std::optional<Channel> step_back(const Channel& channel) {
   if (node->op() == Op::Slice) return before_slice(*node, channel);
   if (node->is({Op::Gather, Op::GatherElements})) return before_gather(*node, channel);
   if (node->op() == Op::Split) return before_split(*node, channel);
-  if (node->op() == Op::Concat) return before_concat(node->inputs(), node->get_int("axis", 0), channel);
+  if (node->op() == Op::Concat) return before_concat(node->inputs(), node->get_int("axis"), channel);
   if (computes(*node, {Op::Concat})) {
     // QLinearConcat's inputs are the result's scale and zero point, then each part with its own two.
     Values parts;
     for (size_t i = 2; i < node->inputs().size(); i += 3) parts.push_back(node->input(i));
-    return before_concat(parts, node->get_int("axis", 0), channel);
+    return before_concat(parts, node->get_int("axis"), channel);
   }
   const std::optional<Ints> order = node->op() == Op::Transpose ? permutation_of(*node) : std::nullopt;
   if (!order || channel.axis >= std::ssize(*order)) return std::nullopt;

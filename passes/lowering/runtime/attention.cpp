@@ -72,7 +72,7 @@ Value* masked_attention(Builder& build, const Node& node, const Values& operands
   Value *zero = build.scalar(dtype, 0), *bias = nullptr;
   if (mask) {
     bias = build.where(unmasked_keys(build, mask, Extent(operands[0], 0), keys), zero,
-                       lowest_of(build, dtype, node.get_float("mask_filter_value", -10000)));
+                       lowest_of(build, dtype, node.get_float("mask_filter_value")));
   }
   if (node.get_int("unidirectional") != 0) {
     Value* last = build.op(Add, {build.unsqueeze(queries.positions(build), {1}), past.scalar(build)});
@@ -202,7 +202,7 @@ Values group_query_attention(const Node& node, Builder& build) {
   // A query reads the keys up to its own, and padding those that are real.
   Value* ends = build.unsqueeze(build.minimum(build.with(Add, positions, 1), cache.ends), {3});
   Value* is_hidden = build.op(Not, {build.op(Less, {cache.places, ends})});
-  if (const int64_t window = node.get_int("local_window_size", -1); window > 0) {
+  if (const int64_t window = node.get_int("local_window_size"); window > 0) {
     Value* first = build.op(Sub, {ends, build.scalar_int(window)});
     is_hidden = build.op(Or, {is_hidden, build.op(Less, {cache.places, first})});
   }

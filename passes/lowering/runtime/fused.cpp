@@ -10,8 +10,6 @@ namespace {
 using enum Op;
 using decompose::Extent;
 
-constexpr float default_epsilon = 1e-12F;
-
 /// A Conv lists the parameters, and a Gemm names each.
 Value* activated(Builder& build, const Node& node, Value* x) {
   const Op op = parse_op(node.get_string("activation"));
@@ -35,7 +33,7 @@ Value* activated(Builder& build, const Node& node, Value* x) {
 Values gelu(const Node& node, Builder& build) {
   Value* x = plus(build, node.input(0), node.input(1));
   if (node.op_type() == "QuickGelu")
-    return {build.op(Mul, {x, build.op(Sigmoid, {build.with(Mul, x, node.get_float("alpha", 1.702F))})})};
+    return {build.op(Mul, {x, build.op(Sigmoid, {build.with(Mul, x, node.get_float("alpha"))})})};
   return {standard(build, Gelu, {x}, {{"approximate", std::string(node.op_type() == "FastGelu" ? "tanh" : "none")}})};
 }
 
@@ -63,13 +61,13 @@ Values fused_mat_mul(const Node& node, Builder& build) {
     factors.push_back(x);
   }
   Value* product = build.op(MatMul, factors);
-  const float alpha = node.get_float("alpha", 1);
+  const float alpha = node.get_float("alpha");
   return {alpha == 1 ? product : build.with(Mul, product, alpha)};
 }
 
 Values simplified_norm(const Node& node, Builder& build) {
   return {standard(build, RMSNormalization, {node.input(0), operand(node, 1)},
-                   {{"axis", node.get_int("axis", -1)}, {"epsilon", node.get_float("epsilon", 1e-5F)}})};
+                   {{"axis", node.get_int("axis")}, {"epsilon", node.get_float("epsilon")}})};
 }
 
 // The simplified one has no shift, so its bias comes one input earlier.
@@ -78,8 +76,7 @@ Values skip_norm(const Node& node, Builder& build) {
   Value* sum = plus(build, plus(build, node.input(0), operand(node, 1)), node.input(op == RMSNormalization ? 3 : 4));
   Values inputs{sum, operand(node, 2)};
   if (op == LayerNormalization && node.input(3)) inputs.push_back(node.input(3));
-  return {standard(build, op, inputs, {{"epsilon", node.get_float("epsilon", default_epsilon)}}), nullptr, nullptr,
-          sum};
+  return {standard(build, op, inputs, {{"epsilon", node.get_float("epsilon")}}), nullptr, nullptr, sum};
 }
 
 // The quantized one has a scale and a zero point for each of its inputs 2 to 6, and no positions.
@@ -98,7 +95,7 @@ Values embedding_norm(const Node& node, Builder& build) {
   if (node.input(1)) sum = build.op(Add, {sum, read(segments, node.input(1))});
   Value* counted = node.input(mask) ? build.with(Equal, node.input(mask), 1) : build.with(Mul, ids, 0);
   return {standard(build, LayerNormalization, {sum, read(gamma, nullptr), read(beta, nullptr)},
-                   {{"epsilon", node.get_float("epsilon", default_epsilon)}}),
+                   {{"epsilon", node.get_float("epsilon")}}),
           build.reduce(ReduceSum, build.cast(counted, DType::Int32), {1}, false), sum};
 }
 

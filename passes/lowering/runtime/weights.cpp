@@ -59,7 +59,7 @@ PackedMatrix packed(const Value* x, int64_t bits, int64_t rows, int64_t columns,
 
 int64_t block_size_of(const Node& node) {
   constexpr int64_t largest = 1 << 20;
-  const int64_t size = node.get_int("block_size", 128);
+  const int64_t size = node.get_int("block_size");
   if (size < 1 || size > largest) throw Refusal("its 'block_size' is ", size);
   return size;
 }
@@ -76,7 +76,7 @@ Value* sized(Builder& build, Value* x, const Ints& sizes) {
 // QDQ.
 Values mat_mul_n_bits(const Node& node, Builder& build) {
   if (node.input(4)) throw Refusal("its input g_idx is not supported");
-  const int64_t depth = node.get_int("K"), columns = node.get_int("N"), bits = node.get_int("bits", 4);
+  const int64_t depth = node.get_int("K"), columns = node.get_int("N"), bits = node.get_int("bits");
   const int64_t block = block_size_of(node), blocks = depth / block + (depth % block > 0 ? 1 : 0);
   Value* zeros = node.input(3);
   const bool has_float_zeros = zeros && is_float(zeros->dtype());
@@ -110,7 +110,7 @@ Values mat_mul_n_bits(const Node& node, Builder& build) {
 // Gather takes no integers of 4 bits, so each gets a byte.
 Values gather_block_quantized(const Node& node, Builder& build) {
   const Ints sizes = need(node.input(0)->sizes(), "the shape of its table");
-  if (sizes.size() != 2 || node.get_int("gather_axis") % 2 != 0 || node.get_int("quantize_axis", 1) % 2 == 0)
+  if (sizes.size() != 2 || node.get_int("gather_axis") % 2 != 0 || node.get_int("quantize_axis") % 2 == 0)
     throw Refusal("only rows of a matrix, in blocks along each row, are supported");
   const int64_t bits = node.get_int("bits"), rows = sizes[0], block = block_size_of(node);
   const int64_t columns = sizes[1] * (node.input(0)->dtype() == DType::UInt8 ? 8 / std::max<int64_t>(bits, 1) : 1);

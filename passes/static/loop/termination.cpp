@@ -45,7 +45,7 @@ bool is_mask(const Value* value) {
 
 // What a scatter writes, if that is one number.
 std::optional<double> scattered_number(const Node& node) {
-  const bool overwrites = node.is({ScatterElements, ScatterND}) && node.get_string("reduction", "none") == "none";
+  const bool overwrites = node.is({ScatterElements, ScatterND}) && node.get_string("reduction") == "none";
   return overwrites ? uniform_value(node.input(2)) : std::nullopt;
 }
 

@@ -34,7 +34,7 @@ std::optional<Interval> range_for_fused(const Use& use, const Extents& extents) 
     const int64_t length = use.index == 5 ? extents.tokens - 1 : extents.tokens;
     return Interval{length, length};
   }
-  if (type == "GatherBlockQuantized" && use.index == 1) return row_of(0, node.get_int("gather_axis", 0));
+  if (type == "GatherBlockQuantized" && use.index == 1) return row_of(0, node.get_int("gather_axis"));
   if (type == "RotaryEmbedding") return row_of(node.op() == Op::RotaryEmbedding ? 1 : 2);
   if (type == "EmbedLayerNormalization" && use.index != 7) return row_of(use.index == 0 ? 2 : use.index == 1 ? 4 : 3);
   return std::nullopt;
