@@ -91,7 +91,7 @@ lint: build
 	$(ACTIVATE) clang-format --dry-run --Werror $(CXX_FILES)
 	$(ACTIVATE) ruff format --check --quiet && $(ACTIVATE) ruff check --quiet
 	$(ACTIVATE) scripts/mypy.sh
-	$(ACTIVATE) clang++-22 -std=c++20 -O3 -DNDEBUG -fPIC -ffp-contract=off -fpch-instantiate-templates -w -x c++-header \
+	$(ACTIVATE) clang++-22 -std=c++20 -O3 -DNDEBUG -fPIC -ffp-contract=off -fno-semantic-interposition -fpch-instantiate-templates -w -x c++-header \
 	  $(PRECOMPILED) -o $(PRECOMPILED).pch
 	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) -extra-arg=-idirafter"$(CURDIR)/.env/include" \
 	  $$(git ls-files '*.cpp')

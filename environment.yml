@@ -11,6 +11,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - cli11=2.7.2
   - spdlog=1.17.0
+  - mimalloc=3.2.7 # the release that mold needs
   - miniz=3.1.1
   - leptonica=1.87.0
   - lerc ==4.0.0 h27087fc_0 # libtiff loads it; later builds need a newer libstdc++ than manylinux_2_28 allows

@@ -11,6 +11,8 @@ function(onnxcut_layer folder)
   target_link_libraries(onnxcut_${name} PUBLIC ${layer_USES} PRIVATE ${layer_LIBRARIES})
   # Weights that we compute must be the same bits on every machine.
   target_compile_options(onnxcut_${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+  # Position-independent code would otherwise inline no function that another file can see.
+  target_compile_options(onnxcut_${name} PRIVATE -fno-semantic-interposition)
   # GCC raises these falsely, inside its own library and at braced lists in conditional expressions.
   target_compile_options(onnxcut_${name} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-dangling-pointer;-Wno-maybe-uninitialized>")
   # The standard library's headers would take a quarter of the time to compile each file.

@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED CONFIG)
 find_package(miniz REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)
+find_package(mimalloc REQUIRED CONFIG)
 find_library(LEPTONICA_LIBRARY leptonica REQUIRED)
 find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
 

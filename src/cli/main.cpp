@@ -3,7 +3,7 @@
 #include "base/system.h"
 #include "cli/parser.h"
 #include "cli/terminal.h"
-#include "job/command_line.h"
+#include "job/remedies.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/datum/datum.h"
 

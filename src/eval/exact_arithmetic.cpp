@@ -25,9 +25,8 @@ bool is_known_type(DType dtype) {
 }
 
 bool fits(const Numbers& numbers, DType dtype) {
-  const double limit = dtype == DType::Int64 ? 0x1p53 : dtype == DType::Int32 ? 0x1p31 : INFINITY;
-  return std::ranges::all_of(numbers,
-                             [&](double x) { return is_integer(dtype) ? std::abs(x) < limit : !std::isnan(x); });
+  const double largest = dtype == DType::Int64 ? 0x1p53 - 1 : dtype == DType::Int32 ? 0x1p31 - 1 : INFINITY;
+  return std::ranges::all_of(numbers, [largest](double x) { return std::abs(x) <= largest; });
 }
 
 /// Runtimes differ on which of 0 and -0 is the larger.

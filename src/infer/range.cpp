@@ -1,9 +1,10 @@
 #include "onnxcut/infer/range.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <cmath>
 #include <mutex>
-#include <unordered_map>
 
 #include "ir/builtin_operators.h"
 #include "onnxcut/ops/views.h"
@@ -206,7 +207,7 @@ class Analysis {
   }
 
  private:
-  std::unordered_map<const Value*, ValueRange> known_;
+  absl::flat_hash_map<const Value*, ValueRange> known_;
 };
 
 }  // namespace

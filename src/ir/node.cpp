@@ -30,8 +30,6 @@ T given_or_default(const Node& node, std::string_view name) {
 
 }  // namespace
 
-bool Node::is(std::initializer_list<Op> ops) const { return std::ranges::find(ops, op_) != ops.end(); }
-
 OperatorId Node::operator_id() const {
   return other_ ? *other_ : OperatorId{operator_of(op_).domain, std::string(to_string(op_)), {}};
 }

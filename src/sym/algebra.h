@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <span>
 
 #include "onnxcut/sym/dim.h"
@@ -22,12 +24,12 @@ using AtomPtr = std::shared_ptr<const Atom>;
 
 struct Term {
   int64_t coefficient;
-  std::vector<AtomPtr> factors;  ///< Sorted.
+  absl::InlinedVector<AtomPtr, 2> factors;  ///< Sorted.
 };
 
 struct Dim::Terms {
   std::vector<Term> list;  ///< Sorted, highest degree first.
-  Interval bounds;         ///< Of the whole Dim.
+  Interval bounds;         ///< Of their sum, so that Dims which differ by a number can share them.
   size_t length = 0;
 };
 

@@ -127,8 +127,9 @@ Dim broadcast(const Dim& a, const Dim& b) {
 }
 
 bool provably_le(const Dim& a, const Dim& b) {
-  if (a.bounds().high <= b.bounds().low) return true;
-  if (a.bounds().low > b.bounds().high) return false;
+  const Interval x = a.bounds(), y = b.bounds();
+  if (x.high <= y.low) return true;
+  if (x.low > y.high) return false;
   try {
     constexpr int atoms_opened = 5;
     return is_non_negative(b - a, atoms_opened);

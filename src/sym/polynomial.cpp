@@ -53,6 +53,14 @@ std::strong_ordering order_factors(const Term& x, const Term& y) {
                                                 order_atoms);
 }
 
+bool term_less(const Term& x, const Term& y) { return order_factors(x, y) < 0; }
+
+Dim scaled(const Dim& dim, int64_t factor) {
+  std::vector<Term> terms(Algebra::terms(dim).begin(), Algebra::terms(dim).end());
+  for (Term& term : terms) term.coefficient = checked_multiply(term.coefficient, factor);
+  return Algebra::sum(std::move(terms), checked_multiply(Algebra::offset(dim), factor));
+}
+
 std::vector<Term> all_terms(const Dim& dim) {
   std::vector<Term> terms(Algebra::terms(dim).begin(), Algebra::terms(dim).end());
   if (Algebra::offset(dim) != 0) terms.push_back({Algebra::offset(dim), {}});
@@ -78,21 +86,22 @@ std::optional<Interval> bounds_of_remainder(const Term& whole, const Term& head)
 }  // namespace
 
 Dim Algebra::sum(std::vector<Term> terms, int64_t offset) {
-  std::sort(terms.begin(), terms.end(), [](const Term& x, const Term& y) { return order_factors(x, y) < 0; });
-  Dim::Terms result;
+  if (!std::ranges::is_sorted(terms, term_less)) std::ranges::sort(terms, term_less);
+  auto end = terms.begin();
   for (Term& term : terms) {
     if (term.factors.empty()) {
       offset = checked_add(offset, term.coefficient);
-    } else if (!result.list.empty() && order_factors(result.list.back(), term) == 0) {
-      result.list.back().coefficient = checked_add(result.list.back().coefficient, term.coefficient);
-    } else {
-      result.list.push_back(std::move(term));
+    } else if (end != terms.begin() && order_factors(end[-1], term) == 0) {
+      end[-1].coefficient = checked_add(end[-1].coefficient, term.coefficient);
+    } else if (Term& kept = *end++; &kept != &term) {
+      kept = std::move(term);
     }
   }
-  std::erase_if(result.list, [](const Term& term) { return term.coefficient == 0; });
+  terms.erase(end, terms.end());
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
   Dim dim(offset);
-  if (result.list.empty()) return dim;
-  result.bounds = {offset, offset};
+  if (terms.empty()) return dim;
+  Dim::Terms result{.list = std::move(terms), .bounds = {0, 0}};
   for (const Term& term : result.list) {
     Interval bounds = {term.coefficient, term.coefficient};
     for (const AtomPtr& factor : term.factors) {
@@ -102,7 +111,7 @@ Dim Algebra::sum(std::vector<Term> terms, int64_t offset) {
     result.bounds = result.bounds + bounds;
   }
   if (const auto tight = result.list.size() == 2 ? bounds_of_remainder(result.list[0], result.list[1]) : std::nullopt)
-    result.bounds = *tight + Interval{offset, offset};
+    result.bounds = *tight;
   if (result.length > longest_expression) throw DimOverflow();
   dim.terms_ = std::make_shared<const Dim::Terms>(std::move(result));
   return dim;
@@ -126,7 +135,10 @@ Dim::Dim(Symbol symbol) {
       from_atom({.kind = Atom::Kind::Symbol, .bounds = symbol.bounds, .symbol = std::move(symbol), .serial = ++serial});
 }
 
-Interval Dim::bounds() const { return terms_ ? terms_->bounds : Interval{constant_, constant_}; }
+Interval Dim::bounds() const {
+  const Interval offset = {constant_, constant_};
+  return terms_ ? terms_->bounds + offset : offset;
+}
 
 std::strong_ordering order(const Dim& a, const Dim& b) {
   if (a.constant_ != b.constant_ || a.terms_ == b.terms_) return a.constant_ <=> b.constant_;
@@ -139,9 +151,14 @@ std::strong_ordering order(const Dim& a, const Dim& b) {
 
 Dim operator+(const Dim& a, const Dim& b) {
   const int64_t offset = checked_add(a.constant_, b.constant_);
-  if (a.is_constant() && b.is_constant()) return offset;
-  std::vector<Term> terms(Algebra::terms(a).begin(), Algebra::terms(a).end());
-  terms.insert(terms.end(), Algebra::terms(b).begin(), Algebra::terms(b).end());
+  if (a.is_constant() || b.is_constant()) {
+    Dim shifted = a.is_constant() ? b : a;
+    shifted.constant_ = offset;
+    return shifted;
+  }
+  std::vector<Term> terms;
+  terms.reserve(Algebra::terms(a).size() + Algebra::terms(b).size());
+  std::ranges::merge(Algebra::terms(a), Algebra::terms(b), std::back_inserter(terms), term_less);
   return Algebra::sum(std::move(terms), offset);
 }
 
@@ -158,6 +175,7 @@ Dim sum_of(const std::vector<Dim>& dims) {
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant_, b.constant_);
   if (a == 1 || b == 1) return a == 1 ? b : a;
+  if (a.is_constant() || b.is_constant()) return a.is_constant() ? scaled(b, a.constant_) : scaled(a, b.constant_);
   if (Algebra::terms(a).size() * Algebra::terms(b).size() > longest_expression) throw DimOverflow();
   std::vector<Term> terms;
   const std::vector<Term> right = all_terms(b);

@@ -69,9 +69,14 @@ To convert(From from) {
 template <class Number>
 std::vector<Number> decode(const Tensor& tensor) {
   return visit_type(tensor.dtype(), [&tensor]<class Element>(Element) {
-    const std::vector<Element> elements = tensor.values<Element>();
-    std::vector<Number> numbers(elements.size());
-    for (size_t i = 0; i < elements.size(); ++i) numbers[i] = convert<Number>(elements[i]);
+    std::vector<Number> numbers(tensor.byte_size() / sizeof(Element));
+    tensor.lend([&numbers](std::string_view bytes) {
+      for (size_t i = 0; i < numbers.size(); ++i) {
+        Element element;
+        std::memcpy(&element, bytes.data() + i * sizeof(Element), sizeof(Element));  // A file need not align them.
+        numbers[i] = convert<Number>(element);
+      }
+    });
     return numbers;
   });
 }

@@ -126,7 +126,8 @@ def test_the_binaries_ask_little_of_the_system(kind, request):
         assert re.search(r"runpath: \[\$ORIGIN[/.a-z]*\]", facts), binary
         if binary in front_ends:
             needed = re.findall(r"Shared library: \[(.+)\]", facts)
-            assert [name for name in needed if not re.fullmatch(FROM_THE_SYSTEM, name)] == ["libminiz.so.3"]
+            bundled = {name for name in needed if not re.fullmatch(FROM_THE_SYSTEM, name)}
+            assert bundled == {"libminiz.so.3"} | ({"libmimalloc.so.3"} if binary == front_ends[0] else set())
 
 
 @pytest.mark.parametrize("kind", ["package", "archive"])

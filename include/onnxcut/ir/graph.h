@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <span>
 
@@ -101,7 +102,7 @@ class Node {
   bool is_removed() const { return removed_; }
 
   Op op() const { return op_; }
-  bool is(std::initializer_list<Op> ops) const;
+  bool is(std::initializer_list<Op> ops) const { return std::ranges::find(ops, op_) != ops.end(); }
   std::string_view op_type() const { return other_ ? other_->type : to_string(op_); }
   OperatorId operator_id() const;
   /// The opset of its domain that its model imports, or its function. Where there is none, that of its registry row.

@@ -64,7 +64,9 @@ class Dim {
   friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
   /// An arbitrary order for maps, the same in every run. For sizes, see `provably_le`.
   friend std::strong_ordering order(const Dim& a, const Dim& b);
-  friend bool operator==(const Dim& a, const Dim& b) { return order(a, b) == 0; }
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.constant_ == b.constant_ && (a.terms_ == b.terms_ || order(a, b) == 0);
+  }
 
   struct Less {
     bool operator()(const Dim& a, const Dim& b) const { return order(a, b) < 0; }
