@@ -42,10 +42,12 @@ class Comparer {
       : reference_(inferred(reference)),
         other_(inferred(other)),
         options_(options),
+        names_(options.rewritten ? ModelNames{"the original", "the result"}
+                                 : ModelNames{"the first model", "the second model"}),
         interface_(reference_, other_),
         specs_(input_specs(reference_, interface_)),
         criteria_(criteria_for(reference_, other_, interface_, options)),
-        builder_(reference_, criteria_.traits, false),
+        builder_(reference_, criteria_.traits, names_, false),
         pair_(pair_of(reference_, other_, Shapes::AsSaved)),
         is_costly_(cost_of(other_) > costly) {}
 
@@ -60,10 +62,11 @@ class Comparer {
     builder_.note(note_on_skipped_inputs(specs_, options_));
     given.empty() ? compare_on_generated() : compare_on(given);
     force_missed_branches();
+    if (!forced_.empty()) builder_.note("run only with the condition forced in both models: " + join(forced_, "; "));
     if (!failure_.empty()) {
       const bool needs_data = given.empty() && pair_.reference_loads();
       builder_.explain_unchecked(
-          cat("ONNX Runtime cannot run ", reference_name(), needs_data ? " on made-up inputs" : "", ": ", failure_),
+          cat("ONNX Runtime cannot run ", names_.reference, needs_data ? " on made-up inputs" : "", ": ", failure_),
           needs_data);
     }
     if (!builder_.has_failed()) name_what_was_missed();
@@ -71,8 +74,6 @@ class Comparer {
   }
 
  private:
-  const char* reference_name() const { return options_.rewritten ? "the original" : "the first model"; }
-  const char* other_name() const { return options_.rewritten ? "the result" : "the second model"; }
   bool goes_on() const { return !is_stuck_ && !builder_.has_failed(); }
   bool has_run() const { return !builder_.comparison.samples.empty(); }
   size_t allowed(size_t runs) const { return is_costly_ ? runs / 4 : runs; }
@@ -87,7 +88,7 @@ class Comparer {
   void compare_on(const std::vector<Sample>& given) {
     for (const Sample& sample : given) {
       if (goes_on() && !attempt(sample))
-        builder_.not_reached(cat(sample.description, ", on which ", reference_name(), " fails: ", failure_));
+        builder_.not_reached(cat(sample.description, ", on which ", names_.reference, " fails: ", failure_));
     }
     // Synthetic heads must not stand in for data that could not be used.
     if (has_run()) compare_post_processing();
@@ -115,7 +116,7 @@ class Comparer {
       return false;
     }
     if (trial.result == Trial::Result::Unsupported) {
-      give_up(cat("ONNX Runtime cannot run ", other_name(), ": ", trial.findings.fault));
+      give_up(cat("ONNX Runtime cannot run ", names_.other, ": ", trial.findings.fault));
       return true;
     }
     for (InputGoal& goal : goals_) goal.is_met = goal.is_met || goal.is_met_by(sample.feeds);
@@ -167,7 +168,7 @@ class Comparer {
     for (InputGoal& goal : goals_) {
       if (goal.is_met || !goes_on() || runs++ >= allowed(most_aimed_runs)) continue;
       if (!attempt(prefilled(goal.make_sample(*base_))))
-        goal.description += cat(", on which ", reference_name(), " fails");
+        goal.description += cat(", on which ", names_.reference, " fails");
     }
   }
 
@@ -228,14 +229,17 @@ class Comparer {
     const Trial trial = pair.run(base_->feeds, perturbation);
     const bool counts = trial.result == Trial::Result::Agreed || trial.result == Trial::Result::Borderline ||
                         (trial.result == Trial::Result::Differed && forced->have_same_conditions);
-    if (counts) record(trial, {cat(base_->description, ", forced into ", branch.label), base_->feeds}, pair);
+    if (counts) {
+      record(trial, {cat(base_->description, ", forced into ", branch.label), base_->feeds}, pair);
+      forced_.push_back(branch.label);
+    }
     return true;
   }
 
   void name_what_was_missed() {
     if (!has_run()) {
       if (builder_.comparison.driven_runs > 0)
-        builder_.not_reached(cat("a run of the whole models, since ", reference_name(), " fails: ", failure_));
+        builder_.not_reached(cat("a run of the whole models, since ", names_.reference, " fails: ", failure_));
       return;
     }
     std::set<std::string> labels;
@@ -244,7 +248,7 @@ class Comparer {
       builder_.not_reached(branch.label);
     }
     for (const Branch& branch : missed_branches(other_, {}, builder_.other_branches)) {
-      if (!labels.contains(branch.label)) builder_.not_reached(cat(branch.label, " in ", other_name()));
+      if (!labels.contains(branch.label)) builder_.not_reached(cat(branch.label, " in ", names_.other));
     }
     for (const Value* result : results_where(other_, [](const Node& node) { return node.op() == Op::If; })) {
       if (!has_traceable_subgraphs(other_, *result->producer()))
@@ -262,6 +266,7 @@ class Comparer {
 
   Model reference_, other_;
   const CompareOptions& options_;
+  ModelNames names_;
   Interface interface_;
   InputSpecs specs_;
   Criteria criteria_;
@@ -269,8 +274,9 @@ class Comparer {
   ModelPair pair_;
   bool is_costly_;
   std::vector<InputGoal> goals_;
-  std::optional<Sample> base_;  ///< The first sample that the reference took, or else the first that it refused.
-  std::string failure_;         ///< Why the reference refused a sample.
+  std::vector<std::string> forced_;  ///< The labels of the branches that were forced.
+  std::optional<Sample> base_;       ///< The first sample that the reference took, or else the first that it refused.
+  std::string failure_;              ///< Why the reference refused a sample.
   bool is_stuck_ = false;
 };
 

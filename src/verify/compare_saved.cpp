@@ -68,13 +68,14 @@ Comparison compare_with_outputs(const Model& model, const std::vector<NamedTenso
                           .saved = true,
                           .expected_roles = roles_of(known),
                           .actual_roles = roles_of(known)};
-  ComparisonBuilder builder(known, criteria.traits, true);
+  ComparisonBuilder builder(known, criteria.traits, {"the model", "the saved outputs"}, true);
   builder.note(note_on_skipped_inputs(input_specs(known), options));
   try {
     const InstrumentedRunner runner(known, Shapes::Withheld);
     for (size_t i = 0; i < samples.size(); ++i) {
       const NamedTensors outputs = runner.run(samples[i].feeds);
-      Trial trial{.findings = compare_outputs(outputs, named_like(outputs, expected[i], known, builder), criteria)};
+      Trial trial{.findings = compare_outputs(outputs, named_like(outputs, expected[i], known, builder), criteria),
+                  .reference_alterations = runner.alterations()};
       if (!trial.findings.fault.empty()) trial.result = Trial::Result::Differed;
       builder.comparison.samples.push_back(samples[i].description);
       builder.add(trial, samples[i].description);

@@ -7,8 +7,8 @@
 
 namespace onnxcut::verify {
 
-ComparisonBuilder::ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, bool saved)
-    : traits_(traits), saved_(saved), selects_(!results_where(reference, selects).empty()) {
+ComparisonBuilder::ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, ModelNames names, bool saved)
+    : traits_(traits), names_(names), saved_(saved), selects_(!results_where(reference, selects).empty()) {
   for (const Port& port : reference.graph().ports()) comparison.outputs.push_back({port.name});
 }
 
@@ -49,6 +49,8 @@ void ComparisonBuilder::add(const Trial& trial, std::string_view input) {
   ++trials_;
   if (trial.result == Trial::Result::Differed) fail(cat(findings.fault, " (", input, ')'));
   if (is_borderline) note(trial.explanation);
+  reference_alterations_.insert(trial.reference_alterations.begin(), trial.reference_alterations.end());
+  other_alterations_.insert(trial.other_alterations.begin(), trial.other_alterations.end());
   if (!findings.overflowed) {
     reference_branches.insert(trial.reference_branches.begin(), trial.reference_branches.end());
     other_branches.insert(trial.other_branches.begin(), trial.other_branches.end());
@@ -84,6 +86,27 @@ void ComparisonBuilder::add(const Trial& trial, std::string_view input) {
   }
 }
 
+void ComparisonBuilder::name_alterations() {
+  Alterations all = reference_alterations_;
+  all.insert(other_alterations_.begin(), other_alterations_.end());
+  std::vector<std::string> gaps;
+  for (const Alteration alteration : all) {
+    const char* models = !other_alterations_.contains(alteration)       ? names_.reference
+                         : !reference_alterations_.contains(alteration) ? names_.other
+                                                                        : "both models";
+    const std::string text = describe_alteration(alteration, models);
+    if (!leaves_a_gap(alteration)) {
+      note(text);
+    } else if (has_failed()) {
+      note("not reached: " + text);  // The conclusion of a difference lists no gaps, but this one may be its cause.
+    } else {
+      gaps.push_back(text);
+    }
+  }
+  // They go first, since the conclusion has room for only a few.
+  comparison.not_reached.insert(comparison.not_reached.begin(), gaps.begin(), gaps.end());
+}
+
 Comparison ComparisonBuilder::finish() && {
   Verdict worst = Verdict::NotChecked;
   for (OutputComparison& output : comparison.outputs) {
@@ -104,6 +127,7 @@ Comparison ComparisonBuilder::finish() && {
   if (broken != comparison.interface.end()) {
     fail(cat(worst == Verdict::NotChecked ? "" : "the values agree, but ", to_string(*broken)));
   }
+  name_alterations();
   if (has_failed()) return std::move(comparison);
 
   const auto& rows = comparison.detections;

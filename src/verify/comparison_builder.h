@@ -4,11 +4,16 @@
 
 namespace onnxcut::verify {
 
+/// What messages call the two models.
+struct ModelNames {
+  const char *reference, *other;
+};
+
 /// Accumulates trials, each a run of both models on one input, into a Comparison.
 class ComparisonBuilder {
  public:
   /// With `saved`, the outputs come from files, and other names, types or layouts are no fault.
-  ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, bool saved);
+  ComparisonBuilder(const Model& reference, const TraitsByOutput& traits, ModelNames names, bool saved);
 
   /// `input` says what was fed, for the reason of a difference.
   void add(const Trial& trial, std::string_view input);
@@ -26,7 +31,11 @@ class ComparisonBuilder {
   BranchPaths reference_branches, other_branches;  ///< Those that a compared run entered.
 
  private:
+  void name_alterations();
+
   const TraitsByOutput& traits_;
+  ModelNames names_;
+  Alterations reference_alterations_, other_alterations_;
   bool saved_, selects_;
   size_t trials_ = 0;
   std::string unchecked_reason_;

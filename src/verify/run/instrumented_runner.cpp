@@ -12,10 +12,11 @@ std::vector<std::string> traced_paths(const Model& model, const RunnerOptions& o
   return paths;
 }
 
-Model instrumented(const Model& model, const RunnerOptions& options, bool has_traced_branches) {
+Model instrumented(const Model& model, const RunnerOptions& options, bool has_traced_branches,
+                   Alterations& alterations) {
   Model copy = model.clone();
   if (has_traced_branches) add_branch_counters(copy);
-  if (options.rounds_float16) round_after_each_float16_node(copy);
+  if (options.rounds_float16 && round_after_each_float16_node(copy)) alterations.insert(Alteration::RoundedFloat16);
   if (options.suppresses_at_iou_threshold) suppress_at_iou_threshold(copy);
   return copy;
 }
@@ -24,7 +25,9 @@ Model instrumented(const Model& model, const RunnerOptions& options, bool has_tr
 
 InstrumentedRunner::InstrumentedRunner(const Model& model, Shapes shapes, const RunnerOptions& options)
     : branch_paths_(traced_paths(model, options)),
-      runner_(instrumented(model, options, !branch_paths_.empty()), shapes) {}
+      runner_(instrumented(model, options, !branch_paths_.empty(), alterations_), shapes) {
+  alterations_.insert(runner_.alterations().begin(), runner_.alterations().end());
+}
 
 NamedTensors InstrumentedRunner::run(const Feeds& feeds, BranchPaths* entered) const {
   NamedTensors outputs = runner_.run(feeds);

@@ -18,8 +18,10 @@ class InstrumentedRunner {
   InstrumentedRunner(const Model& model, Shapes shapes, const RunnerOptions& options = {});
   /// Where branches are traced, those that ran join `entered`.
   NamedTensors run(const Feeds& feeds, BranchPaths* entered = nullptr) const;
+  const Alterations& alterations() const { return alterations_; }
 
  private:
+  Alterations alterations_;
   std::vector<std::string> branch_paths_;
   Runner runner_;
 };

@@ -48,11 +48,13 @@ Trial ModelPair::run_with(Runners& runners, const Feeds& feeds, const Criteria& 
   const auto run_reference = [&] {
     if (!runners.reference) runners.reference.emplace(*reference_.model, reference_.shapes, runners.reference_options);
     trial.expected = runners.reference->run(reference_.feeds(feeds), &trial.reference_branches);
+    trial.reference_alterations = runners.reference->alterations();
   };
   const auto run_other = [&] {
     try {
       if (!runners.other) runners.other.emplace(*other_.model, other_.shapes, runners.other_options);
       actual = runners.other->run(other_.feeds(feeds), &trial.other_branches);
+      trial.other_alterations = runners.other->alterations();
     } catch (const RequestError& error) {
       failure = error.what();
     }

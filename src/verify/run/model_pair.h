@@ -21,6 +21,7 @@ struct Trial {
   NamedTensors expected;
   std::string explanation;
   BranchPaths reference_branches, other_branches;  ///< Those that ran.
+  Alterations reference_alterations, other_alterations;
 };
 
 /// Whether ONNX Runtime's message blames the runtime rather than the model.

@@ -1,5 +1,4 @@
 #include "verify/run/runner.h"
-#include "verify/run/semantics.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -10,6 +9,7 @@
 #include "eval/side_by_side.h"
 #include "onnxcut/infer/infer.h"
 #include "opset/opset.h"
+#include "verify/run/semantics.h"
 
 namespace onnxcut::verify {
 namespace {
@@ -44,9 +44,9 @@ double node_cost(const Node& node) {
 /// A pool of threads costs more than it saves on a small model.
 bool takes_all_cores(const Model& model) { return cost_of(model) > 1e10; }
 
-Session open_as_it_is(const Model& model, Shapes shapes) {
+Session open_at_own_opset(const Model& model, Shapes shapes, Alterations& alterations) {
   Model bare = inferred(model);
-  multiply_in_floats(bare);
+  if (multiply_in_floats(bare)) alterations.insert(Alteration::FloatMatMulNBits);
   const int threads = takes_all_cores(bare) ? 0 : 1;
   if (shapes == Shapes::AsSaved) return Session(bare, threads);
   for (const Node* node : bare.graph().all_nodes()) {
@@ -56,22 +56,23 @@ Session open_as_it_is(const Model& model, Shapes shapes) {
   return Session(bare, threads);
 }
 
-Session open_at(int64_t opset, const Model& model, Shapes shapes) {
+Session open_at(int64_t opset, const Model& model, Shapes shapes, Alterations& alterations) {
   Model older = model.clone();
   convert_opset(older, opset);
-  return open_as_it_is(older, shapes);
+  alterations.insert(Alteration::OlderOpset);
+  return open_at_own_opset(older, shapes, alterations);
 }
 
 /// A model that is too new for ONNX Runtime is converted.
-Session open(const Model& model, Shapes shapes) {
-  if (model.opset() <= eval::newest_runtime_opset) return open_as_it_is(model, shapes);
+Session open(const Model& model, Shapes shapes, Alterations& alterations) {
+  if (model.opset() <= eval::newest_runtime_opset) return open_at_own_opset(model, shapes, alterations);
   // The runtime has no kernels for the later versions of RoiAlign and a few others.
   constexpr int64_t opset_with_all_kernels = 21;
   return in_place(cat("ONNX Runtime runs opsets up to ", eval::newest_runtime_opset), [&] {
     try {
-      return open_at(eval::newest_runtime_opset, model, shapes);
+      return open_at(eval::newest_runtime_opset, model, shapes, alterations);
     } catch (const RequestError&) {
-      return open_at(opset_with_all_kernels, model, shapes);
+      return open_at(opset_with_all_kernels, model, shapes, alterations);
     }
   });
 }
@@ -107,7 +108,9 @@ std::pair<Model, Values> clone_with(const Model& model, const Values& values) {
 }
 
 Runner::Runner(const Model& model, Shapes shapes)
-    : session_(open(model, shapes)), inputs_(names_of(model.graph().inputs())), outputs_(output_names(model.graph())) {}
+    : session_(open(model, shapes, alterations_)),
+      inputs_(names_of(model.graph().inputs())),
+      outputs_(output_names(model.graph())) {}
 
 NamedTensors Runner::run(const Feeds& feeds) const {
   Feeds wanted;

@@ -2,6 +2,7 @@
 
 #include "onnxcut/data/files.h"
 #include "onnxcut/eval/session.h"
+#include "verify/run/alterations.h"
 
 /// Running models, and looking inside them.
 namespace onnxcut::verify {
@@ -25,8 +26,10 @@ class Runner {
   Runner(const Model& model, Shapes shapes);
   /// Feeds that the model has no input for are ignored.
   NamedTensors run(const Feeds& feeds) const;
+  const Alterations& alterations() const { return alterations_; }
 
  private:
+  Alterations alterations_;
   Session session_;
   std::vector<std::string> inputs_, outputs_;
 };

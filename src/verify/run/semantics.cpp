@@ -111,7 +111,7 @@ bool computes_in_float16(const Model& model) {
 
 // Identity has a float16 kernel, so the tensor must exist in that type. The runtime would move a single Identity
 // between float32 nodes to float32 as well, but leaves a pair alone.
-void round_after_each_float16_node(Model& model) {
+bool round_after_each_float16_node(Model& model) {
   Values results = rounded_results(model);
   if (has_float16_in_functions(model)) std::ranges::copy(results_in_functions(model), std::back_inserter(results));
   for (Value* value : results) {
@@ -122,12 +122,24 @@ void round_after_each_float16_node(Model& model) {
     first.set_input(0, value);
   }
   cast_around_repeated_float16_nodes(model);
+  return !results.empty();
 }
 
-void multiply_in_floats(Model& model) {
-  for (Node* node : model.graph().all_nodes()) {
-    if (node->op_type() == "MatMulNBits") node->erase_attribute("accuracy_level");
+bool multiply_in_floats(Model& model) {
+  constexpr int64_t int8_level = 4;  // On a CPU, the other levels change nothing.
+  std::vector<Node*> nodes = model.graph().all_nodes();
+  for (const Function& function : model.functions)
+    std::ranges::copy(function.body->all_nodes(), std::back_inserter(nodes));
+  bool has_changed = false;
+  for (Node* node : nodes) {
+    if (node->op_type() != "MatMulNBits" || !node->attribute("accuracy_level")) continue;
+    // In a function, the caller may give the level.
+    const auto* level = node->find<int64_t>("accuracy_level");
+    if (level && *level != int8_level) continue;
+    node->erase_attribute("accuracy_level");
+    has_changed = true;
   }
+  return has_changed;
 }
 
 void suppress_at_iou_threshold(Model& model) {
