@@ -461,3 +461,12 @@ def test_pyramid_levels_merge_only_where_the_border_allows(onnxcut, sampling, mo
     if sampling.startswith("sampling_ratio=0"):  # ONNX Runtime fails on a flipped box there.
         feeds["boxes"].sort()
     assert_same_results(original, result, feeds | {"small": rng.random(64) < 0.7, "large": rng.random(64) < 0.5})
+
+
+def test_a_float16_mean_of_rows_does_not_overflow_in_its_sum(onnxcut):
+    text = """g (float[64] x) => (float16[1] y) <float zero = {0}, float large = {30000}> {
+        keep = Greater(x, zero)  rows = Compress<axis=0>(x, keep)  high = Add(rows, large)
+        half = Cast<to=10>(high)  y = ReduceMean(half) }"""
+    np.save(onnxcut.folder / "x.npy", np.tile(np.float32([16, -1]), 32))
+    result = onnxcut.apply(text, "--static", "--data", "x.npy")
+    assert run(result, {"x": np.load(onnxcut.folder / "x.npy")})["y"].tolist() == [30016]

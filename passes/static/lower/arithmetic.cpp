@@ -96,8 +96,11 @@ Lowered lower_reduction(Padder& padder, const Node& node) {
   if (node.op() != Op::ReduceMean) return {{padder.reduce(node.op(), filled, axes, keeps_dims), result}};
   Value* count = count_along(padder, x, axes);
   // ONNX Runtime gives 0 for the mean of nothing.
-  Value* divisor = padder.cast(padder.maximum(count, padder.scalar_int(1)), filled->dtype());
-  return {{padder.op(Op::Div, {padder.reduce(Op::ReduceSum, filled, axes, keeps_dims), divisor}), result}};
+  count = padder.maximum(count, padder.scalar_int(1));
+  // In float16, the sum or the count may overflow where the mean does not.
+  const DType dtype = filled->dtype(), wide = dtype == DType::Float16 ? DType::Float32 : dtype;
+  Value* sum = padder.reduce(Op::ReduceSum, padder.cast(filled, wide), axes, keeps_dims);
+  return {{padder.cast(padder.op(Op::Div, {sum, padder.cast(count, wide)}), dtype), result}};
 }
 
 Lowered lower_arg_extreme(Padder& padder, const Node& node) {
