@@ -7,6 +7,7 @@
 
 namespace onnxcut::batch {
 
+/// The axes whose size is not a constant; none for null.
 Ints symbolic_axes(const Value* value);
 
 /// How a tensor's numbers for an image differ between a batch and that image alone.
@@ -24,10 +25,10 @@ class ImageFlow {
 
   /// Whether the size is the number of images.
   bool is_batch(const Dim& size) const;
-  /// Whether it is a multiple of that.
+  /// Whether the size is a multiple of the number of images.
   bool follows_batch(const Dim& size) const;
 
-  /// The largest among its columns.
+  /// For a table of indices, the largest offset among its columns.
   Offset offset_of(const Value* value) const;
   /// For a tensor in which image numbers first appear: 1 for each column that holds them, in a shape that broadcasts.
   std::optional<Tensor> image_number_columns(const Value* value) const;

@@ -201,7 +201,7 @@ void set_batch_size(const Values& inputs, const Shape& sizes) {
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i]->declared.shape->front() = sizes[i];
 }
 
-/// Leaves those of the main graph that have an operand with a size of the batch.
+/// The nodes among these that lie in the main graph and have an operand that depends on the batch size.
 std::vector<Node*> reading_batch(const Model& model, std::vector<Node*> nodes) {
   const auto has_batch = [](const Value* operand) {
     const auto is_from_input = [](const Dim& size) { return size.depends_on(Origin::Input); };

@@ -15,11 +15,12 @@ struct ImageOutput {
 /// Throws RequestError where an image's results would then differ from those that it gets in a batch.
 std::vector<ImageOutput> isolate_image(Model& model, const std::vector<Node*>& nodes);
 
-/// Makes them outputs for the batch again, once their shapes are static.
+/// Makes the outputs of one image outputs for the batch again, once their shapes are static.
 void join_outputs(Model& model, const std::vector<ImageOutput>& outputs);
 
-/// Both of those, for nodes whose shapes are fixed but for the batch. What follows them is rewritten only as far as it
-/// treats the images apart. Returns false, and does nothing, unless the batch is symbolic and one of them has it.
+/// `isolate_image` and `join_outputs` in one, for nodes whose shapes are fixed but for the batch. What follows them is
+/// rewritten only as far as it treats the images apart. Returns false, and does nothing, unless the batch is symbolic
+/// and one of them has it.
 bool give_fixed_sizes(Model& model, std::vector<Node*> nodes);
 
 /// Runs an edit that needs fixed sizes and replaces outputs. If the batch is symbolic, the edit sees a batch of 1, and

@@ -27,7 +27,7 @@ Value* one_image(Builder& build, Value* images);
 
 // These read the batch size from axis 0 of `reference`.
 
-/// That image's place in the batch, as an int64 scalar.
+/// The current image's place in the batch, as an int64 scalar.
 Value* image_number(Builder& build, Value* reference);
 /// Each image's `x`, concatenated along an axis. With each image's `count` of real rows on that axis, the real rows of
 /// all images come first.

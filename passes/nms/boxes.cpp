@@ -25,11 +25,4 @@ Value* gather_rows(Builder& build, Value* x, Value* rows) {
   return build.gather(build.reshape(x, sizes), build.op(Op::Add, {rows, offsets}));
 }
 
-tail::Selection padded(Builder& build, const tail::Selection& selection, int64_t capacity) {
-  const Ints missing{size_of(selection.valid, 0), capacity - size_of(selection.valid, 1)};
-  if (missing[1] == 0) return selection;
-  const auto pad = [&](Value* x) { return build.concat({x, build.filled(x->dtype(), missing, 0)}, 1); };
-  return {pad(selection.indices), pad(selection.valid)};
-}
-
 }  // namespace onnxcut::nms

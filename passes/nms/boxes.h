@@ -18,7 +18,4 @@ Value* to_corners(Builder& build, Value* boxes, BoxFormat format);
 /// result[b, k, ...] = x[b, rows[b, k], ...]
 Value* gather_rows(Builder& build, Value* x, Value* rows);
 
-/// A selection of [batch, k] as one of [batch, capacity], which is no fewer.
-tail::Selection padded(Builder& build, const tail::Selection& selection, int64_t capacity);
-
 }  // namespace onnxcut::nms

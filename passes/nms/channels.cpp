@@ -6,6 +6,7 @@
 #include "analysis/operators.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
+#include "tail/reshaped_axis.h"
 
 namespace onnxcut::nms {
 namespace {
@@ -19,16 +20,9 @@ std::optional<int64_t> length_of(const Value* tensor, int64_t axis) {
   return tensor->rank() > axis ? tensor->shape()->at(axis).constant() : std::nullopt;
 }
 
-/// A reshape keeps an axis whole if one of its input's has the same length and as many elements before it.
 std::optional<Channel> before_reshape(const Node& node, const Channel& channel) {
-  const std::optional<Ints> from = node.input(0)->sizes(), to = channel.tensor->sizes();
-  if (!from || !to) return std::nullopt;
-  const int64_t outer = element_count({to->begin(), to->begin() + channel.axis});
-  int64_t before = 1;
-  for (int64_t axis = 0; axis < std::ssize(*from); before *= (*from)[axis++]) {
-    if (before == outer && (*from)[axis] == to->at(channel.axis)) return Channel{node.input(0), axis, channel.index};
-  }
-  return std::nullopt;
+  const std::optional<int64_t> axis = axis_before_reshape(node, channel.axis);
+  return axis ? std::optional(Channel{node.input(0), *axis, channel.index}) : std::nullopt;
 }
 
 std::optional<Channel> before_concat(const Values& parts, int64_t joined_axis, Channel channel) {
@@ -83,12 +77,12 @@ std::optional<Channel> step_back(const Channel& channel) {
   if (node->op() == Op::Slice) return before_slice(*node, channel);
   if (node->is({Op::Gather, Op::GatherElements})) return before_gather(*node, channel);
   if (node->op() == Op::Split) return before_split(*node, channel);
-  if (node->op() == Op::Concat) return before_concat(node->inputs(), node->get_int("axis", 0), channel);
+  if (node->op() == Op::Concat) return before_concat(node->inputs(), node->get_int("axis"), channel);
   if (computes(*node, {Op::Concat})) {
     // QLinearConcat's inputs are the result's scale and zero point, then each part with its own two.
     Values parts;
     for (size_t i = 2; i < node->inputs().size(); i += 3) parts.push_back(node->input(i));
-    return before_concat(parts, node->get_int("axis", 0), channel);
+    return before_concat(parts, node->get_int("axis"), channel);
   }
   const std::optional<Ints> order = node->op() == Op::Transpose ? permutation_of(*node) : std::nullopt;
   if (!order || channel.axis >= std::ssize(*order)) return std::nullopt;
@@ -133,9 +127,15 @@ Value* source_of_channel(Value* tensor, int64_t axis, int64_t channel) {
   return source_of({tensor, axis, channel}).tensor;
 }
 
-bool turns_boxes(const Regions& regions, Value* boxes) {
+bool rotates_boxes(const Regions& regions, Value* boxes) {
   return std::ranges::any_of(regions.back_to_layers({boxes}),
                              [](const Value* value) { return value->producer_if(Op::Sin) != nullptr; });
+}
+
+bool adds_grid(const Regions& regions, Value* boxes) {
+  return std::ranges::any_of(regions.back_to_layers({boxes}), [&regions](const Value* value) {
+    return value->producer() && regions.decodes(*value->producer());
+  });
 }
 
 bool Formula::starts_with(std::initializer_list<Term> first) const {

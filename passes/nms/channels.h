@@ -9,11 +9,14 @@ namespace onnxcut::nms {
 /// quantization. Where levels of a pyramid are joined, the first level stands for all.
 Value* source_of_channel(Value* tensor, int64_t axis, int64_t channel);
 
-/// Whether a Sigmoid or a Softmax makes it, quantized or not.
+/// Whether a Sigmoid or a Softmax makes the value, quantized or not.
 bool is_probability(const Value* value);
 
 /// Whether a sine takes part in decoding `boxes`, as where they are oriented.
-bool turns_boxes(const Regions& regions, Value* boxes);
+bool rotates_boxes(const Regions& regions, Value* boxes);
+
+/// Whether the place of each cell, or its anchor, takes part in computing `boxes`, so that they are decoded.
+bool adds_grid(const Regions& regions, Value* boxes);
 
 /// A step in the decoding of a head. Constant factors and biases are not among them.
 enum class Term : uint8_t {

@@ -9,7 +9,7 @@
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "tail/hoister.h"
-#include "tail/operators.h"
+#include "tail/nms.h"
 
 namespace onnxcut::nms {
 namespace {
@@ -189,14 +189,14 @@ const Node& best_candidates(Builder& build, const Candidates& candidates, const 
 /// The candidates that are detected, [batch, K], and which of these rows are real.
 struct Choice {
   tail::Selection rows;
-  Value* entrants = nullptr;    ///< The candidates that the rows are indices into; null is all.
+  Value* shortlist = nullptr;   ///< The candidates that the rows are indices into; null is all.
   Value* has_unseen = nullptr;  ///< bool [batch]: a candidate above the threshold was never looked at.
 };
 
 Choice choose_by_score(Builder& build, const Candidates& candidates, const NmsOptions& options) {
   const Node& best = best_candidates(build, candidates, options, options.max_detections);
   Value* valid = build.op(Op::Greater, {best.output(0), options.score_threshold});
-  return {padded(build, {best.output(1), valid}, options.max_detections)};
+  return {tail::padded(build, {best.output(1), valid}, options.max_detections)};
 }
 
 Choice choose_oriented(Builder& build, Candidates& candidates, bool by_class, const NmsOptions& options) {
@@ -205,30 +205,30 @@ Choice choose_oriented(Builder& build, Candidates& candidates, bool by_class, co
   const int64_t total = size_of(candidates.scores(nullptr), 1), count = std::min(limit, total);
   const Node& best = best_candidates(build, candidates, options, count + 1);
   Value* passes = build.op(Op::Greater, {best.output(0), options.score_threshold});
-  Value* entrants = build.narrow(best.output(1), 1, 0, count);
+  Value* shortlist = build.narrow(best.output(1), 1, 0, count);
   candidates.decode_on_demand();
-  const tail::Selection kept = add(build, OrientedNms{.boxes = candidates.boxes(entrants),
+  const tail::Selection kept = add(build, OrientedNms{.boxes = candidates.boxes(shortlist),
                                                       .valid = build.narrow(passes, 1, 0, count),
-                                                      .labels = by_class ? candidates.classes(entrants) : nullptr,
+                                                      .labels = by_class ? candidates.classes(shortlist) : nullptr,
                                                       .iou_threshold = options.iou_threshold,
                                                       .capacity = options.max_detections});
-  return {kept, entrants, count < total ? build.reshape(build.narrow(passes, 1, count, count + 1), {-1}) : nullptr};
+  return {kept, shortlist, count < total ? build.reshape(build.narrow(passes, 1, count, count + 1), {-1}) : nullptr};
 }
 
 Choice choose_upright(Builder& build, const Predictions& predictions, Candidates& candidates,
                       const NmsOptions& options) {
   const int64_t batch = size_of(predictions.scores, 0), classes = std::ssize(predictions.labels);
   Value* scores = candidates.scores(nullptr);
-  Value* entrants = nullptr;
+  Value* shortlist = nullptr;
   if (options.max_candidates && *options.max_candidates < size_of(scores, 1)) {
     const Node& best = best_candidates(build, candidates, options, *options.max_candidates);
     scores = best.output(0);
-    entrants = best.output(1);
+    shortlist = best.output(1);
     candidates.decode_on_demand();
   }
   tail::Selection selection{};
   if (classes == 1 || options.class_agnostic) {
-    selection = add(build, tail::BoundedNms{.boxes = candidates.boxes(entrants),
+    selection = add(build, tail::BoundedNms{.boxes = candidates.boxes(shortlist),
                                             .scores = build.reshape(scores, {batch, 1, -1}),
                                             .iou_threshold = options.iou_threshold,
                                             .score_threshold = options.score_threshold,
@@ -236,15 +236,15 @@ Choice choose_upright(Builder& build, const Predictions& predictions, Candidates
   } else {
     tail::CombinedNms nms{predictions.boxes,       predictions.scores,     nullptr, options.iou_threshold,
                           options.score_threshold, options.max_detections, classes};
-    if (entrants || options.best_class_only) {
-      nms.boxes = build.reshape(candidates.boxes(entrants), {batch, -1, 1, 4});
+    if (shortlist || options.best_class_only) {
+      nms.boxes = build.reshape(candidates.boxes(shortlist), {batch, -1, 1, 4});
       nms.scores = build.reshape(scores, {batch, -1, 1});
-      nms.labels = candidates.classes(entrants);
+      nms.labels = candidates.classes(shortlist);
     }
     selection = add(build, nms);
   }
 
-  return {{build.reshape(selection.indices, {batch, -1}), build.reshape(selection.valid, {batch, -1})}, entrants};
+  return {{build.reshape(selection.indices, {batch, -1}), build.reshape(selection.valid, {batch, -1})}, shortlist};
 }
 
 /// Candidates that were left out score no higher than any that went in, so they could only have filled free rows.
@@ -265,11 +265,11 @@ Detections detect(Builder& build, const Head& packed, const NmsOptions& options)
                         : head.angles ? choose_oriented(build, candidates, by_class, options)
                                       : choose_upright(build, predictions, candidates, options);
   const auto [places, valid] = choice.rows;
-  Value* entrants = choice.entrants;
-  Value* chosen = entrants ? gather_rows(build, entrants, places) : places;
-  // What has been computed for the entrants is not computed again.
-  Value* boxes = entrants ? gather_rows(build, candidates.boxes(entrants), places) : candidates.boxes(chosen);
-  Value* classes = entrants ? gather_rows(build, candidates.classes(entrants), places) : candidates.classes(chosen);
+  Value* shortlist = choice.shortlist;
+  Value* chosen = shortlist ? gather_rows(build, shortlist, places) : places;
+  // What has been computed for the shortlist is not computed again.
+  Value* boxes = shortlist ? gather_rows(build, candidates.boxes(shortlist), places) : candidates.boxes(chosen);
+  Value* classes = shortlist ? gather_rows(build, candidates.classes(shortlist), places) : candidates.classes(chosen);
   Value* labels =
       head.labels ? gather_rows(build, head.labels, chosen) : own_labels(build, classes, predictions.labels);
   Detections result{.boxes = zero_padding(build, boxes, valid),

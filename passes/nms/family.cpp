@@ -23,10 +23,11 @@ class Evidence {
     if (channels < 5) return {};
     const Formula first = formula(0), third = formula(2);
     const bool is_score = is_probability(source(4));
-    // Ultralytics predicts the distances from a cell to a box's sides, and may turn the box about the cell.
-    const bool is_upright = first.starts_with({Sum}) && third.starts_with({Difference}) && uses_grid(first);
+    // Ultralytics predicts the distances from a cell to a box's sides, and may rotate the box about the cell.
+    const bool is_upright =
+        first.starts_with({Sum}) && third.starts_with({Difference}) && adds_grid(regions_, first.origin);
     const bool is_oriented =
-        first.starts_with({Grid, Difference}) && third.starts_with({Sum}) && turns_boxes(regions_, first.origin);
+        first.starts_with({Grid, Difference}) && third.starts_with({Sum}) && rotates_boxes(regions_, first.origin);
     if (is_score && (is_upright || is_oriented)) return "yolov8";
     if (channels < 6) return {};
 
@@ -52,12 +53,6 @@ class Evidence {
   Formula formula(int64_t channel) const { return formula_of_channel(regions_, head_, axis_, channel); }
 
   static bool is_place(const Formula& formula) { return formula.starts_with({Term::Grid}); }
-
-  bool uses_grid(const Formula& formula) const {
-    return std::ranges::any_of(regions_.back_to_layers({formula.origin}), [this](const Value* value) {
-      return value->producer() && regions_.decodes(*value->producer());
-    });
-  }
 
   const Regions& regions_;
   Value* head_;

@@ -1,6 +1,6 @@
 #include "nms/oriented.h"
 
-#include "nms/boxes.h"
+#include "tail/nms.h"
 
 namespace onnxcut::nms {
 namespace {

@@ -106,7 +106,7 @@ class HeadReader {
     if (metadata_.task == "obb" && !fits)
       refuse(head_, "has ", count, " channels after its classes, but oriented boxes have one, for the angle");
     const bool is_upright = packed_.packing == Packing::BoxObjectnessClasses || metadata_.is_yolo() ||
-                            (has_decoded_boxes() && !turns_boxes(regions_, head_));
+                            (has_decoded_boxes() && !rotates_boxes(regions_, head_));
     if (fits && is_upright && metadata_.task != "obb") {
       refuse(head_, "has one channel after its classes, but its boxes do not seem to be oriented; give the step nms ",
              R"(its "boxes" and "scores", and that channel as "angles" or to "gather")");
@@ -114,11 +114,7 @@ class HeadReader {
     return fits;
   }
 
-  bool has_decoded_boxes() const {
-    return std::ranges::any_of(regions_.back_to_layers({head_}), [this](const Value* value) {
-      return value->producer() && regions_.decodes(*value->producer());
-    });
-  }
+  bool has_decoded_boxes() const { return adds_grid(regions_, head_); }
 
  private:
   /// DETR picks its queries before its last layers, and gives boxes as fractions of the image.

@@ -121,12 +121,12 @@ std::vector<NamedValue> outputs_by_role(Builder& build, OutputLayout layout, boo
 void add_batch_axis_to_images(Builder& build) {
   for (Value* input : build.graph().inputs()) {
     if (input->rank() != 3 || input->initializer()) continue;
-    const std::vector<Use> readers = input->uses();
+    const std::vector<Use> uses = input->uses();
     Shape& shape = *input->facts.type.shape;
     shape.insert(shape.begin(), 1);
     input->declared = input->facts.type;
     Value* image = build.squeeze(input, {0});
-    for (const Use& use : readers) use.node->set_input(use.index, image);
+    for (const Use& use : uses) use.node->set_input(use.index, image);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "static/vendor_shapes.h"
+#include "static/declared_shapes.h"
 
 #include <set>
 
@@ -9,7 +9,7 @@
 
 namespace onnxcut {
 
-std::vector<std::string> believe_vendor_shapes(Model& model) {
+std::vector<std::string> trust_declared_shapes(Model& model) {
   std::set<std::string> types;
   for (const Node* node : model.graph().all_nodes()) {
     if (!is_opaque(*node) || model.function_of(*node)) continue;

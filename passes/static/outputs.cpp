@@ -49,8 +49,8 @@ class Wiring {
     for (int64_t axis = 0; axis < x.rank(); ++axis) {
       if (!x.axes[axis].rows) continue;
       const int64_t most = padder_.options.max_detections.value_or(unbounded);
-      if (most < x.axes[axis].size) is_cut_short_ = true;
-      has_joined_rows_ |= was_joined_after_the_cut(x.axes[axis]);
+      if (most < x.axes[axis].size) is_output_truncated_ = true;
+      has_joined_rows_ |= was_joined_after_truncation(x.axes[axis]);
       x = padder_.packed(x, axis, most);
       const Axis& rows = x.axes[axis];
       auto count = std::ranges::find(counts_, rows.count(), [](const Count& other) { return other.axis.count(); });
@@ -65,10 +65,12 @@ class Wiring {
     graph_.set_output(index, value);
   }
 
-  bool was_joined_after_the_cut(const Axis& axis) const {
+  bool was_joined_after_truncation(const Axis& axis) const {
     const BoundedDim* rows = axis.rows;
-    const auto is_cut = [&] { return std::ranges::count(padder_.cuts, rows, &Padder::Cut::rows) > 0; };
-    while (rows && rows->parts.empty() && !is_cut()) rows = rows->source;
+    const auto is_truncated = [&] {
+      return std::ranges::count(padder_.truncations, rows, &Padder::Truncation::rows) > 0;
+    };
+    while (rows && rows->parts.empty() && !is_truncated()) rows = rows->source;
     return rows && !rows->parts.empty();
   }
 
@@ -81,7 +83,8 @@ class Wiring {
   Value* overflow_flag() {
     Values flags = padder_.overflows;
     Values dropped;
-    for (const Padder::Cut& cut : padder_.cuts) (cut.shows_in_first_rows ? flags : dropped).push_back(cut.has_dropped);
+    for (const Padder::Truncation& truncation : padder_.truncations)
+      (truncation.shows_in_first_rows ? flags : dropped).push_back(truncation.has_dropped);
     if (!dropped.empty()) {
       Values have_room;
       for (const auto& [axis, id, users] : counts_) {
@@ -92,7 +95,7 @@ class Wiring {
       flags.push_back(always_matters ? either(dropped) : padder_.op(Op::And, {either(dropped), either(have_room)}));
     }
     // An output that was only truncated shows its loss by a full count, so the flag can stay false.
-    if (flags.empty() && is_cut_short_) return padder_.scalar(DType::Bool, 0);
+    if (flags.empty() && is_output_truncated_) return padder_.scalar(DType::Bool, 0);
     return either(flags);
   }
 
@@ -110,7 +113,7 @@ class Wiring {
   Padder& padder_;
   Graph& graph_;
   std::vector<Count> counts_;
-  bool is_cut_short_ = false;
+  bool is_output_truncated_ = false;
   bool has_joined_rows_ = false;  // A Concat after the truncation may refill the rows that were dropped.
   StaticReport report_;
 };

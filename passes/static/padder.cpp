@@ -47,7 +47,7 @@ void blaming(const Node& node, const std::function<void()>& work) {
   } catch (const Unsupported& error) {
     throw NodeFailure(node, error.what());
   } catch (const DimOverflow&) {
-    throw NodeFailure(node, "its size is too large or too intricate to bound");
+    throw NodeFailure(node, "its size is too large, or its formula too complex, to find an upper bound");
   }
 }
 
@@ -153,7 +153,8 @@ void Padder::bind(Value* original, Padded result) {
 }
 
 void Padder::needs_all_rows(const Node& node, const Axis& axis) {
-  for (Cut& cut : cuts) cut.shows_in_first_rows |= axis.rows && cut.later_nodes.contains(&node);
+  for (Truncation& truncation : truncations)
+    truncation.shows_in_first_rows |= axis.rows && truncation.later_nodes.contains(&node);
 }
 
 Value* Padder::neutralized(const Node& node, const Padded& x, const Ints& axes, double neutral) {

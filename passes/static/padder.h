@@ -19,13 +19,13 @@ class Padder : public PaddedBuilder {
 
   /// The result of an NMS or a loop that the user's capacity has truncated. Dropped rows count as an overflow if a
   /// later node depends on all rows, or else only if the model's outputs end up not full.
-  struct Cut {
+  struct Truncation {
     const BoundedDim* rows;
     Value* has_dropped;  ///< bool scalar
     std::unordered_set<const Node*> later_nodes;
     bool shows_in_first_rows = false;
   };
-  std::vector<Cut> cuts;
+  std::vector<Truncation> truncations;
   /// How many nodes of loops' bodies have been written out so far.
   int64_t unrolled_nodes = 0;
 

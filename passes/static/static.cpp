@@ -1,16 +1,17 @@
 #include "onnxcut/passes/static.h"
-#include "io/limits.h"
 
 #include <algorithm>
 
 #include "batch/isolate.h"
 #include "batch/operators.h"
 #include "fold/fold.h"
+#include "io/limits.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/passes/simplify.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
+#include "static/declared_shapes.h"
 #include "static/loop/loop.h"
 #include "static/loop/sequence.h"
 #include "static/loop/slices.h"
@@ -19,7 +20,6 @@
 #include "static/precompute.h"
 #include "static/pyramid.h"
 #include "static/refusal.h"
-#include "static/vendor_shapes.h"
 
 namespace onnxcut {
 namespace {
@@ -76,14 +76,14 @@ StaticReport pad_rows_and_loops(Model& model, const StaticOptions& options, cons
 
 StaticReport make_static(Model& model, const StaticOptions& options, const PassRunner& passes) {
   require_fixed_inputs(model);
-  const std::vector<std::string> believed = believe_vendor_shapes(model);
+  const std::vector<std::string> shape_notes = trust_declared_shapes(model);
   Model original = model.clone();
   passes.simplify();
   if (contains(model, {Op::DequantizeLinear})) {
     fold_with({precompute_sizes()}, passes);
     passes.simplify();
   }
-  if (!first_obstacle(model)) return {.notes = believed};
+  if (!first_obstacle(model)) return {.notes = shape_notes};
   if (const std::string reason = io::limits::unknown_opset(model.opset()); !reason.empty()) {
     throw RequestError("no shape can be derived, since ", reason);
   }
@@ -109,7 +109,7 @@ StaticReport make_static(Model& model, const StaticOptions& options, const PassR
     report.notes.push_back(cat("The batch stays symbolic, with that many rows ",
                                is_one_list ? "times the batch size." : "and a count for each image."));
   }
-  report.notes.insert(report.notes.end(), believed.begin(), believed.end());
+  report.notes.insert(report.notes.end(), shape_notes.begin(), shape_notes.end());
   if (is_too_old) report.notes.push_back(cat("The opset is ", oldest_opset, " now, the oldest that can pad rows."));
   // The padded form ranks NaN in its own way already, so a full sort need not stay for its sake.
   fold_with({merge_pyramid_levels(), top_k_shrinking(false)}, passes);

@@ -11,7 +11,7 @@ enum class Annotation : uint8_t {
   RanksAsScores,    ///< NMS: no two scores are equal.
   NoEmptyBoxes,     ///< NMS, RoiAlign: every box has an area.
   RaisedThreshold,  ///< NMS: the IoU threshold is one float step up, for a runtime that suppresses at equality.
-  CombinedNms,      ///< NMS: it is the heart of a CombinedNms's standard form.
+  CombinedNms,      ///< NMS: it belongs to the standard form of a CombinedNms.
   Widened,          ///< Cast: it narrows the int64 result of a node that computed in int32.
   DistinctIndices,  ///< ScatterND: no index repeats, but that of a row which nothing reads.
   Rounded,          ///< Cast: it leads into or out of the arithmetic that rounds to float16.

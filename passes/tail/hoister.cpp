@@ -5,23 +5,13 @@
 
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
+#include "tail/reshaped_axis.h"
 #include "tail/tensors.h"
 
 namespace onnxcut {
 namespace {
 
 using enum Op;
-
-/// The axis of a reshaped tensor's source that has the same elements as `axis`.
-std::optional<int64_t> source_axis(const Node& reshape, int64_t axis) {
-  const Ints source = reshape.input(0)->sizes().value(), reshaped = reshape.output()->sizes().value();
-  const int64_t outer = element_count({reshaped.begin(), reshaped.begin() + axis});
-  int64_t before = 1;
-  for (int64_t candidate = 0; candidate < std::ssize(source); before *= source[candidate++]) {
-    if (before == outer && source[candidate] == reshaped[axis]) return candidate;
-  }
-  return std::nullopt;
-}
 
 /// The axes of its first operand along which a node combines or moves elements, and whether they stay in its result.
 struct WorkingAxes {
@@ -76,7 +66,7 @@ std::optional<Hoister::Span> Hoister::span_of(const Value& x) {
 Value* Hoister::on_operands(const Node& node, int64_t axis, const AlongAxis& apply) {
   Values inputs = node.inputs();
   if (is_reshaping(node.op())) {
-    const std::optional<int64_t> own = source_axis(node, axis);
+    const std::optional<int64_t> own = axis_before_reshape(node, axis);
     if (!own) return nullptr;
     Value* inner = apply(inputs[0], *own);
     Ints sizes = node.output()->sizes().value();

@@ -27,7 +27,7 @@ class Hoister {
 
   /// What `x` is a slice of, if it is one.
   static std::optional<Span> span_of(const Value& x);
-  /// That parts the boxes from the scores where an export has packed them into one tensor.
+  /// The span as a tensor. Hoisting it separates the boxes from the scores where an export has concatenated them.
   Value* sliced(const Span& span);
   /// `x`, with the slice behind its reshapes and transposes hoisted.
   Value* unpacked(Value* x);

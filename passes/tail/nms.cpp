@@ -33,6 +33,13 @@ Value* scores_at(Builder& build, Value* scores, Value* places, double dropped) {
 
 }  // namespace
 
+Selection padded(Builder& build, const Selection& selection, int64_t capacity) {
+  const Ints missing{size_of(selection.valid, 0), capacity - size_of(selection.valid, 1)};
+  if (missing[1] == 0) return selection;
+  const auto pad = [&](Value* x) { return build.concat({x, build.filled(x->dtype(), missing, 0)}, 1); };
+  return {pad(selection.indices), pad(selection.valid)};
+}
+
 Value* candidates_of(Builder& build, const BoundedNms& nms) {
   if (!nms.score_threshold) return nms.valid;
   Value* above = build.op(Op::Greater, {nms.scores, nms.score_threshold});
@@ -120,12 +127,7 @@ Selection standard_combined_nms(Builder& build, const Node& original) {
     survivors = build.reshape(build.transpose(survivors, {0, 2, 1}), {batch, -1});
   }
   const Node& best = add(build, StableTopK{survivors, std::min(nms.capacity, size_of(survivors, 1)), 1});
-  const Selection found{best.output(1), build.with(Op::Greater, best.output(0), dropped)};
-  const int64_t missing = nms.capacity - size_of(found.indices, 1);
-  const auto padded = [&](Value* x) {
-    return missing > 0 ? build.concat({x, build.filled(x->dtype(), {batch, missing}, 0)}, 1) : x;
-  };
-  return {padded(found.indices), padded(found.valid)};
+  return padded(build, {best.output(1), build.with(Op::Greater, best.output(0), dropped)}, nms.capacity);
 }
 
 }  // namespace onnxcut::tail

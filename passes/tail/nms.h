@@ -5,6 +5,9 @@
 /// The two NMS operators of the tail, in standard ONNX.
 namespace onnxcut::tail {
 
+/// A selection of [batch, k] as one of [batch, capacity], which is no fewer.
+Selection padded(Builder& build, const Selection& selection, int64_t capacity);
+
 /// Which boxes take part, broadcastable to the scores; null where all do.
 Value* candidates_of(Builder& build, const BoundedNms& nms);
 

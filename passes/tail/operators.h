@@ -15,7 +15,7 @@ struct Operators {
 /// Registers them on first use.
 const Operators& operators();
 
-/// The standard operator at the heart of a tail operator; any other operator is its own counterpart.
+/// The standard operator that does a tail operator's main work; any other operator is its own counterpart.
 Op counterpart_of(Op op);
 inline bool is_tail_operator(Op op) { return counterpart_of(op) != op; }
 
@@ -96,7 +96,7 @@ struct PyramidRoiAlign {
 
   /// A RoiAlign node is a pyramid of one level.
   static PyramidRoiAlign of(const Node& node);
-  /// That of the stack: images, channels, height, width.
+  /// The shape of the stacked levels: images, channels, height, width.
   Ints stacked_sizes() const;
 };
 Value* add(Builder& build, const PyramidRoiAlign& pyramid);

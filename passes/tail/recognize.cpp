@@ -18,14 +18,14 @@ bool is_static_nms(const Node& node) {
          std::ranges::all_of(node.inputs(), has_shape_from_inputs);
 }
 
-/// A Reshape to a fixed shape is all that reads it, so the model fails unless it gives that many rows.
+/// Whether only Reshapes to a fixed shape read the NMS, so that the model fails unless it gives that many rows.
 bool is_reshaped_at_once(const Node& nms) {
   return is_static_nms(nms) && std::ranges::all_of(nms.output()->uses(), [](const Use& use) {
            return use.node->op() == Op::Reshape && use.index == 0 && has_shape_from_inputs(use.node->output());
          });
 }
 
-/// Its rows for each image and class, where the Reshape shows that it always fills them.
+/// The NMS's rows for each image and class, where the Reshape shows that it always fills them.
 std::optional<int64_t> capacity_of(const Node& nms) {
   const std::optional<Ints> limit = known_ints(nms.input(2));
   if (!is_reshaped_at_once(nms) || !limit || limit->size() != 1) return std::nullopt;

@@ -66,7 +66,7 @@ class Comparer {
     if (!failure_.empty()) {
       const bool needs_data = given.empty() && pair_.reference_loads();
       builder_.explain_unchecked(
-          cat("ONNX Runtime cannot run ", names_.reference, needs_data ? " on made-up inputs" : "", ": ", failure_),
+          cat("ONNX Runtime cannot run ", names_.reference, needs_data ? " on generated inputs" : "", ": ", failure_),
           needs_data);
     }
     if (!builder_.has_failed()) name_what_was_missed();
@@ -138,15 +138,15 @@ class Comparer {
   }
 
   Sample prefilled(const Sample& sample) {
-    return with_prefilled_cache(specs_, sample, [this](const Feeds& feeds) { return pair_.run_once(feeds).expected; });
+    return with_prefilled_cache(specs_, sample, [this](const Feeds& feeds) { return pair_.run_reference(feeds); });
   }
 
   void generate_round(size_t round) {
     Feeds last;
-    for (size_t way = 0; way < generation_attempts && goes_on(); ++way) {
+    for (size_t index = 0; index < generation_attempts && goes_on(); ++index) {
       try {
-        const Sample sample = generate(specs_, options_.seed, round, way);
-        if ((way == 0 || sample.feeds != last) && attempt(prefilled(sample))) return;
+        const Sample sample = generate(specs_, options_.seed, round, index);
+        if ((index == 0 || sample.feeds != last) && attempt(prefilled(sample))) return;
         last = sample.feeds;
       } catch (const RequestError& error) {
         give_up(error.what(), true);

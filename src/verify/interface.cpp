@@ -112,11 +112,6 @@ std::vector<InterfaceChange> changes_of(const Endpoint* before, const Endpoint* 
   return changes;
 }
 
-Shape without_ones(Shape shape) {
-  std::erase(shape, Dim(1));
-  return shape;
-}
-
 }  // namespace
 
 std::vector<Ints> permutations_between(const Shape& from, const Shape& to) {

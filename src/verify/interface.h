@@ -27,6 +27,13 @@ struct Interface {
 /// The permutations that turn one shape into the other, channels-first to channels-last and back before any other.
 std::vector<Ints> permutations_between(const Shape& from, const Shape& to);
 
+/// A list of sizes, `Ints` or `Shape`, without those of 1.
+template <class List>
+List without_ones(List sizes) {
+  std::erase(sizes, typename List::value_type(1));
+  return sizes;
+}
+
 /// The same numbers in another plain type.
 Tensor converted(const Tensor& tensor, DType dtype);
 

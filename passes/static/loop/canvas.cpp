@@ -10,7 +10,7 @@ namespace {
 // A cubic kernel reads this far past the border, where the border repeats.
 constexpr int64_t cubic_reach = 2;
 
-bool is_cubic(const Canvas& canvas) { return canvas.resize->get_string("mode") == "cubic"; }
+bool is_cubic(const LoopCanvas& canvas) { return canvas.resize->get_string("mode") == "cubic"; }
 
 // Where Resize reads for these pixels of its result, computed step by step as ONNX Runtime does.
 Value* source_coordinates(Builder& build, const Node& resize, Value* pixels, Value* resized, int64_t source_size) {
@@ -61,7 +61,7 @@ Value* cubic_weights(Builder& build, const Node& resize, Value* coordinates, Val
 }
 
 // [iterations, count]: where the extent's first pixels read the source, and whether they do; null where all do.
-std::pair<Value*, Value*> readings(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
+std::pair<Value*, Value*> readings(Builder& build, const LoopCanvas& canvas, size_t axis, int64_t count) {
   const Extent& extent = canvas.extents.at(axis);
   const Ints source = canvas.source->sizes().value();
   Value* pixels = extent.picks ? extent.picks : arange(build, count);
@@ -79,7 +79,7 @@ std::pair<Value*, Value*> readings(Builder& build, const Canvas& canvas, size_t 
 }
 
 // [iterations, 1, count, source size]: how much each of the extent's first pixels takes from each pixel of the source.
-Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count) {
+Value* weights(Builder& build, const LoopCanvas& canvas, size_t axis, int64_t count) {
   const Ints source = canvas.source->sizes().value();
   const auto [coordinates, is_inside] = readings(build, canvas, axis, count);
   return build.unsqueeze(is_cubic(canvas)
@@ -88,20 +88,20 @@ Value* weights(Builder& build, const Canvas& canvas, size_t axis, int64_t count)
                          {1});
 }
 
-Value* bordered(Builder& build, const Canvas& canvas) {
+Value* bordered(Builder& build, const LoopCanvas& canvas) {
   const int64_t reach = is_cubic(canvas) ? cubic_reach : 0;
   return build.pad(canvas.source, {0, 0, reach, reach, 0, 0, reach, reach}, "edge");
 }
 
 // [iterations, planes, source height, width]: resized along the width alone.
-Value* widened(Builder& build, const Canvas& canvas, int64_t width) {
+Value* widened(Builder& build, const LoopCanvas& canvas, int64_t width) {
   return build.op(Op::MatMul,
                   {bordered(build, canvas), build.transpose(weights(build, canvas, 1, width), {0, 1, 3, 2})});
 }
 
 // Resizes axis 2 of [iterations, planes, rows, columns]. Each row of the result reads only the rows under its kernel,
 // since a MatMul would spread NaN and infinity through its weights of zero.
-Value* resized_rows(Builder& build, const Canvas& canvas, Value* x, size_t axis, int64_t count) {
+Value* resized_rows(Builder& build, const LoopCanvas& canvas, Value* x, size_t axis, int64_t count) {
   const Ints sizes = x->sizes().value();
   const auto last = static_cast<double>(sizes[2] - 1);
   auto [coordinates, is_inside] = readings(build, canvas, axis, count);
@@ -139,7 +139,7 @@ int64_t capacity_of(const Extent& extent) {
 }
 
 // [iterations, planes, height]. Past its own size an image repeats its last row and column, which lose every tie.
-Value* row_maxima(Builder& build, const Canvas& canvas) {
+Value* row_maxima(Builder& build, const LoopCanvas& canvas) {
   const auto is_whole = [](const Extent& extent) {
     return !extent.origin && !extent.high && extent.length == extent.resized;
   };
@@ -203,22 +203,22 @@ Extent surrounded(Builder& build, Extent extent, Value* before, Value* after) {
   return extent;
 }
 
-Value* paint(Builder& build, const Canvas& canvas, int64_t height, int64_t width) {
+Value* paint(Builder& build, const LoopCanvas& canvas, int64_t height, int64_t width) {
   Value* columns = resized_rows(build, canvas, build.transpose(canvas.source, {0, 1, 3, 2}), 1, width);
   return resized_rows(build, canvas, build.transpose(columns, {0, 1, 3, 2}), 0, height);
 }
 
-Value* sample(Builder& build, const Canvas& canvas) {
+Value* sample(Builder& build, const LoopCanvas& canvas) {
   const int64_t count = canvas.extents[0].picks->sizes().value()[1];
   Value* rows = build.op(Op::MatMul, {weights(build, canvas, 0, count), bordered(build, canvas)});
   return build.reduce(Op::ReduceSum, build.op(Op::Mul, {rows, weights(build, canvas, 1, count)}), {3}, false);
 }
 
-Value* maximum(Builder& build, const Canvas& canvas) {
+Value* maximum(Builder& build, const LoopCanvas& canvas) {
   return build.reduce(Op::ReduceMax, row_maxima(build, canvas), {2}, false);
 }
 
-Value* first_maximum(Builder& build, const Canvas& canvas) {
+Value* first_maximum(Builder& build, const LoopCanvas& canvas) {
   const auto& [rows, columns] = canvas.extents;
   const Ints source = canvas.source->sizes().value();
   const int64_t width = capacity_of(columns);
@@ -227,7 +227,7 @@ Value* first_maximum(Builder& build, const Canvas& canvas) {
   };
   Value* y = within(arg_max(build, row_maxima(build, canvas)), rows);
 
-  Canvas best_rows = canvas;
+  LoopCanvas best_rows = canvas;
   best_rows.extents[0].picks = y;
   Value* one_each = build.reshape(weights(build, best_rows, 0, source[1]), {source[0], source[1], 1, -1});
   Value* x = within(arg_max(build, build.reshape(build.op(Op::MatMul, {one_each, widened(build, canvas, width)}),

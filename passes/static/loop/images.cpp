@@ -17,7 +17,7 @@ Ints leading_sizes(const Shape& shape, size_t count) {
   return needed(constants({shape.begin(), shape.end() - static_cast<ptrdiff_t>(count)}), "the number of its images");
 }
 
-Extent& extent_at(Canvas& canvas, int64_t axis) {
+Extent& extent_at(LoopCanvas& canvas, int64_t axis) {
   const int64_t index = axis - std::ssize(canvas.leading);
   if (index < 0 || index > 1 || !is_plain(canvas) || canvas.extents.at(index).picks)
     throw Unsupported("it does not work on an image's rows or columns");
@@ -26,7 +26,7 @@ Extent& extent_at(Canvas& canvas, int64_t axis) {
 
 }  // namespace
 
-Canvas Iterations::resize(const Node& node) {
+LoopCanvas Iterations::resize(const Node& node) {
   const std::string mode = node.get_string("mode");
   const bool is_plain = (mode == "linear" || mode == "cubic") && node.get_int("antialias") == 0 &&
                         node.get_int("exclude_outside") == 0 && !node.attribute("axes") &&
@@ -35,7 +35,7 @@ Canvas Iterations::resize(const Node& node) {
   if (!is_plain || !sizes || node.input(0)->dtype() != DType::Float32)
     throw Unsupported("only a plain linear or cubic Resize to given sizes can run for all iterations at once");
   const Ints source = needed(node.input(0)->sizes(), "the size of its image");
-  Canvas canvas{.resize = &node, .leading = leading_sizes(shape_of(node.output()), 2)};
+  LoopCanvas canvas{.resize = &node, .leading = leading_sizes(shape_of(node.output()), 2)};
   if (canvas.leading != leading_sizes(to_dims(source), 2)) throw Unsupported("it resizes more than rows and columns");
   Padded planes =
       Padder::whole(padder_.reshape(stack(node.input(0)), {iterations_.size, -1, source.end()[-2], source.back()}));
@@ -50,21 +50,21 @@ Canvas Iterations::resize(const Node& node) {
   return canvas;
 }
 
-Canvas Iterations::zeros(const Node& node) {
+LoopCanvas Iterations::zeros(const Node& node) {
   const auto* fill = node.find<Tensor>("value");
   if (fill && fill->uniform() != 0)
     throw Unsupported("it fills a tensor whose shape differs between iterations, and not with zeros");
-  Canvas canvas{.leading = leading_sizes(shape_of(node.output()), 2)};
+  LoopCanvas canvas{.leading = leading_sizes(shape_of(node.output()), 2)};
   for (size_t i = 0; i < 2; ++i)
     canvas.extents.at(i).length = element(node.input(0), std::ssize(canvas.leading) + static_cast<int64_t>(i));
   return canvas;
 }
 
-Canvas Iterations::relabeled(const Node& node, Canvas canvas) const {
+LoopCanvas Iterations::relabeled(const Node& node, LoopCanvas canvas) const {
   const Shape& before = shape_of(node.input(0));
   const Shape& after = shape_of(node.output());
   const int64_t planes = element_count(canvas.leading);
-  using Form = Canvas::Form;
+  using Form = LoopCanvas::Form;
   const auto is_one = [](const Dim& size) { return size == 1; };
   if (canvas.form == Form::Images && after.size() >= 2 && std::equal(before.end() - 2, before.end(), after.end() - 2)) {
     canvas.leading = leading_sizes(after, 2);
@@ -79,10 +79,10 @@ Canvas Iterations::relabeled(const Node& node, Canvas canvas) const {
   return canvas;
 }
 
-Canvas Iterations::defer(const Node& node) const {
+LoopCanvas Iterations::defer(const Node& node) const {
   const auto is_image = [this](const Value* input) { return canvas_of(input) != nullptr; };
   const Value* image = *std::ranges::find_if(node.inputs(), is_image);
-  Canvas canvas = *canvas_of(image);
+  LoopCanvas canvas = *canvas_of(image);
   const auto is_per_plane = [&](const Value* input) {
     if (!input || input == image) return true;
     const Ints sizes = input->sizes().value_or(Ints{0});
@@ -91,7 +91,7 @@ Canvas Iterations::defer(const Node& node) const {
            element_count(sizes) == element_count(canvas.leading);
   };
   const bool keeps_shape = shape_of(node.output()) == shape_of(image);
-  if (canvas.form != Canvas::Form::Images || !canvas.source || !keeps_shape ||
+  if (canvas.form != LoopCanvas::Form::Images || !canvas.source || !keeps_shape ||
       !std::ranges::all_of(node.inputs(), is_per_plane)) {
     throw Unsupported("it combines images whose size differs between iterations");
   }
@@ -100,7 +100,7 @@ Canvas Iterations::defer(const Node& node) const {
 }
 
 // A Gather from the list of all pixels of all planes.
-Value* Iterations::read_pixels(const Node& node, Canvas canvas) {
+Value* Iterations::read_pixels(const Node& node, LoopCanvas canvas) {
   const auto size = [this](const Extent& extent) {
     return padder_.cast(padder_.with(Op::Max, extent.length, 1), DType::Int64);
   };
@@ -128,7 +128,7 @@ Value* Iterations::read_pixels(const Node& node, Canvas canvas) {
                     {{"axis", 1}});
 }
 
-Canvas Iterations::crop(const Node& node, Canvas canvas) {
+LoopCanvas Iterations::crop(const Node& node, LoopCanvas canvas) {
   const SliceOperands operands = needed(slice_operands_of(node), "what it slices");
   for (int64_t i = 0; i < std::ssize(operands.axes); ++i) {
     if (operands.steps[i] != 1) throw Unsupported("it skips pixels");
@@ -138,14 +138,14 @@ Canvas Iterations::crop(const Node& node, Canvas canvas) {
   return canvas;
 }
 
-Canvas Iterations::concat(const Node& node) {
+LoopCanvas Iterations::concat(const Node& node) {
   const int64_t axis = needed(axis_of(node), "its axis");
-  std::optional<Canvas> image;
+  std::optional<LoopCanvas> image;
   std::array<Value*, 2> margins{};
   for (const Value* input : node.inputs()) {
     if (!canvas_of(input) || (image && canvas_of(input)->source))
       throw Unsupported("it joins an image to something other than zeros");
-    Canvas part = *canvas_of(input);
+    LoopCanvas part = *canvas_of(input);
     Value* length = extent_at(part, axis).length;
     Value*& margin = margins.at(image ? 1 : 0);
     if (part.source) {
@@ -159,9 +159,9 @@ Canvas Iterations::concat(const Node& node) {
   return *image;
 }
 
-Canvas Iterations::pick(const Node& node, Canvas canvas) {
+LoopCanvas Iterations::pick(const Node& node, LoopCanvas canvas) {
   const int64_t axis = needed(axis_of(node), "its axis");
-  if (canvas.form == Canvas::Form::Images && axis < std::ssize(canvas.leading) && canvas.leading[axis] == 1)
+  if (canvas.form == LoopCanvas::Form::Images && axis < std::ssize(canvas.leading) && canvas.leading[axis] == 1)
     return relabeled(node, canvas);
   if (node.input(1)->rank() != 1) throw Unsupported("it takes a single row of an image");
   Extent& extent = extent_at(canvas, axis);
@@ -170,8 +170,8 @@ Canvas Iterations::pick(const Node& node, Canvas canvas) {
   return canvas;
 }
 
-Value* Iterations::measure(const Node& node, const Canvas& canvas) {
-  if (canvas.form != Canvas::Form::Images || canvas.extents[0].picks || canvas.extents[1].picks)
+Value* Iterations::measure(const Node& node, const LoopCanvas& canvas) {
+  if (canvas.form != LoopCanvas::Form::Images || canvas.extents[0].picks || canvas.extents[1].picks)
     throw Unsupported("it measures an image that was reshaped");
   Values sizes;
   for (const int64_t size : canvas.leading)
@@ -182,13 +182,13 @@ Value* Iterations::measure(const Node& node, const Canvas& canvas) {
 }
 
 void Iterations::lower_image(const Node& node) {
-  const Canvas* input = canvas_of(node.input(0));
+  const LoopCanvas* input = canvas_of(node.input(0));
   const Value* output = node.output();
   const auto finish = [&](Value* stacked) {
     stacks_[output] = padder_.reshape(stacked, with_iterations(needed(output->sizes(), "the shape of its result")));
   };
   const bool has_source = input && input->source;
-  const bool are_flat_planes = has_source && input->form == Canvas::Form::FlatPlanes && input->pending.empty();
+  const bool are_flat_planes = has_source && input->form == LoopCanvas::Form::FlatPlanes && input->pending.empty();
   const Ints last_axis = {input ? std::ssize(input->leading) : 0};
   if (node.op() == Op::Resize) {
     canvases_[output] = resize(node);
@@ -204,7 +204,7 @@ void Iterations::lower_image(const Node& node) {
     finish(measure(node, *input));
   } else if (is_elementwise(node.op())) {
     canvases_[output] = defer(node);
-  } else if (node.op() == Op::Gather && has_source && input->form == Canvas::Form::FlatList && axis_of(node) == 0) {
+  } else if (node.op() == Op::Gather && has_source && input->form == LoopCanvas::Form::FlatList && axis_of(node) == 0) {
     finish(read_pixels(node, *input));
   } else if (node.op() == Op::ReduceMax && are_flat_planes && axes_of(node) == last_axis) {
     finish(maximum(padder_, *input));
@@ -212,7 +212,7 @@ void Iterations::lower_image(const Node& node) {
              node.get_int("select_last_index") == 0) {
     finish(first_maximum(padder_, *input));
   } else if (has_source && node.op() == Op::Gather) {
-    const Canvas picked = pick(node, *input);
+    const LoopCanvas picked = pick(node, *input);
     const auto& [rows, columns] = picked.extents;
     if (rows.picks && columns.picks) {
       finish(paint(padder_, picked, rows.picks->sizes().value()[1], columns.picks->sizes().value()[1]));

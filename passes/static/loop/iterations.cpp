@@ -23,7 +23,7 @@ Iterations::Iterations(Padder& padder, const Axis& iterations, Value* counter)
 
 Ints Iterations::with_iterations(Ints shape) const { return with_leading_size(iterations_.size, std::move(shape)); }
 
-const Canvas* Iterations::canvas_of(const Value* value) const {
+const LoopCanvas* Iterations::canvas_of(const Value* value) const {
   const auto found = canvases_.find(value);
   return found == canvases_.end() ? nullptr : &found->second;
 }
@@ -60,7 +60,7 @@ Value* Iterations::element(Value* list, int64_t index) {
 Value* Iterations::gather_rows(const Node& node) {
   Padded data = padder_.input(node, 0);
   if (!is_static({data.axes.begin() + 1, data.axes.end()})) throw Unsupported("the rows that it reads differ in size");
-  // Iterations that are only padding read zeros, which nothing in the body can choke on.
+  // Iterations that are only padding read zeros, on which no node of the body can fail.
   if (unreshaped(node.input(1)) == counter_)
     return padder_.filled_out(padder_.resized(padder_.packed(data, 0), 0, iterations_), 0);
   Padded indices = Padder::whole(stack(node.input(1)));
@@ -108,7 +108,7 @@ void Iterations::lower(Node& node) {
 Padded Iterations::results(Value* value) { return results(value, sizes_in_body(value)); }
 
 Padded Iterations::results(Value* value, const Ints& shape) {
-  const Canvas* canvas = canvas_of(value);
+  const LoopCanvas* canvas = canvas_of(value);
   if (canvas && (!canvas->source || !is_plain(*canvas) || shape.size() != canvas->leading.size() + 2)) {
     throw Unsupported("its iterations give results of different shapes");
   }

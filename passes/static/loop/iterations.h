@@ -19,7 +19,7 @@ class Iterations {
 
  private:
   bool varies(const Value* value) const { return stacks_.contains(value) || canvases_.contains(value); }
-  const Canvas* canvas_of(const Value* value) const;
+  const LoopCanvas* canvas_of(const Value* value) const;
   /// [iterations, ...], also of a value that is the same in every iteration.
   Value* stack(Value* value);
   /// One element of a list of sizes, as float32 that broadcasts to [iterations, 1].
@@ -39,21 +39,21 @@ class Iterations {
 
   // images.cpp: tensors of another shape in each iteration.
   void lower_image(const Node& node);
-  Canvas resize(const Node& node);
-  Canvas zeros(const Node& node);
-  Canvas relabeled(const Node& node, Canvas canvas) const;
-  Canvas crop(const Node& node, Canvas canvas);
-  Canvas concat(const Node& node);
-  Canvas pick(const Node& node, Canvas canvas);
-  Canvas defer(const Node& node) const;
-  Value* read_pixels(const Node& node, Canvas canvas);
-  Value* measure(const Node& node, const Canvas& canvas);
+  LoopCanvas resize(const Node& node);
+  LoopCanvas zeros(const Node& node);
+  LoopCanvas relabeled(const Node& node, LoopCanvas canvas) const;
+  LoopCanvas crop(const Node& node, LoopCanvas canvas);
+  LoopCanvas concat(const Node& node);
+  LoopCanvas pick(const Node& node, LoopCanvas canvas);
+  LoopCanvas defer(const Node& node) const;
+  Value* read_pixels(const Node& node, LoopCanvas canvas);
+  Value* measure(const Node& node, const LoopCanvas& canvas);
 
   Padder& padder_;
   Axis iterations_;
   const Value* counter_;
   std::unordered_map<const Value*, Value*> stacks_;
-  std::unordered_map<const Value*, Canvas> canvases_;
+  std::unordered_map<const Value*, LoopCanvas> canvases_;
 };
 
 }  // namespace onnxcut

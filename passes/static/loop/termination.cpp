@@ -12,7 +12,7 @@ namespace {
 
 using enum Op;
 
-// Each step may have two operands to follow.
+// Limits the depth of the searches below, which may branch at each node.
 constexpr int deepest = 12;
 
 const Value* uncast(const Value* value) { return look_through(value, Through::Reshapes | Through::Casts); }
@@ -45,7 +45,7 @@ bool is_mask(const Value* value) {
 
 // What a scatter writes, if that is one number.
 std::optional<double> scattered_number(const Node& node) {
-  const bool overwrites = node.is({ScatterElements, ScatterND}) && node.get_string("reduction", "none") == "none";
+  const bool overwrites = node.is({ScatterElements, ScatterND}) && node.get_string("reduction") == "none";
   return overwrites ? uniform_value(node.input(2)) : std::nullopt;
 }
 
@@ -175,23 +175,23 @@ const Value* list_above_zero(const Node* test, bool holds) {
                                                                          : nullptr;
 }
 
-/// Follows a list of scores, of which those that are struck out are 0, or with `may_be_negative` at most 0.
-struct Striking {
+/// Follows a list of scores through one iteration. A suppressed score is 0, or with `may_be_negative` at most 0.
+struct Suppression {
   enum class Effect : uint8_t {
     Unknown,
-    Keeps,    ///< What was struck out stays so.
-    Strikes,  ///< And the best score is struck out.
+    Keeps,           ///< A suppressed score stays suppressed.
+    SuppressesBest,  ///< As `Keeps`, and the best score is suppressed too.
   };
 
   const Value* scores;
   const Outcomes& outcomes;
   bool may_be_negative;
 
-  bool is_struck(std::optional<double> number) const {
+  bool is_suppressed(std::optional<double> number) const {
     return number && (may_be_negative ? *number <= 0 : *number == 0);
   }
 
-  // Whether it is set at the best score's place.
+  // Whether the mask is set at the best score's place.
   bool marks_best(const Value* mask) const {
     const Node* node = mask ? uncast(mask)->producer() : nullptr;
     if (is_one_hot(node))
@@ -207,12 +207,12 @@ struct Striking {
 
   Effect effect_of(const Value* value, int depth = deepest) const {
     if (value == scores) return Effect::Keeps;
-    if (is_struck(uniform_value(value))) return Effect::Strikes;
+    if (is_suppressed(uniform_value(value))) return Effect::SuppressesBest;
     const Node* node = value->producer();
     if (!node || depth == 0 || !value->shape() || *value->shape() != *scores->shape()) return Effect::Unknown;
-    const auto operand = [&](size_t index, bool is_struck_at_best = false) {
+    const auto operand = [&](size_t index, bool is_suppressed_at_best = false) {
       const Effect effect = effect_of(node->input(index), depth - 1);
-      return is_struck_at_best && effect == Effect::Keeps ? Effect::Strikes : effect;
+      return is_suppressed_at_best && effect == Effect::Keeps ? Effect::SuppressesBest : effect;
     };
     const auto factor = [&](size_t side) {
       const Value* other = node->input(1 - side);
@@ -221,7 +221,7 @@ struct Striking {
     };
     const auto branch = [&](bool holds) {
       const auto known = outcomes.find(unreshaped(node->input(0)));
-      if (known != outcomes.end() && known->second != holds) return Effect::Strikes;
+      if (known != outcomes.end() && known->second != holds) return Effect::SuppressesBest;
       return effect_of(node->get_graph(holds ? "then_branch" : "else_branch")->outputs()[value->index()], depth - 1);
     };
     switch (node->op()) {
@@ -231,14 +231,14 @@ struct Striking {
       case Where:
         return std::min(operand(1, marks_best(complemented(node->input(0)))), operand(2, marks_best(node->input(0))));
       default:
-        return is_struck(scattered_number(*node)) ? operand(0, list_with_best(node->input(1), 1) == scores)
-                                                  : Effect::Unknown;
+        return is_suppressed(scattered_number(*node)) ? operand(0, list_with_best(node->input(1), 1) == scores)
+                                                      : Effect::Unknown;
     }
   }
 };
 
-// Soft-NMS and its like. The loop goes on while a score is above 0, and each iteration strikes out the best for good.
-int64_t iterations_to_strike_all(const Iteration& loop, size_t state) {
+// Soft-NMS and its like. The loop goes on while a score is above 0, and each iteration suppresses the best for good.
+int64_t iterations_to_suppress_all(const Iteration& loop, size_t state) {
   const Value *scores = loop.state(state), *next = loop.result(state);
   if (!scores->shape() || long_axes(scores) > 1 || most_elements_of(scores) == unbounded) return unbounded;
   Outcomes outcomes;
@@ -248,10 +248,10 @@ int64_t iterations_to_strike_all(const Iteration& loop, size_t state) {
       return list_above_zero(outcome.first->producer(), outcome.second) == list;
     });
   };
-  const auto strikes = [&](bool may_be_negative) {
-    return Striking{scores, outcomes, may_be_negative}.effect_of(next) == Striking::Effect::Strikes;
+  const auto suppresses_best = [&](bool may_be_negative) {
+    return Suppression{scores, outcomes, may_be_negative}.effect_of(next) == Suppression::Effect::SuppressesBest;
   };
-  if (!strikes(false) && !strikes(true)) return unbounded;
+  if (!suppresses_best(false) && !suppresses_best(true)) return unbounded;
   return is_tested(next) ? most_elements_of(scores) : is_tested(scores) ? most_elements_of(scores) + 1 : unbounded;
 }
 
@@ -262,7 +262,7 @@ int64_t iterations_until_it_stops(const Iteration& loop) {
   const Value* trips = loop.body.owner()->input(0);
   const bool is_endless = !trips || scalar_value(trips) >= std::numeric_limits<int32_t>::max();
   int64_t most = is_endless ? iterations_to_settle(loop) : unbounded;
-  for (size_t i = 0; i < loop.states; ++i) most = std::min(most, iterations_to_strike_all(loop, i));
+  for (size_t i = 0; i < loop.states; ++i) most = std::min(most, iterations_to_suppress_all(loop, i));
   return most;
 }
 

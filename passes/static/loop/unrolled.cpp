@@ -26,8 +26,8 @@ class Unroller {
     Value* running = may_run(nullptr, node_.input(1));
     padder_.bind_constants(loop_.body);
     // The user's limits spare a loop that only counts, such as one over the images.
-    while (running && std::ssize(rounds_) < (running->constant() ? proven : std::min({proven, by_detections, asked}))) {
-      rounds_.push_back({running, run_body(carried)});
+    while (running && std::ssize(copies_) < (running->constant() ? proven : std::min({proven, by_detections, asked}))) {
+      copies_.push_back({running, run_body(carried)});
       carried.assign(loop_.body.outputs().begin() + 1, loop_.body.outputs().begin() + 1 + std::ssize(carried));
       running = may_run(running, loop_.body.outputs()[0]);
     }
@@ -35,17 +35,18 @@ class Unroller {
     Lowered results;
     for (size_t i = 0; i < node_.outputs().size(); ++i)
       results.push_back(is_used(i) ? result(i, iterations) : Padded());
-    if (!running || std::ssize(rounds_) >= proven) return results;
+    if (!running || std::ssize(copies_) >= proven) return results;
     if (asked < by_detections) padder_.overflows.push_back(running);
     for (const Padded& list : results) {
       if (asked >= by_detections && list.rank() > 0)
-        padder_.cuts.push_back({list.axes[0].rows, running, nodes_after(node_)});
+        padder_.truncations.push_back({list.axes[0].rows, running, nodes_after(node_)});
     }
     return results;
   }
 
  private:
-  struct Round {
+  /// One unrolled iteration.
+  struct BodyCopy {
     Value* runs;      ///< bool scalar: whether the original gets this far.
     Lowered results;  ///< The body's, for each output of the loop.
     std::optional<Chooser> chooser;
@@ -107,16 +108,16 @@ class Unroller {
     };
     if (condition && known_ints(condition) != Ints{1}) require(goes_on);
     if (const auto trips = known_ints(node_.input(0))) {
-      if (std::ssize(rounds_) >= trips->at(0)) return nullptr;
+      if (std::ssize(copies_) >= trips->at(0)) return nullptr;
     } else if (node_.input(0)) {
-      require(padder_.with(Op::Greater, padder_.operand(node_, 0), static_cast<double>(rounds_.size())));
+      require(padder_.with(Op::Greater, padder_.operand(node_, 0), static_cast<double>(copies_.size())));
     }
     return running ? running : padder_.scalar(DType::Bool, 1);
   }
 
   void check_size() {
     padder_.unrolled_nodes += std::ssize(nodes_);
-    if (std::ssize(rounds_) < most_unrolled_iterations && padder_.unrolled_nodes <= most_unrolled_nodes) return;
+    if (std::ssize(copies_) < most_unrolled_iterations && padder_.unrolled_nodes <= most_unrolled_nodes) return;
     const std::string reason = cat("nothing in the graph ends it within ", most_unrolled_iterations, " iterations and ",
                                    most_unrolled_nodes, " nodes");
     if (runs_every_iteration(node_)) throw Unsupported(reason);
@@ -143,7 +144,7 @@ class Unroller {
           value->constant() && value->constant()->size() <= most_elements ? known_ints(value) : std::nullopt;
       if (numbers) states.back().first.elements = to_dims(*numbers);
     }
-    bind_number(loop_.body.inputs()[0], std::ssize(rounds_));
+    bind_number(loop_.body.inputs()[0], std::ssize(copies_));
     bind_number(loop_.body.inputs()[1], 1);
     for (size_t i = 0; i < states.size(); ++i) {
       loop_.state(i)->facts = states[i].first;
@@ -161,20 +162,20 @@ class Unroller {
   }
 
   Axis iteration_axis() {
-    if (rounds_.empty() || rounds_.back().runs->constant()) return {std::ssize(rounds_)};
-    if (runs_every_iteration(node_)) return padder_.rows.head(iterations_of(padder_, node_), std::ssize(rounds_));
+    if (copies_.empty() || copies_.back().runs->constant()) return {std::ssize(copies_)};
+    if (runs_every_iteration(node_)) return padder_.rows.head(iterations_of(padder_, node_), std::ssize(copies_));
     Values flags;
-    for (const Round& round : rounds_) flags.push_back(padder_.reshape(round.runs, {1}));
+    for (const BodyCopy& copy : copies_) flags.push_back(padder_.reshape(copy.runs, {1}));
     return padder_.rows.fresh(padder_.concat(flags, 0), true, nullptr);
   }
 
   Padded stacked(size_t output, const Axis& iterations) {
-    if (rounds_.empty()) throw Unsupported("it never runs, so the shape of its result cannot be derived");
-    Axes axes = rounds_[0].results[output].axes;
+    if (copies_.empty()) throw Unsupported("it never runs, so the shape of its result cannot be derived");
+    Axes axes = copies_[0].results[output].axes;
     Values rows;
-    for (const Round& round : rounds_) {
-      if (round.results[output].axes != axes) throw Unsupported("its iterations give results of different shapes");
-      rows.push_back(padder_.unsqueeze(padder_.materialize(round.results[output]), {0}));
+    for (const BodyCopy& copy : copies_) {
+      if (copy.results[output].axes != axes) throw Unsupported("its iterations give results of different shapes");
+      rows.push_back(padder_.unsqueeze(padder_.materialize(copy.results[output]), {0}));
     }
     axes.insert(axes.begin(), iterations);
     return {padder_.concat(rows, 0), axes};
@@ -183,10 +184,10 @@ class Unroller {
   Padded result(size_t output, const Axis& iterations) {
     if (output >= loop_.states) return stacked(output, iterations);
     Padded state = padder_.input(node_, output + 2);
-    if (pieces_[output] && !rounds_.empty()) return followed_by(padder_, state, stacked(output, iterations));
-    for (Round& round : rounds_) {
-      if (!round.chooser) round.chooser.emplace(padder_, round.runs);
-      state = round.runs->constant() ? round.results[output] : round.chooser->choose(round.results[output], state);
+    if (pieces_[output] && !copies_.empty()) return followed_by(padder_, state, stacked(output, iterations));
+    for (BodyCopy& copy : copies_) {
+      if (!copy.chooser) copy.chooser.emplace(padder_, copy.runs);
+      state = copy.runs->constant() ? copy.results[output] : copy.chooser->choose(copy.results[output], state);
     }
     return state;
   }
@@ -202,7 +203,7 @@ class Unroller {
   const Iteration loop_;
   const std::vector<Node*> nodes_;
   const Values pieces_ = find_pieces();
-  std::deque<Round> rounds_;
+  std::deque<BodyCopy> copies_;
 };
 
 }  // namespace

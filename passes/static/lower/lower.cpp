@@ -1,9 +1,10 @@
 #include "static/lower/lower.h"
-#include "analysis/look_through.h"
-#include "analysis/operators.h"
 
 #include <algorithm>
 #include <cmath>
+
+#include "analysis/look_through.h"
+#include "analysis/operators.h"
 
 namespace onnxcut {
 namespace {

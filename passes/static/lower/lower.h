@@ -15,6 +15,7 @@ using Lowering = Lowered (*)(Padder& padder, const Node& node);
 /// Null for an operator that cannot take padded inputs.
 Lowering lowering_of(const Node& node);
 
+/// The answer, or else throws Unsupported, which says that `what` is not known before the run.
 template <class T>
 T needed(std::optional<T> answer, std::string_view what) {
   if (!answer) throw Unsupported(cat(what, " is known only at run time"));

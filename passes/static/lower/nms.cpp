@@ -116,7 +116,7 @@ Lowered lower_nms(Padder& padder, const Node& node) {
   if (asked < proven) {
     Value* lost = any_of(padder, padder.narrow(valid, 2, capacity, capacity + 1));
     // Several lists are not jointly sorted by score, so a dropped row could have been among the first.
-    padder.cuts.push_back({chosen.rows, lost, later_nodes, gives_proposals || lists > 1});
+    padder.truncations.push_back({chosen.rows, lost, later_nodes, gives_proposals || lists > 1});
   }
   return {{nullptr, {chosen, {3}}, PaddedIndices::into(scores.axes, padder.reshape(indices, {chosen.size}))}};
 }

@@ -29,13 +29,16 @@ Padded without_nan(Padder& padder, const Padded& x, bool largest, double last) {
 bool picks_detections(const Padder& padder, const Node& top_k, int64_t axis) {
   const Dim& count = top_k.output(0)->shape()->at(axis);
   if (!padder.options.max_detections || padder.resolve(count).is_constant()) return false;
-  const auto follows = [&top_k](const Padder::Cut& cut) { return cut.later_nodes.contains(&top_k); };
+  const auto follows = [&top_k](const Padder::Truncation& truncation) {
+    return truncation.later_nodes.contains(&top_k);
+  };
   const auto has_count = [&count](const Value* output) {
     return output->shape() && std::ranges::count(*output->shape(), count) > 0;
   };
   const auto is_static = [](const Value* output) { return output->sizes().has_value(); };
   if (std::ranges::all_of(padder.graph().outputs(), is_static)) return false;
-  return (std::ranges::any_of(padder.cuts, follows) || std::ranges::any_of(padder.graph().outputs(), has_count)) &&
+  return (std::ranges::any_of(padder.truncations, follows) ||
+          std::ranges::any_of(padder.graph().outputs(), has_count)) &&
          !is_sorted_later(top_k);
 }
 
@@ -110,7 +113,7 @@ Lowered lower_top_k(Padder& padder, const Node& node) {
   if (k < proven) {
     Value* has_dropped =
         padder.with(Op::Greater, element_of(padder, padder.operand(node, 1), 0), static_cast<double>(k));
-    padder.cuts.push_back({axes[axis].rows, has_dropped, nodes_after(node)});
+    padder.truncations.push_back({axes[axis].rows, has_dropped, nodes_after(node)});
   }
   const Padded slots{nullptr, axes, PaddedIndices::into({source}, padder.reshape(sort.output(1), {-1}))};
   if (is_list && axes[axis].rows && std::ranges::count_if(axes, &Axis::rows) == 1) return {{values, axes}, slots};

@@ -34,7 +34,7 @@ std::optional<Interval> range_for_fused(const Use& use, const Extents& extents) 
     const int64_t length = use.index == 5 ? extents.tokens - 1 : extents.tokens;
     return Interval{length, length};
   }
-  if (type == "GatherBlockQuantized" && use.index == 1) return row_of(0, node.get_int("gather_axis", 0));
+  if (type == "GatherBlockQuantized" && use.index == 1) return row_of(0, node.get_int("gather_axis"));
   if (type == "RotaryEmbedding") return row_of(node.op() == Op::RotaryEmbedding ? 1 : 2);
   if (type == "EmbedLayerNormalization" && use.index != 7) return row_of(use.index == 0 ? 2 : use.index == 1 ? 4 : 3);
   return std::nullopt;
@@ -113,7 +113,7 @@ class Generator {
     const DType dtype = spec.narrowest;
     if (dtype == DType::String) return words(shape);
     if (!is_plain(dtype)) {
-      throw RequestError("no values of type ", to_string(spec.value->facts.type), " can be made up for input ",
+      throw RequestError("no values of type ", to_string(spec.value->facts.type), " can be generated for input ",
                          quote(spec.value->name));
     }
     if (counts_tokens(spec))

@@ -38,11 +38,11 @@ InputSpecs input_specs(const Model& reference, const Interface& interface, bool 
 InputSpecs input_specs(const Model& model);
 bool has_free_sizes(const InputSpecs& specs);
 
-/// How many ways `generate` has to try, should a model refuse the first.
+/// How many attempts `generate` offers, should a model fail on the first.
 inline constexpr size_t generation_attempts = 7;
-/// The last way is one chunk of audio: a long last axis, and the sample rate that the model tests for.
+/// The last attempt is one chunk of audio: a long last axis, and the sample rate that the model tests for.
 inline constexpr size_t audio_attempt = generation_attempts - 1;
-/// Inputs that suit their use. Throws RequestError where none can be made up.
+/// Inputs that suit their use. Throws RequestError where none can be generated.
 Sample generate(const InputSpecs& specs, uint64_t seed, size_t round, size_t attempt, const Sizes& wanted = {});
 
 /// The user's samples, from files and from memory, checked and converted. Throws InputError.

@@ -132,7 +132,7 @@ std::vector<Ints> choose_sizes(const InputSpecs& specs, const Draw& draw, const 
 
   const double fixed_part = element_total(shapes_up_to(1), specs);
   if (fixed_part > hard_limit)
-    throw Remediable<RequestError>("the inputs are too large to make up", "Give real ones", remedy::GiveData{});
+    throw Remediable<RequestError>("the inputs are too large to generate", "Give real ones", remedy::GiveData{});
   const double limit = std::clamp(3 * fixed_part, usual_limit, hard_limit);
   int64_t ceiling = 1 << 13;
   while (element_total(shapes_up_to(ceiling), specs) > limit) ceiling = ceiling * 3 / 4;

@@ -17,11 +17,6 @@ using Kind = InterfaceChange::Kind;
 
 std::string shape_text(const Tensor& tensor) { return to_string(to_dims(tensor.shape())); }
 
-Ints without_ones(Ints shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
 bool are_comparable(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() || (is_plain(a.dtype()) && is_plain(b.dtype()));
 }

@@ -12,11 +12,11 @@ HeadSettings HeadSchedule::next() {
     return {-30, false};
   }
   goal_ = run == 1 || (run > 2 && (saw_few_ ? run % 4 == 1 : run % 3 != 1)) ? Goal::Few : Goal::Many;
-  const bool leaves_room = goal_ == Goal::Many ? crowds_ % 3 == 2 : run == 1;
+  const bool leaves_room = goal_ == Goal::Many ? many_runs_ % 3 == 2 : run == 1;
   const double box_offset = !has_second_stage_ ? 0 : saw_overflow_ ? 2.5 : leaves_room ? 1.5 : 0;
   if (goal_ == Goal::Few) return {few_, run % 8 != 1, box_offset};
   // Scattered candidates fill the list; clustered ones put the IoU threshold to the test.
-  return {many_, crowds_++ % (saw_full_ ? 3 : 2) != 0, box_offset};
+  return {many_, many_runs_++ % (saw_full_ ? 3 : 2) != 0, box_offset};
 }
 
 void HeadSchedule::observe(const Findings& findings) {

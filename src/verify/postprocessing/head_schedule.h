@@ -20,8 +20,9 @@ class HeadSchedule {
 
   bool has_second_stage_;
   Goal goal_ = Goal::Many;
-  size_t run_ = 0, crowds_ = 0;
-  double few_, many_, step_ = 3;
+  size_t run_ = 0, many_runs_ = 0;
+  double few_, many_;  ///< The `HeadSettings::level` for each of these goals.
+  double step_ = 3;    ///< By how much the search for `few_` moves. It halves when `direction_` changes.
   int direction_ = 0;
   bool saw_none_ = false, saw_few_ = false, saw_full_ = false, saw_overflow_ = false;
 };

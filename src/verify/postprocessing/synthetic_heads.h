@@ -5,7 +5,7 @@
 #include "verify/inputs/random.h"
 #include "verify/postprocessing/find_heads.h"
 
-/// Makes up the values of heads.
+/// Generates the values of heads.
 namespace onnxcut::verify {
 
 /// A head, and what is known of the numbers that it usually holds.

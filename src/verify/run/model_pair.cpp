@@ -41,16 +41,20 @@ bool is_unsupported(std::string_view message) {
 ModelPair::ModelPair(Side reference, Side other, Criteria criteria)
     : reference_(std::move(reference)), other_(std::move(other)), criteria_(std::move(criteria)) {}
 
+const InstrumentedRunner& ModelPair::reference_of(Runners& runners) const {
+  if (!runners.reference) runners.reference.emplace(*reference_.model, reference_.shapes, runners.reference_options);
+  return *runners.reference;
+}
+
 Trial ModelPair::run_with(Runners& runners, const Feeds& feeds, const Criteria& criteria) {
   Trial trial;
   NamedTensors actual;
   std::optional<std::string> failure;
-  const auto run_reference = [&] {
-    if (!runners.reference) runners.reference.emplace(*reference_.model, reference_.shapes, runners.reference_options);
-    trial.expected = runners.reference->run(reference_.feeds(feeds), &trial.reference_branches);
+  const auto run_first = [&] {
+    trial.expected = reference_of(runners).run(reference_.feeds(feeds), &trial.reference_branches);
     trial.reference_alterations = runners.reference->alterations();
   };
-  const auto run_other = [&] {
+  const auto run_second = [&] {
     try {
       if (!runners.other) runners.other.emplace(*other_.model, other_.shapes, runners.other_options);
       actual = runners.other->run(other_.feeds(feeds), &trial.other_branches);
@@ -60,7 +64,7 @@ Trial ModelPair::run_with(Runners& runners, const Feeds& feeds, const Criteria& 
     }
   };
   try {
-    run_both(*other_.model, run_reference, run_other);
+    run_both(*other_.model, run_first, run_second);
   } catch (const RequestError& error) {
     return {Trial::Result::ReferenceFailed, {.fault = error.what()}, {}};
   }

@@ -44,6 +44,8 @@ class ModelPair {
   Trial run(const Feeds& feeds, double perturbation);
   /// Without asking whether a difference is a fault.
   Trial run_once(const Feeds& feeds) { return run_with(usual_, feeds, criteria_); }
+  /// The outputs of the reference alone. Throws RequestError where it fails.
+  NamedTensors run_reference(const Feeds& feeds) { return reference_of(usual_).run(reference_.feeds(feeds)); }
   bool reference_loads() const { return usual_.reference.has_value(); }
 
   /// The first tensor that differs on this input.
@@ -56,6 +58,7 @@ class ModelPair {
     std::optional<InstrumentedRunner> reference, other;
   };
 
+  const InstrumentedRunner& reference_of(Runners& runners) const;
   Trial run_with(Runners& runners, const Feeds& feeds, const Criteria& criteria);
   bool vanishes_when_perturbed(const Feeds& feeds, double perturbation, const Findings& findings);
   bool comes_from_raised_iou_threshold(const Feeds& feeds);

@@ -11,14 +11,15 @@
 namespace onnxcut::verify {
 namespace {
 
+bool is_float16(const Value* value) { return value && value->dtype() == DType::Float16; }
+
 bool computes(const Node& node) { return node.op() != Op::Constant && (!moves_data(node) || node.op() == Op::Cast); }
 
 Values rounded_results(const Model& model) {
   Values results;
   for (const Node* node : model.graph().all_nodes()) {
     if (!computes(*node)) continue;
-    std::ranges::copy_if(results_of(*node), std::back_inserter(results),
-                         [](const Value* result) { return result->dtype() == DType::Float16; });
+    std::ranges::copy_if(results_of(*node), std::back_inserter(results), is_float16);
   }
   return results;
 }
@@ -42,7 +43,6 @@ Values results_in_functions(const Model& model) {
 
 /// Whether float16 is made inside a function, or handed to one.
 bool has_float16_in_functions(const Model& model) {
-  const auto is_float16 = [](const Value* value) { return value && value->dtype() == DType::Float16; };
   return std::ranges::any_of(model.graph().all_nodes(),
                              [&](const Node* node) {
                                return model.function_of(*node) && (std::ranges::any_of(node->inputs(), is_float16) ||
@@ -54,14 +54,12 @@ bool has_float16_in_functions(const Model& model) {
          });
 }
 
-bool is_half(const Value* value) { return value->dtype() == DType::Float16; }
-
 /// Whether its results would be float32 if its float16 operands were.
-bool follows_half_operands(const Node& node) {
+bool follows_float16_operands(const Node& node) {
   const auto names_a_type = [&node](const char* name) { return node.attribute(name) != nullptr; };
   const Values operands = operands_of(node);
   return is_standard(node.op()) && computes(node) && node.subgraphs().empty() && !operands.empty() &&
-         is_half(operands.front()) && std::ranges::none_of(std::array{"to", "dtype", "output_dtype"}, names_a_type);
+         is_float16(operands.front()) && std::ranges::none_of(std::array{"to", "dtype", "output_dtype"}, names_a_type);
 }
 
 /// What decides which kernel runs it.
@@ -80,10 +78,10 @@ void compute_in_float32(Node& node) {
     return node.graph().add_node(Op::Cast, source, {{"to", static_cast<int64_t>(dtype)}});
   };
   for (size_t i = 0; i < node.inputs().size(); ++i) {
-    if (node.input(i) && is_half(node.input(i))) node.set_input(i, cast({node.input(i)}, DType::Float32).output());
+    if (is_float16(node.input(i))) node.set_input(i, cast({node.input(i)}, DType::Float32).output());
   }
   for (Value* result : results_of(node)) {
-    if (!is_half(result)) continue;
+    if (!is_float16(result)) continue;
     Node& back = cast({}, DType::Float16);
     std::swap(back.output()->name, result->name);
     std::swap(back.output()->facts, result->facts);
@@ -98,7 +96,7 @@ void compute_in_float32(Node& node) {
 void cast_around_repeated_float16_nodes(Model& model) {
   constexpr size_t most_left_alone = 500;
   std::vector<Node*> nodes = model.graph().all_nodes();
-  std::erase_if(nodes, [](const Node* node) { return !follows_half_operands(*node); });
+  std::erase_if(nodes, [](const Node* node) { return !follows_float16_operands(*node); });
   std::set<std::string> forms;
   for (size_t i = 0; i < nodes.size(); ++i) {
     if (!forms.insert(form_of(*nodes[i])).second && i >= most_left_alone) compute_in_float32(*nodes[i]);
