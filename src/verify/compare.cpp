@@ -48,7 +48,8 @@ class Comparer {
         specs_(input_specs(reference_, interface_)),
         criteria_(criteria_for(reference_, other_, interface_, options)),
         builder_(reference_, criteria_.traits, names_, false),
-        pair_(pair_of(reference_, other_, Shapes::AsSaved)),
+        heads_(has_rows() && interface_.obstacle.empty() ? shared_heads(reference_, other_) : std::vector<Head>{}),
+        pair_(pair_of(reference_, other_, Shapes::AsSaved, tensors_before_tails(reference_, other_, heads_))),
         is_costly_(cost_of(other_) > costly) {}
 
   Comparison run() && {
@@ -78,11 +79,18 @@ class Comparer {
   bool has_run() const { return !builder_.comparison.samples.empty(); }
   size_t allowed(size_t runs) const { return is_costly_ ? runs / 4 : runs; }
 
-  ModelPair pair_of(const Model& reference, const Model& other, Shapes other_shapes) const {
-    return {
-        {&reference, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}},
-        {&other, other_shapes, [this](const Feeds& feeds) { return interface_.adapt(feeds); }, interface_.output_names},
-        criteria_};
+  bool has_rows() const {
+    return std::ranges::any_of(criteria_.traits,
+                               [](const auto& output) { return output.second.rows != OutputTraits::Rows::None; });
+  }
+
+  /// `recorded` are inner tensors of each model that the runs should hand back.
+  ModelPair pair_of(const Model& reference, const Model& other, Shapes other_shapes,
+                    const std::pair<Values, Values>& recorded = {}) const {
+    return {{&reference, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}, recorded.first},
+            {&other, other_shapes, [this](const Feeds& feeds) { return interface_.adapt(feeds); },
+             interface_.output_names, recorded.second},
+            criteria_};
   }
 
   void compare_on(const std::vector<Sample>& given) {
@@ -109,7 +117,11 @@ class Comparer {
   bool attempt(const Sample& sample) {
     report_progress("verifying", builder_.comparison.samples.size(), 0);
     const Trial trial = pair_.run(sample.feeds, perturbation);
-    if (!base_ || (trial.result != Trial::Result::ReferenceFailed && !has_run())) base_ = sample;
+    if (!base_ || (trial.result != Trial::Result::ReferenceFailed && !has_run())) {
+      base_ = sample;
+      base_tensors_ = trial.reference_trace.recorded;
+      base_tensors_.insert(trial.other_trace.recorded.begin(), trial.other_trace.recorded.end());
+    }
     if (trial.result == Trial::Result::ReferenceFailed) {
       if (failure_.empty() || !options_.data.empty()) failure_ = trial.findings.fault;
       is_stuck_ = !pair_.reference_loads();
@@ -155,9 +167,9 @@ class Comparer {
   }
 
   bool compare_post_processing() {
-    const auto has_rows = [](const auto& output) { return output.second.rows != OutputTraits::Rows::None; };
-    if (!goes_on() || !base_ || std::ranges::none_of(criteria_.traits, has_rows)) return false;
-    const bool ran_tails = compare_tails({reference_, other_, interface_, criteria_, options_}, base_->feeds, builder_);
+    if (!goes_on() || !base_ || !has_rows()) return false;
+    const bool ran_tails = compare_tails({reference_, other_, interface_, criteria_, options_, heads_}, base_->feeds,
+                                         base_tensors_, builder_);
     if (!ran_tails && builder_.has_failed() && options_.locate)
       builder_.comparison.divergence = pair_.locate(base_->feeds, {});
     return ran_tails;
@@ -271,11 +283,13 @@ class Comparer {
   InputSpecs specs_;
   Criteria criteria_;
   ComparisonBuilder builder_;
+  std::vector<Head> heads_;
   ModelPair pair_;
   bool is_costly_;
   std::vector<InputGoal> goals_;
   std::vector<std::string> forced_;  ///< The labels of the branches that were forced.
   std::optional<Sample> base_;       ///< The first sample that the reference took, or else the first that it refused.
+  RecordedTensors base_tensors_;     ///< What the post-processing of either model read in the run on `base_`.
   std::string failure_;              ///< Why the reference refused a sample.
   bool is_stuck_ = false;
 };

@@ -52,8 +52,8 @@ void ComparisonBuilder::add(const Trial& trial, std::string_view input) {
   reference_alterations_.insert(trial.reference_alterations.begin(), trial.reference_alterations.end());
   other_alterations_.insert(trial.other_alterations.begin(), trial.other_alterations.end());
   if (!findings.overflowed) {
-    reference_branches.insert(trial.reference_branches.begin(), trial.reference_branches.end());
-    other_branches.insert(trial.other_branches.begin(), trial.other_branches.end());
+    reference_branches.insert(trial.reference_trace.entered.begin(), trial.reference_trace.entered.end());
+    other_branches.insert(trial.other_trace.entered.begin(), trial.other_trace.entered.end());
   }
   for (const InterfaceChange& change : findings.changes) add(change);
   for (const std::string& text : findings.notes) note(text);

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/walks.h"
+#include "base/stoppable.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/base/progress.h"
 #include "verify/outputs/tensor_comparator.h"
@@ -48,10 +49,15 @@ class Tail {
     std::ranges::copy(held_, std::back_inserter(wanted_));
   }
 
-  /// Runs the model up to its tail.
-  void record_on(const Feeds& feeds) {
-    const std::vector<Tensor> tensors = record(source_, wanted_, feeds);
-    for (size_t i = 0; i < wanted_.size(); ++i) recorded_[wanted_[i]] = tensors[i];
+  const Values& wanted() const { return wanted_; }
+
+  /// Runs the model up to its tail, for the tensors that are not `known`.
+  void record_on(const Feeds& feeds, const RecordedTensors& known) {
+    recorded_ = known;
+    Values missing = wanted_;
+    std::erase_if(missing, [&known](const Value* value) { return known.contains(value); });
+    const std::vector<Tensor> tensors = record(source_, missing, feeds);
+    for (size_t i = 0; i < missing.size(); ++i) recorded_[missing[i]] = tensors[i];
   }
 
   const Tensor& recorded(const ValuePair& pair) const { return recorded_.at(pair.*side_); }
@@ -126,7 +132,7 @@ class Tail {
   Value* ValuePair::* side_;
   Model model_;
   Values held_, wanted_;
-  std::map<const Value*, Tensor> recorded_;
+  RecordedTensors recorded_;
   Feeds held_feeds_;
 };
 
@@ -154,17 +160,18 @@ bool is_quantized(const Model& model) {
 
 class TailComparer {
  public:
-  TailComparer(const ComparisonContext& context, std::vector<Head> heads, const Feeds& feeds,
+  TailComparer(const ComparisonContext& context, const Feeds& feeds, const RecordedTensors& recorded,
                ComparisonBuilder& builder)
       : context_(context),
-        heads_(std::move(heads)),
+        heads_(context.heads),
         builder_(builder),
         criteria_(context.criteria),
         reference_(context.reference, &ValuePair::first, heads_),
         other_(context.other, &ValuePair::second, heads_),
         rounding_(std::max(criteria_.largest_rounding(), is_quantized(context.reference) ? quantization_error : 0)) {
     run_both(
-        context.other, [&] { reference_.record_on(feeds); }, [&] { other_.record_on(context.interface.adapt(feeds)); });
+        context.other, [&] { reference_.record_on(feeds, recorded); },
+        [&] { other_.record_on(context.interface.adapt(feeds), recorded); });
   }
 
   /// Synthetic values are injected at each head's first pair of tensors that agree.
@@ -192,8 +199,7 @@ class TailComparer {
       injected_.push_back(&head);
     }
     if (std::ranges::none_of(profiles_, &HeadProfile::has_scores)) return false;
-    reference_.build(heads_, points);
-    other_.build(heads_, points);
+    run_beside([&] { other_.build(heads_, points); }, [&] { reference_.build(heads_, points); });
     return true;
   }
 
@@ -250,7 +256,7 @@ class TailComparer {
   }
 
   const ComparisonContext& context_;
-  std::vector<Head> heads_;
+  const std::vector<Head>& heads_;
   ComparisonBuilder& builder_;
   Criteria criteria_;
   Tail reference_, other_;
@@ -261,17 +267,23 @@ class TailComparer {
 
 }  // namespace
 
-bool compare_tails(const ComparisonContext& context, const Feeds& feeds, ComparisonBuilder& builder) {
-  std::vector<Head> heads = shared_heads(context.reference, context.other);
+std::pair<Values, Values> tensors_before_tails(const Model& reference, const Model& other,
+                                               const std::vector<Head>& heads) {
+  if (std::ranges::none_of(heads, &Head::has_scores)) return {};
+  return {Tail(reference, &ValuePair::first, heads).wanted(), Tail(other, &ValuePair::second, heads).wanted()};
+}
+
+bool compare_tails(const ComparisonContext& context, const Feeds& feeds, const RecordedTensors& recorded,
+                   ComparisonBuilder& builder) {
   const auto give_up = [&] {
     const auto is_detections = [](const auto& output) { return output.second.is_set; };
     if (std::ranges::any_of(context.criteria.traits, is_detections))
       builder.not_reached("the post-processing on synthetic head tensors, since the models have no head in common");
     return false;
   };
-  if (std::ranges::none_of(heads, &Head::has_scores)) return give_up();
+  if (std::ranges::none_of(context.heads, &Head::has_scores)) return give_up();
   try {
-    TailComparer comparer(context, std::move(heads), feeds, builder);
+    TailComparer comparer(context, feeds, recorded, builder);
     if (!comparer.choose_injection_points()) return give_up();
     comparer.run();
     return true;

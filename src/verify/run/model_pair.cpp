@@ -51,13 +51,13 @@ Trial ModelPair::run_with(Runners& runners, const Feeds& feeds, const Criteria& 
   NamedTensors actual;
   std::optional<std::string> failure;
   const auto run_first = [&] {
-    trial.expected = reference_of(runners).run(reference_.feeds(feeds), &trial.reference_branches);
+    trial.expected = reference_of(runners).run(reference_.feeds(feeds), &trial.reference_trace);
     trial.reference_alterations = runners.reference->alterations();
   };
   const auto run_second = [&] {
     try {
       if (!runners.other) runners.other.emplace(*other_.model, other_.shapes, runners.other_options);
-      actual = runners.other->run(other_.feeds(feeds), &trial.other_branches);
+      actual = runners.other->run(other_.feeds(feeds), &trial.other_trace);
       trial.other_alterations = runners.other->alterations();
     } catch (const RequestError& error) {
       failure = error.what();

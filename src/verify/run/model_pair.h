@@ -20,7 +20,7 @@ struct Trial {
   Findings findings;  ///< Where a model failed, its `fault` is the runtime's reason.
   NamedTensors expected;
   std::string explanation;
-  BranchPaths reference_branches, other_branches;  ///< Those that ran.
+  Trace reference_trace, other_trace;
   Alterations reference_alterations, other_alterations;
 };
 
@@ -35,6 +35,7 @@ class ModelPair {
     Shapes shapes;
     std::function<Feeds(const Feeds&)> feeds;         ///< Turns the shared inputs into this model's.
     std::map<std::string, std::string> output_names;  ///< The reference's, where they are not the same.
+    Values recorded;                                  ///< See `RunnerOptions`.
   };
 
   /// The models must outlive the pair. Each is loaded on first use.
@@ -68,7 +69,8 @@ class ModelPair {
 
   Side reference_, other_;
   Criteria criteria_;
-  Runners usual_{{.traces_branches = true}, {.traces_branches = true}};
+  Runners usual_{{.traces_branches = true, .recorded = reference_.recorded},
+                 {.traces_branches = true, .recorded = other_.recorded}};
   Runners suppressing_at_threshold_{{}, {.suppresses_at_iou_threshold = true}};
   Runners with_precise_reference_{{.rounds_float16 = false}, {}};
 };

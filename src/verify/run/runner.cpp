@@ -44,8 +44,8 @@ double node_cost(const Node& node) {
 /// A pool of threads costs more than it saves on a small model.
 bool takes_all_cores(const Model& model) { return cost_of(model) > 1e10; }
 
-Session open_at_own_opset(const Model& model, Shapes shapes, Alterations& alterations) {
-  Model bare = inferred(model);
+Session open_at_own_opset(Model bare, Shapes shapes, Alterations& alterations) {
+  infer_shapes(bare);
   if (multiply_in_floats(bare)) alterations.insert(Alteration::FloatMatMulNBits);
   const int threads = takes_all_cores(bare) ? 0 : 1;
   if (shapes == Shapes::AsSaved) return Session(bare, threads);
@@ -60,12 +60,12 @@ Session open_at(int64_t opset, const Model& model, Shapes shapes, Alterations& a
   Model older = model.clone();
   convert_opset(older, opset);
   alterations.insert(Alteration::OlderOpset);
-  return open_at_own_opset(older, shapes, alterations);
+  return open_at_own_opset(std::move(older), shapes, alterations);
 }
 
 /// A model that is too new for ONNX Runtime is converted.
-Session open(const Model& model, Shapes shapes, Alterations& alterations) {
-  if (model.opset() <= eval::newest_runtime_opset) return open_at_own_opset(model, shapes, alterations);
+Session open(Model model, Shapes shapes, Alterations& alterations) {
+  if (model.opset() <= eval::newest_runtime_opset) return open_at_own_opset(std::move(model), shapes, alterations);
   // The runtime has no kernels for the later versions of RoiAlign and a few others.
   constexpr int64_t opset_with_all_kernels = 21;
   return in_place(cat("ONNX Runtime runs opsets up to ", eval::newest_runtime_opset), [&] {
@@ -99,6 +99,7 @@ void run_both(const Model& model, const std::function<void()>& first, const std:
 
 std::pair<Model, Values> clone_with(const Model& model, const Values& values) {
   Model clone = model.clone();
+  if (values.empty()) return {std::move(clone), Values{}};
   const Values originals = defined_values(model.graph()), copies = defined_values(clone.graph());
   std::unordered_map<const Value*, Value*> clone_of;
   for (size_t i = 0; i < originals.size(); ++i) clone_of[originals[i]] = copies.at(i);
@@ -107,10 +108,10 @@ std::pair<Model, Values> clone_with(const Model& model, const Values& values) {
   return {std::move(clone), clones};
 }
 
-Runner::Runner(const Model& model, Shapes shapes)
-    : session_(open(model, shapes, alterations_)),
-      inputs_(names_of(model.graph().inputs())),
-      outputs_(output_names(model.graph())) {}
+Runner::Runner(Model&& model, Shapes shapes)
+    : inputs_(names_of(model.graph().inputs())),
+      outputs_(output_names(model.graph())),
+      session_(open(std::move(model), shapes, alterations_)) {}
 
 NamedTensors Runner::run(const Feeds& feeds) const {
   Feeds wanted;
@@ -122,17 +123,23 @@ NamedTensors Runner::run(const Feeds& feeds) const {
   return outputs;
 }
 
+void add_recorded_outputs(const Values& values) {
+  for (Value* value : values) {
+    Graph& graph = value->graph();
+    graph.add_output(value, {cat("onnxcut::recorded::", graph.outputs().size()), Type{value->dtype()}, {}});
+  }
+}
+
 std::vector<Tensor> record(const Model& model, const Values& values, const Feeds& feeds) {
   if (values.empty()) return {};
   auto [clone, clones] = clone_with(model, values);
   Graph& graph = clone.graph();
   graph.clear_outputs();
-  for (Value* value : clones) {
-    graph.add_output(value, {cat("onnxcut::recorded::", graph.outputs().size()), Type{value->dtype()}, {}});
-  }
+  add_recorded_outputs(clones);
   graph.remove_dead_code();
   std::vector<Tensor> tensors;
-  for (NamedTensor& output : Runner(clone, Shapes::Withheld).run(feeds)) tensors.push_back(std::move(output.tensor));
+  for (NamedTensor& output : Runner(std::move(clone), Shapes::Withheld).run(feeds))
+    tensors.push_back(std::move(output.tensor));
   return tensors;
 }
 

@@ -23,16 +23,20 @@ enum class Shapes : uint8_t { AsSaved, Withheld };
 /// A session that takes and gives tensors by name. Throws RequestError like Session.
 class Runner {
  public:
-  Runner(const Model& model, Shapes shapes);
+  Runner(const Model& model, Shapes shapes) : Runner(model.clone(), shapes) {}
+  Runner(Model&& model, Shapes shapes);
   /// Feeds that the model has no input for are ignored.
   NamedTensors run(const Feeds& feeds) const;
   const Alterations& alterations() const { return alterations_; }
 
  private:
+  std::vector<std::string> inputs_, outputs_;
   Alterations alterations_;
   Session session_;
-  std::vector<std::string> inputs_, outputs_;
 };
+
+/// Makes these values further outputs of their graph, in order.
+void add_recorded_outputs(const Values& values);
 
 /// What these values of the main graph hold for these inputs. Only the nodes that they need are run.
 std::vector<Tensor> record(const Model& model, const Values& values, const Feeds& feeds);
