@@ -42,11 +42,14 @@ class Comparer {
       : reference_(inferred(reference)),
         other_(inferred(other)),
         options_(options),
+        names_(options.rewritten ? ModelNames{"the original", "the result"}
+                                 : ModelNames{"the first model", "the second model"}),
         interface_(reference_, other_),
         specs_(input_specs(reference_, interface_)),
         criteria_(criteria_for(reference_, other_, interface_, options)),
-        builder_(reference_, criteria_.traits, false),
-        pair_(pair_of(reference_, other_, Shapes::AsSaved)),
+        builder_(reference_, criteria_.traits, names_, false),
+        heads_(has_rows() && interface_.obstacle.empty() ? shared_heads(reference_, other_) : std::vector<Head>{}),
+        pair_(pair_of(reference_, other_, Shapes::AsSaved, tensors_before_tails(reference_, other_, heads_))),
         is_costly_(cost_of(other_) > costly) {}
 
   Comparison run() && {
@@ -60,10 +63,11 @@ class Comparer {
     builder_.note(note_on_skipped_inputs(specs_, options_));
     given.empty() ? compare_on_generated() : compare_on(given);
     force_missed_branches();
+    if (!forced_.empty()) builder_.note("run only with the condition forced in both models: " + join(forced_, "; "));
     if (!failure_.empty()) {
       const bool needs_data = given.empty() && pair_.reference_loads();
       builder_.explain_unchecked(
-          cat("ONNX Runtime cannot run ", reference_name(), needs_data ? " on made-up inputs" : "", ": ", failure_),
+          cat("ONNX Runtime cannot run ", names_.reference, needs_data ? " on generated inputs" : "", ": ", failure_),
           needs_data);
     }
     if (!builder_.has_failed()) name_what_was_missed();
@@ -71,23 +75,28 @@ class Comparer {
   }
 
  private:
-  const char* reference_name() const { return options_.rewritten ? "the original" : "the first model"; }
-  const char* other_name() const { return options_.rewritten ? "the result" : "the second model"; }
   bool goes_on() const { return !is_stuck_ && !builder_.has_failed(); }
   bool has_run() const { return !builder_.comparison.samples.empty(); }
   size_t allowed(size_t runs) const { return is_costly_ ? runs / 4 : runs; }
 
-  ModelPair pair_of(const Model& reference, const Model& other, Shapes other_shapes) const {
-    return {
-        {&reference, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}},
-        {&other, other_shapes, [this](const Feeds& feeds) { return interface_.adapt(feeds); }, interface_.output_names},
-        criteria_};
+  bool has_rows() const {
+    return std::ranges::any_of(criteria_.traits,
+                               [](const auto& output) { return output.second.rows != OutputTraits::Rows::None; });
+  }
+
+  /// `recorded` are inner tensors of each model that the runs should hand back.
+  ModelPair pair_of(const Model& reference, const Model& other, Shapes other_shapes,
+                    const std::pair<Values, Values>& recorded = {}) const {
+    return {{&reference, Shapes::Withheld, [](const Feeds& feeds) { return feeds; }, {}, recorded.first},
+            {&other, other_shapes, [this](const Feeds& feeds) { return interface_.adapt(feeds); },
+             interface_.output_names, recorded.second},
+            criteria_};
   }
 
   void compare_on(const std::vector<Sample>& given) {
     for (const Sample& sample : given) {
       if (goes_on() && !attempt(sample))
-        builder_.not_reached(cat(sample.description, ", on which ", reference_name(), " fails: ", failure_));
+        builder_.not_reached(cat(sample.description, ", on which ", names_.reference, " fails: ", failure_));
     }
     // Synthetic heads must not stand in for data that could not be used.
     if (has_run()) compare_post_processing();
@@ -108,14 +117,18 @@ class Comparer {
   bool attempt(const Sample& sample) {
     report_progress("verifying", builder_.comparison.samples.size(), 0);
     const Trial trial = pair_.run(sample.feeds, perturbation);
-    if (!base_ || (trial.result != Trial::Result::ReferenceFailed && !has_run())) base_ = sample;
+    if (!base_ || (trial.result != Trial::Result::ReferenceFailed && !has_run())) {
+      base_ = sample;
+      base_tensors_ = trial.reference_trace.recorded;
+      base_tensors_.insert(trial.other_trace.recorded.begin(), trial.other_trace.recorded.end());
+    }
     if (trial.result == Trial::Result::ReferenceFailed) {
       if (failure_.empty() || !options_.data.empty()) failure_ = trial.findings.fault;
       is_stuck_ = !pair_.reference_loads();
       return false;
     }
     if (trial.result == Trial::Result::Unsupported) {
-      give_up(cat("ONNX Runtime cannot run ", other_name(), ": ", trial.findings.fault));
+      give_up(cat("ONNX Runtime cannot run ", names_.other, ": ", trial.findings.fault));
       return true;
     }
     for (InputGoal& goal : goals_) goal.is_met = goal.is_met || goal.is_met_by(sample.feeds);
@@ -137,15 +150,15 @@ class Comparer {
   }
 
   Sample prefilled(const Sample& sample) {
-    return with_prefilled_cache(specs_, sample, [this](const Feeds& feeds) { return pair_.run_once(feeds).expected; });
+    return with_prefilled_cache(specs_, sample, [this](const Feeds& feeds) { return pair_.run_reference(feeds); });
   }
 
   void generate_round(size_t round) {
     Feeds last;
-    for (size_t way = 0; way < generation_attempts && goes_on(); ++way) {
+    for (size_t index = 0; index < generation_attempts && goes_on(); ++index) {
       try {
-        const Sample sample = generate(specs_, options_.seed, round, way);
-        if ((way == 0 || sample.feeds != last) && attempt(prefilled(sample))) return;
+        const Sample sample = generate(specs_, options_.seed, round, index);
+        if ((index == 0 || sample.feeds != last) && attempt(prefilled(sample))) return;
         last = sample.feeds;
       } catch (const RequestError& error) {
         give_up(error.what(), true);
@@ -154,9 +167,9 @@ class Comparer {
   }
 
   bool compare_post_processing() {
-    const auto has_rows = [](const auto& output) { return output.second.rows != OutputTraits::Rows::None; };
-    if (!goes_on() || !base_ || std::ranges::none_of(criteria_.traits, has_rows)) return false;
-    const bool ran_tails = compare_tails({reference_, other_, interface_, criteria_, options_}, base_->feeds, builder_);
+    if (!goes_on() || !base_ || !has_rows()) return false;
+    const bool ran_tails = compare_tails({reference_, other_, interface_, criteria_, options_, heads_}, base_->feeds,
+                                         base_tensors_, builder_);
     if (!ran_tails && builder_.has_failed() && options_.locate)
       builder_.comparison.divergence = pair_.locate(base_->feeds, {});
     return ran_tails;
@@ -167,7 +180,7 @@ class Comparer {
     for (InputGoal& goal : goals_) {
       if (goal.is_met || !goes_on() || runs++ >= allowed(most_aimed_runs)) continue;
       if (!attempt(prefilled(goal.make_sample(*base_))))
-        goal.description += cat(", on which ", reference_name(), " fails");
+        goal.description += cat(", on which ", names_.reference, " fails");
     }
   }
 
@@ -228,14 +241,17 @@ class Comparer {
     const Trial trial = pair.run(base_->feeds, perturbation);
     const bool counts = trial.result == Trial::Result::Agreed || trial.result == Trial::Result::Borderline ||
                         (trial.result == Trial::Result::Differed && forced->have_same_conditions);
-    if (counts) record(trial, {cat(base_->description, ", forced into ", branch.label), base_->feeds}, pair);
+    if (counts) {
+      record(trial, {cat(base_->description, ", forced into ", branch.label), base_->feeds}, pair);
+      forced_.push_back(branch.label);
+    }
     return true;
   }
 
   void name_what_was_missed() {
     if (!has_run()) {
       if (builder_.comparison.driven_runs > 0)
-        builder_.not_reached(cat("a run of the whole models, since ", reference_name(), " fails: ", failure_));
+        builder_.not_reached(cat("a run of the whole models, since ", names_.reference, " fails: ", failure_));
       return;
     }
     std::set<std::string> labels;
@@ -244,7 +260,7 @@ class Comparer {
       builder_.not_reached(branch.label);
     }
     for (const Branch& branch : missed_branches(other_, {}, builder_.other_branches)) {
-      if (!labels.contains(branch.label)) builder_.not_reached(cat(branch.label, " in ", other_name()));
+      if (!labels.contains(branch.label)) builder_.not_reached(cat(branch.label, " in ", names_.other));
     }
     for (const Value* result : results_where(other_, [](const Node& node) { return node.op() == Op::If; })) {
       if (!has_traceable_subgraphs(other_, *result->producer()))
@@ -262,15 +278,19 @@ class Comparer {
 
   Model reference_, other_;
   const CompareOptions& options_;
+  ModelNames names_;
   Interface interface_;
   InputSpecs specs_;
   Criteria criteria_;
   ComparisonBuilder builder_;
+  std::vector<Head> heads_;
   ModelPair pair_;
   bool is_costly_;
   std::vector<InputGoal> goals_;
-  std::optional<Sample> base_;  ///< The first sample that the reference took, or else the first that it refused.
-  std::string failure_;         ///< Why the reference refused a sample.
+  std::vector<std::string> forced_;  ///< The labels of the branches that were forced.
+  std::optional<Sample> base_;       ///< The first sample that the reference took, or else the first that it refused.
+  RecordedTensors base_tensors_;     ///< What the post-processing of either model read in the run on `base_`.
+  std::string failure_;              ///< Why the reference refused a sample.
   bool is_stuck_ = false;
 };
 

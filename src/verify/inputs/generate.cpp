@@ -113,7 +113,7 @@ class Generator {
     const DType dtype = spec.narrowest;
     if (dtype == DType::String) return words(shape);
     if (!is_plain(dtype)) {
-      throw RequestError("no values of type ", to_string(spec.value->facts.type), " can be made up for input ",
+      throw RequestError("no values of type ", to_string(spec.value->facts.type), " can be generated for input ",
                          quote(spec.value->name));
     }
     if (counts_tokens(spec))

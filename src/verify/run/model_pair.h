@@ -20,7 +20,8 @@ struct Trial {
   Findings findings;  ///< Where a model failed, its `fault` is the runtime's reason.
   NamedTensors expected;
   std::string explanation;
-  BranchPaths reference_branches, other_branches;  ///< Those that ran.
+  Trace reference_trace, other_trace;
+  Alterations reference_alterations, other_alterations;
 };
 
 /// Whether ONNX Runtime's message blames the runtime rather than the model.
@@ -34,6 +35,7 @@ class ModelPair {
     Shapes shapes;
     std::function<Feeds(const Feeds&)> feeds;         ///< Turns the shared inputs into this model's.
     std::map<std::string, std::string> output_names;  ///< The reference's, where they are not the same.
+    Values recorded;                                  ///< See `RunnerOptions`.
   };
 
   /// The models must outlive the pair. Each is loaded on first use.
@@ -43,6 +45,8 @@ class ModelPair {
   Trial run(const Feeds& feeds, double perturbation);
   /// Without asking whether a difference is a fault.
   Trial run_once(const Feeds& feeds) { return run_with(usual_, feeds, criteria_); }
+  /// The outputs of the reference alone. Throws RequestError where it fails.
+  NamedTensors run_reference(const Feeds& feeds) { return reference_of(usual_).run(reference_.feeds(feeds)); }
   bool reference_loads() const { return usual_.reference.has_value(); }
 
   /// The first tensor that differs on this input.
@@ -55,6 +59,7 @@ class ModelPair {
     std::optional<InstrumentedRunner> reference, other;
   };
 
+  const InstrumentedRunner& reference_of(Runners& runners) const;
   Trial run_with(Runners& runners, const Feeds& feeds, const Criteria& criteria);
   bool vanishes_when_perturbed(const Feeds& feeds, double perturbation, const Findings& findings);
   bool comes_from_raised_iou_threshold(const Feeds& feeds);
@@ -64,7 +69,8 @@ class ModelPair {
 
   Side reference_, other_;
   Criteria criteria_;
-  Runners usual_{{.traces_branches = true}, {.traces_branches = true}};
+  Runners usual_{{.traces_branches = true, .recorded = reference_.recorded},
+                 {.traces_branches = true, .recorded = other_.recorded}};
   Runners suppressing_at_threshold_{{}, {.suppresses_at_iou_threshold = true}};
   Runners with_precise_reference_{{.rounds_float16 = false}, {}};
 };
