@@ -17,7 +17,6 @@ struct Arena {
   uint64_t edits = 0;  ///< Counts the changes that may upset the order of nodes, in any graph.
 
   Graph& new_graph();
-  Value* value(uint32_t id) { return id < values.size() ? &values[id] : nullptr; }
 };
 
 }  // namespace onnxcut

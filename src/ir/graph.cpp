@@ -29,11 +29,6 @@ auto with_inner_nodes(MaybeConstGraph& graph) -> decltype(graph.nodes()) {
   return all;
 }
 
-template <class T>
-std::vector<const T*> read_only(const std::vector<T*>& pointers) {
-  return {pointers.begin(), pointers.end()};
-}
-
 enum SortMark : uint8_t { Unseen, Open, Placed };
 
 }  // namespace
@@ -88,9 +83,7 @@ void Graph::set_inputs(Values inputs) {
   }
 }
 
-std::vector<const Value*> Graph::initializers() const { return read_only(list_initializers()); }
-
-const Values& Graph::list_initializers() const {
+Values Graph::initializers() const {
   initializers_.insert(initializers_.end(), inputs_.begin(), inputs_.end());
   std::erase_if(initializers_, [this](const Value* value) {
     return value->removed_ || value->graph_ != this || (!value->tensor_ && value->sparse.empty());
@@ -154,7 +147,10 @@ std::vector<bool> Graph::outputs_needing_identity() const {
   return needed;
 }
 
-std::vector<const Node*> Graph::nodes() const { return read_only(sorted_nodes()); }
+std::vector<const Node*> Graph::nodes() const {
+  const std::vector<Node*>& sorted = sorted_nodes();
+  return {sorted.begin(), sorted.end()};
+}
 
 const std::vector<Node*>& Graph::sorted_nodes() const {
   if (sorted_at_ == arena_->edits) return nodes_;

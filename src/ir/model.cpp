@@ -53,8 +53,6 @@ const Function* Model::function_of(const Node& node) const {
   return found == functions.end() ? nullptr : &*found;
 }
 
-Value* Model::value(uint32_t id) { return arena_->value(id); }
-
-const Value* Model::value(uint32_t id) const { return arena_->value(id); }
+Value* Model::value(uint32_t id) const { return id < arena_->values.size() ? &arena_->values[id] : nullptr; }
 
 }  // namespace onnxcut

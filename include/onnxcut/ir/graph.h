@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <initializer_list>
-#include <span>
 
 #include "onnxcut/ir/attribute.h"
 #include "onnxcut/ir/op.h"
@@ -12,15 +11,14 @@
 /// The mutable graph. Values, nodes and graphs belong to their Model and keep their addresses for as long as it
 /// lives, even once removed. Every edit takes constant time.
 ///
-/// A const Model or Graph lists only const nodes and values. As in LLVM, an edge is a plain pointer: a const node still
-/// gives its operands as `Value*`, so that a rule can match without editing, and then build on what it found.
+/// A function that takes a const Model or Graph does not change it, and gets only const nodes from it. Values are the
+/// edges, and as in LLVM they stay plain pointers, so that a pass can analyse a graph and then build on what it found.
 namespace onnxcut {
 
 class Node;
 class Value;
 struct Arena;
 using Values = std::vector<Value*>;
-using ConstValues = std::span<const Value* const>;
 
 /// Input number `index` of `node`, which may lie in a subgraph, or be a graph's Op::Return.
 struct Use {
@@ -195,22 +193,19 @@ class Graph {
   /// An empty graph, to be set as an attribute of a node.
   Graph& new_subgraph();
 
-  const Values& inputs() { return inputs_; }
-  ConstValues inputs() const { return inputs_; }
+  const Values& inputs() const { return inputs_; }
   Value* add_input(std::string input_name, Type type);
   /// Reorders, adds or drops inputs. Each is an input or an initializer; a dropped one with a default is a constant.
   void set_inputs(Values inputs);
 
   /// Dense and sparse ones, defaults of inputs included, in order of creation.
-  Values initializers() { return list_initializers(); }
-  std::vector<const Value*> initializers() const;
+  Values initializers() const;
   Value* add_initializer(Tensor tensor, std::string initializer_name = {});
   Value* add_sparse_initializer(std::string serialized, std::string initializer_name);
   /// Nothing may read it any more.
   void remove_initializer(Value* value);
 
-  const Values& outputs() { return sink_->inputs(); }
-  ConstValues outputs() const { return sink_->inputs(); }
+  const Values& outputs() const { return sink_->inputs(); }
   /// One for each output.
   const std::vector<Port>& ports() const { return ports_; }
   Port& port(size_t index) { return ports_.at(index); }
@@ -245,7 +240,6 @@ class Graph {
  private:
   friend class Node;
   friend struct Arena;
-  const Values& list_initializers() const;
   const std::vector<Node*>& sorted_nodes() const;
   Value* new_value();
   void dissolve();

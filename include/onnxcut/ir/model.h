@@ -50,8 +50,7 @@ class Model : public ModelProperties {
   const Function* function_of(const Node& node) const;
 
   /// The value with this id, which may have been removed.
-  Value* value(uint32_t id);
-  const Value* value(uint32_t id) const;
+  Value* value(uint32_t id) const;
 
  private:
   std::unique_ptr<Arena> arena_;
