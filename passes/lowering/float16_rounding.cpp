@@ -5,6 +5,7 @@
 #include "analysis/walks.h"
 #include "lowering/rewrites.h"
 #include "tail/annotations.h"
+#include "tensor/float16.h"
 
 namespace onnxcut::lowering {
 namespace {
@@ -38,9 +39,9 @@ Value* annotated_cast(Builder& build, Value* x, DType dtype) {
 
 // Veltkamp's splitting. The product is exact, so that fusing it with the sum changes nothing; an infinity stays one.
 Value* rounded(Builder& build, Value* half) {
-  constexpr double largest = 65504, dropped_bits = 1 << 13;
+  constexpr double dropped_bits = 1 << 13;
   Value* x = annotated_cast(build, half, DType::Float32);
-  Value* finite = build.clip(x, -largest, largest);
+  Value* finite = build.clip(x, -largest_half, largest_half);
   Value* large = build.op(Add, {build.with(Mul, finite, dropped_bits), finite});
   Value* nearest = build.op(Sub, {large, build.op(Sub, {large, finite})});
   return annotated_cast(build, build.op(Sub, {x, build.op(Sub, {finite, nearest})}), DType::Float16);

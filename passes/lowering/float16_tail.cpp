@@ -6,11 +6,12 @@
 #include "nms/overflow.h"
 #include "tail/annotations.h"
 #include "tail/nms.h"
+#include "tensor/float16.h"
 
 namespace onnxcut::lowering {
 namespace {
 
-constexpr double largest = 65504, second_largest = 65472;
+constexpr double second_largest = 65472;
 /// `masked_scores` marks padding with six times this.
 constexpr float lowest_score = -8192;
 
@@ -25,7 +26,7 @@ bool holds_sentinel(const Tensor* tensor) {
 Tensor within_float16(const Tensor& tensor) {
   std::vector<double> numbers = tensor.doubles();
   for (double& number : numbers) {
-    if (is_sentinel(number)) number = std::copysign(std::isinf(number) ? largest : second_largest, number);
+    if (is_sentinel(number)) number = std::copysign(std::isinf(number) ? largest_half : second_largest, number);
   }
   return Tensor::from_doubles(DType::Float32, tensor.shape(), numbers);
 }

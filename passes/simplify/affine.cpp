@@ -8,6 +8,7 @@
 #include "simplify/operands.h"
 #include "simplify/rebuild.h"
 #include "simplify/weights.h"
+#include "tensor/float16.h"
 
 namespace onnxcut {
 namespace {
@@ -65,8 +66,8 @@ std::optional<Affine> arithmetic_affine(const Node& node, size_t side, const Cha
 
 // Huge constants are there to overflow or to round, which they would not do inside the weights.
 bool is_moderate(const Numbers& numbers, double least) {
-  return std::ranges::all_of(numbers,
-                             [least](double x) { return x == 0 || (std::abs(x) >= least && std::abs(x) <= 65504); });
+  return std::ranges::all_of(
+      numbers, [least](double x) { return x == 0 || (std::abs(x) >= least && std::abs(x) <= largest_half); });
 }
 
 // What the node does to its input number `side`.

@@ -9,6 +9,7 @@
 #include "simplify/families.h"
 #include "simplify/operands.h"
 #include "simplify/rebuild.h"
+#include "tensor/float16.h"
 
 namespace onnxcut {
 namespace {
@@ -25,7 +26,7 @@ struct Clamp {
 
 // What a Clip uses for a bound that it omits: so it makes an infinity finite, which Relu, Min and Max do not.
 double omitted_bound(DType dtype) {
-  if (dtype == DType::Float16) return 65504;
+  if (dtype == DType::Float16) return largest_half;
   if (dtype == DType::Float32) return std::numeric_limits<float>::max();
   return dtype == DType::Float64 ? std::numeric_limits<double>::max() : infinity;
 }

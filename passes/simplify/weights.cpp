@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "tensor/float16.h"
+
 namespace onnxcut {
 namespace {
 
@@ -49,8 +51,8 @@ bool survives_scaling(const Tensor& weight, const ChannelLayout& layout, const s
   for_each_element<_Float16>(bytes, layout, [&](_Float16 element, int64_t channel) {
     largest[channel] = std::max(largest[channel], std::abs(static_cast<double>(element) * factors[channel]));
   });
-  constexpr double least_normal = 0x1p-14;
-  return std::ranges::all_of(largest, [](double size) { return size == 0 || (size >= least_normal && size <= 65504); });
+  return std::ranges::all_of(
+      largest, [](double size) { return size == 0 || (size >= smallest_normal_half && size <= largest_half); });
 }
 
 }  // namespace onnxcut

@@ -6,6 +6,7 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "edit/interface/input_shapes.h"
+#include "onnxcut/base/remedy.h"
 #include "steps/steps.h"
 #include "steps/support/checked_edit.h"
 #include "steps/support/ports.h"
@@ -99,35 +100,40 @@ Step set_output_type_step() {
 void set_layout(const Arguments& arguments, StepContext& context) {
   Model& model = context.model();
   const Channels channels = arguments.text("layout") == "NHWC" ? Channels::Last : Channels::First;
-  for (Value* input :
-       inputs_named(model, arguments.has("outputs") ? arguments.texts("inputs") : names_or_only(arguments, "inputs"))) {
-    const Shape shape = *set_input_layout(model, input, channels)->shape();
-    const Dim& first = shape[shape.size() == 3 ? 0 : 1];
-    const Dim& taken = channels == Channels::Last ? shape.back() : first;
-    const Shape middle(shape.begin() + 1, shape.end() - 1);
-    if (!provably_le(taken, 4) && std::ranges::count(middle, Dim(3)) > 0) {
-      context.note(cat("The input ", quote(input->name), " is now ", printable(to_string(shape)), ": was it ",
-                       arguments.text("layout"), " already?"));
-    }
-  }
-  for (const size_t output : outputs_named(model, arguments.texts("outputs")))
-    set_output_layout(model, output, channels);
+  const Values inputs =
+      inputs_named(model, arguments.has("outputs") ? arguments.texts("inputs") : names_or_only(arguments, "inputs"));
+  const std::vector<size_t> outputs = outputs_named(model, arguments.texts("outputs"));
+  const auto require_other_layout = [&](const Value& image, const std::string& name) {
+    if (!arguments.flag("check") || !evidently_has_layout(image, channels)) return;
+    throw Remediable<RequestError>(cat(quote(name), " is ", printable(to_string(*image.shape())), ", which is ",
+                                       arguments.text("layout"), " already"),
+                                   "To transpose it anyway", remedy::SetParameter{"check", "false"});
+  };
+  for (const Value* input : inputs) require_other_layout(*input, input->name);
+  for (const size_t output : outputs)
+    require_other_layout(*model.graph().outputs()[output], model.graph().ports()[output].name);
+  for (Value* input : inputs) set_input_layout(model, input, channels);
+  for (const size_t output : outputs) set_output_layout(model, output, channels);
 }
 
 Step set_layout_step() {
-  return {.name = "set_layout",
-          .summary = "Take or give images with their channels first, or last",
-          .details =
-              "The model must now have them at the other end. Rank 3 is an image without a batch axis; rank 5 is a "
-              "volume.",
-          .parameters = {{.name = "layout",
-                          .description = "What callers will use.",
-                          .required = true,
-                          .choices = {"NHWC", "NCHW"}},
-                         ends_parameter("inputs", "the only one, unless `outputs` are given"),
-                         ends_parameter("outputs", "none")},
-          .example = R"({"step": "set_layout", "inputs": "image", "layout": "NHWC"})",
-          .run = checked_edit(set_layout)};
+  return {
+      .name = "set_layout",
+      .summary = "Take or give images with their channels first, or last",
+      .details =
+          "The model must now have them at the other end. Rank 3 is an image without a batch axis; rank 5 is a "
+          "volume.",
+      .parameters =
+          {{.name = "layout", .description = "What callers will use.", .required = true, .choices = {"NHWC", "NCHW"}},
+           ends_parameter("inputs", "the only one, unless `outputs` are given"),
+           ends_parameter("outputs", "none"),
+           {.name = "check",
+            .kind = Kind::Flag,
+            .description =
+                "Refuse a tensor whose convolutions, or else whose shape, show that it has this layout already.",
+            .fallback = true}},
+      .example = R"({"step": "set_layout", "inputs": "image", "layout": "NHWC"})",
+      .run = checked_edit(set_layout)};
 }
 
 void add_preprocessing(const Arguments& arguments, StepContext& context) {

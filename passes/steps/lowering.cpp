@@ -244,7 +244,7 @@ void run_limit_rank(const Arguments& arguments, StepContext& context) {
 Steps lowering_steps() {
   return {
       {.name = "lower",
-       .summary = "Write operators out in simpler ones, for a converter that lacks them",
+       .summary = "Decompose operators into simpler ones, for a converter that lacks them",
        .details = "onnxcut simplifies before this step and not after it. It fails if a node of these operators is "
                   "left. See [lowering.md](lowering.md).",
        .parameters = {{.name = "ops",

@@ -13,8 +13,8 @@ Step opset_step() {
       .name = "opset",
       .summary = "Convert to another opset, up or down, with the same results",
       .details =
-          "Subgraphs and local functions are converted too. An operator that an older opset lacks is written out "
-          "in simpler ones. Where the opset cannot express a node, the step fails and says why. The IR version "
+          "Subgraphs and local functions are converted too. An operator that an older opset lacks is decomposed "
+          "into simpler ones. Where the opset cannot express a node, the step fails and says why. The IR version "
           "becomes that of the opset, or the lowest above it that the model allows.",
       .parameters = {{.name = "version",
                       .kind = Kind::Integer,

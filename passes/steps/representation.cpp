@@ -20,6 +20,7 @@ void to_float16(const Arguments& arguments, StepContext& context) {
   for (const auto& [reason, count] : report.kept) kept.push_back(cat(count, ' ', reason));
   context.note(cat("Converted ", count_of(report.converted, "node"), " to float16",
                    kept.empty() ? "" : "; left in float32: " + join(kept, "; "), '.'));
+  if (!report.measured_on.empty()) context.note(cat("Measured the tensors' ranges on ", report.measured_on, '.'));
 }
 
 Step float16_step() {
@@ -33,7 +34,8 @@ Step float16_step() {
           "nodes; Exp, Pow, sums, and consumers of constants outside float16's range, up to where they are normalised; "
           "and each tensor that passes a quarter of that range when the model is run. Run `simplify` first, so that "
           "weights are folded in float32. Scores move by about 0.001, so detections that nearly tie may change places, "
-          "and one at a threshold may come or go. [`--verify`](compare.md#verification) measures the error.",
+          "and one at a threshold may come or go. The result is [verified](compare.md#verification) by default, and "
+          "a large error is refused.",
       .parameters = {{.name = "keep", .kind = Kind::Nodes, .description = "Further nodes to leave in float32."},
                      {.name = "measure",
                       .kind = Kind::Flag,
@@ -42,7 +44,8 @@ Step float16_step() {
                      {.name = "data",
                       .kind = Kind::Path,
                       .description = "A file or folder of real inputs for that run, as for --data; by default those of "
-                                     "--data, or else generated ones."}},
+                                     "--data, or else generated ones, which include pixels in 0..255 for an input that "
+                                     "looks like an image."}},
       .example = R"({"step": "float16", "keep": "op:Sigmoid"})",
       .run = to_float16,
       .change = Change::Precision};

@@ -28,6 +28,8 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 
 Effect effect_of(const PlannedStep& planned) { return planned.step->effect; }
 
+bool changes_precision(const PlannedStep& planned) { return planned.step->change == Change::Precision; }
+
 bool limits_capacity(const PlannedStep& planned) {
   const auto is_given_limit = [&planned](const Parameter& parameter) {
     return parameter.limits_capacity && planned.arguments.has(parameter.name);
@@ -142,7 +144,8 @@ void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalo
   const bool replaced = std::ranges::count(report.run.steps, Effect::ReplacesPostProcessing, &StepReport::effect) > 0;
   const bool rests_on_added_rule =
       std::ranges::any_of(added_rules(plan), [&](const Rule& rule) { return firings_of(rule, report.run) > 0; });
-  if (!job.verify.value_or(replaced || rests_on_added_rule || job.has_data())) return;
+  const bool rounds = std::ranges::any_of(plan, changes_precision);
+  if (!job.verify.value_or(replaced || rounds || rests_on_added_rule || job.has_data())) return;
   report.verification = verify_step_groups(groups, job);
   if (!stand_ins.empty()) {
     report.verification->lines.push_back(
@@ -203,7 +206,8 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
                            .after_step = job.after_step,
                            .given_inputs = given_inputs_of(job),
                            .before_step = std::bind_front(&RunTracker::before_step, &tracker)};
-  if (job.verify.value_or(may_replace || !added.empty() || job.has_data())) {
+  const bool rounds = std::ranges::any_of(plan, changes_precision);
+  if (job.verify.value_or(may_replace || rounds || !added.empty() || job.has_data())) {
     run_and_verify(model, plan, job, catalog, options, report);
   } else {
     report.run = run_plan(model, plan, catalog, options);

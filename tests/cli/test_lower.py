@@ -45,11 +45,80 @@ def with_symbolic_sizes(model, names=None):
     return model
 
 
+def predates_the_order_of_softcap(node):
+    """Before 1.22, ONNX's test data adds the mask before the cap, and numbers the fourth output's modes that way."""
+    attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+    is_masked = any(node.input[3:4])
+    depends = attributes.get("qk_matmul_output_mode") in (1, 2) or (is_masked and attributes.get("softcap"))
+    return node.op_type == "Attention" and depends and tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 22)
+
+
+def corrected_attention(model, feeds, expected):
+    """The results of a test without grouped queries, by the standard's formula."""
+    node = model.graph.node[0]
+    attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+    q = feeds["Q"]
+    if q.ndim == 3:
+        q = q.reshape(*q.shape[:2], attributes["q_num_heads"], -1).transpose(0, 2, 1, 3)
+    k, v = expected.get("present_key", feeds["K"]), expected.get("present_value", feeds["V"])
+    bias = feeds["attn_mask"]
+    if attributes.get("is_causal"):
+        past = feeds["past_key"].shape[2]
+        bias = bias + np.triu(np.full(bias.shape[-2:], -np.inf, "f"), past + 1)
+    y, stages = attention_formula(q, k, v, bias, attributes.get("softcap"))
+    if feeds["Q"].ndim == 3:
+        y = y.transpose(0, 2, 1, 3).reshape(expected["Y"].shape)
+    return expected | {"Y": y, "qk_matmul_output": stages[attributes.get("qk_matmul_output_mode", 0)]}
+
+
+def attention_formula(q, k, v, bias, cap=None):
+    """The result, and the fourth output in each of its modes."""
+    scores = q @ k.swapaxes(2, 3) / np.float32(np.sqrt(q.shape[3]))
+    capped = np.tanh(scores / cap) * cap if cap else scores
+    biased = capped + bias
+    powers = np.exp(biased)
+    weights = powers / np.maximum(powers.sum(3, keepdims=True), np.float32(1e-30))
+    return weights @ v, [scores, capped, biased, weights]
+
+
+def attention_feeds(queries, keys):
+    rng = np.random.default_rng(0)
+    lengths = dict(q=queries, k=keys, v=keys)
+    return {name: rng.standard_normal((1, 2, length, 8), "f") for name, length in lengths.items()}
+
+
+@pytest.mark.parametrize("mode", range(4))
+def test_attention_caps_its_scores_before_it_adds_the_mask(onnxcut, mode):
+    mask = np.triu(np.full((4, 4), np.finfo("f").min), 1) + np.float32([0.5, -1, 0, 2])
+    text = f"""g (float[1,2,4,8] q, float[1,2,4,8] k, float[1,2,4,8] v) => (float[1,2,4,8] y, float[1,2,4,4] s) {{
+        y, , , s = Attention<softcap=2.0, qk_matmul_output_mode={mode}>(q, k, v, mask) }}"""
+    feeds = attention_feeds(4, 4)
+    actual = run(onnxcut.apply(parse(text, 23, mask=mask), "--opset", 20, "--verify"), feeds)
+    y, stages = attention_formula(*feeds.values(), mask, 2.0)
+    np.testing.assert_allclose(actual["y"], y, atol=1e-5)
+    np.testing.assert_allclose(actual["s"], stages[mode], atol=1e-5)
+
+
+@pytest.mark.parametrize(("left", "right"), [(1, -1), (-1, 1), (0, 0), (2, 1), (2**63 - 1, 2**63 - 1)])
+@pytest.mark.parametrize(("queries", "keys", "length"), [(4, 4, None), (5, 2, None), (2, 6, 5)])
+def test_attention_keeps_its_window(onnxcut, left, right, queries, keys, length):
+    text = f"""g (float[1,2,{queries},8] q, float[1,2,{keys},8] k, float[1,2,{keys},8] v) => (float[1,2,{queries},8] y) {{
+        y = Attention<left_window_size={left}, right_window_size={right}>(q, k, v{", , , , n" if length else ""}) }}"""
+    model = parse(text, 25, **({"n": np.int64([length])} if length else {}))
+    ahead = np.arange(keys) - np.arange(queries)[:, None] - (length - queries if length else 0)
+    is_read = ((left < 0) | (-ahead <= left)) & ((right < 0) | (ahead <= right)) & (np.arange(keys) < (length or keys))
+    feeds = attention_feeds(queries, keys)
+    y, _ = attention_formula(*feeds.values(), np.where(is_read, 0, -np.inf))
+    np.testing.assert_allclose(run(onnxcut.apply(model, "--opset", 20, "--verify"), feeds)["y"], y, atol=1e-5)
+
+
 @pytest.mark.parametrize("op", OPERATORS)
 def test_node_tests_of_onnx(onnxcut, node_tests, op):
     for folder in node_tests[op]:
         model = onnx.load(folder / "model.onnx")
         feeds, expected = tensors(folder, "input", model.graph.input), tensors(folder, "output", model.graph.output)
+        if predates_the_order_of_softcap(model.graph.node[0]):
+            expected = corrected_attention(model, feeds, expected)
         models = [model]
         if op in DECOMPOSED | {"Attention", "GroupNormalization", "RotaryEmbedding"}:
             free = [value.name for value in model.graph.input if value.name not in {"W", "cos_cache"}]

@@ -26,6 +26,8 @@ CHANNELS = np.float32([0.3, 1.1, -0.7, 0.9]).reshape(4, 1, 1)
 
 FREE = {
     "plain": ("r = Relu(c) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r) y = GlobalAveragePool(p)", {}),
+    "plain average": ("y = AveragePool<kernel_shape=[2,2], strides=[2,2], pads=[0,0,0,0]>(c)", {}),
+    "plain maximum": ("y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[0,0,0,0], ceil_mode=0>(c)", {}),
     "scaled up": ("y = Resize(c, , s)", dict(s=np.array([1, 1, 2, 2], "f"))),
     "sized like the input": ("s = Shape(c) p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(c) y = Resize(p, , , s)", {}),
     "flattened": ("y = Reshape(c, s)", dict(s=ints(1, 2, 2, -1))),
@@ -271,6 +273,9 @@ BAKED = {
     ),
     "broadcast to the size": ("g = GlobalAveragePool(c) y = Add(g, z)", dict(z=0 * ones(32, 32))),
     "pooled to a size": ("y = AveragePool<kernel_shape=[8,8], strides=[8,8]>(c)", {}),
+    "adaptive average": ("y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)", {}),
+    "adaptive maximum": ("y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[0,0,0,0]>(c)", {}),
+    "scaled to the size that it has": ("y = Resize(c, , s)", dict(s=ones(4))),
     "already a multiple": ("p = Pad(c, n) y = Conv(p, v)", dict(n=ints(*[0] * 8), v=ones(2, 4, 3, 3))),
     "a share of the pixels": ("y, i = TopK(c, k)", dict(k=ints(8))),
     "in a branch": (

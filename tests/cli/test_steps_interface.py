@@ -146,6 +146,35 @@ def test_layout(onnxcut, old, layout, new, axes):
     np.testing.assert_allclose(run(result, {"x": x})["y"], expected.transpose(axes), rtol=1e-6)
 
 
+# Each has the layout already: the input's shape, what computes y, and whether y has that layout too.
+LAID_OUT = {
+    "colors last": ("NHWC", "n,h,w,3", "y = Relu(x)", True),
+    "colors first": ("NCHW", "3,8,8", "y = Relu(x)", True),
+    "convolved": ("NCHW", "1,8,5,3", "r = Relu(x) c = Conv(r, w) y = Sigmoid(c)", True),
+    "transposed and convolved": ("NHWC", "1,3,5,8", "t = Transpose<perm=[0,3,1,2]>(x) y = Conv(t, w)", False),
+    "transposed back": (
+        "NHWC",
+        "1,3,5,8",
+        "t = Transpose<perm=[0,3,1,2]>(x) c = Conv(t, w) y = Transpose<perm=[0,2,3,1]>(c)",
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAID_OUT)
+def test_a_layout_that_is_there_already_is_refused(onnxcut, name):
+    layout, shape, body, is_kept = LAID_OUT[name]
+    unknown = ",".join("?" for _ in shape.split(","))
+    model = parse(f"g (float[{shape}] x) => (float[{unknown}] y) {{ {body} }}", w=weights(8, 8, 1, 1))
+    step = {"step": "set_layout", "layout": layout}
+    for each in [step, step | {"outputs": "y"}] if is_kept else [step]:
+        assert f"which is {layout} already" in onnxcut.refuses(model, steps=[each], status=1)
+    assert shapes(onnxcut.apply(model, steps=[step | {"check": False}]).graph.input) != shapes(model.graph.input)
+    # The convolution decides, even where the other end has the size 3.
+    other = step | {"layout": "NCHW" if layout == "NHWC" else "NHWC"}
+    assert shapes(onnxcut.apply(model, steps=[other]).graph.input) != shapes(model.graph.input)
+
+
 NORMALISE = {
     "step": "preprocess",
     "scale": 1 / 255,

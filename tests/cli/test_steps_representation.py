@@ -104,6 +104,39 @@ def test_verification_measures_what_float16_costs(onnxcut):
     assert "float16 is too coarse" in onnxcut.refuses(cancelling, "--verify", steps=FLOAT16, status=1)
 
 
+def test_float16_is_verified_by_default(onnxcut):
+    cancelling = between_layers("s = Add(a, big) b = Sub(s, near)", big=np.float32(8001), near=np.float32(8000))
+    assert "float16 is too coarse" in onnxcut.refuses(cancelling, steps=FLOAT16, status=1)
+    assert "Add" in halves(onnxcut.apply(cancelling, "--no-verify", "--no-simplify", steps=FLOAT16))
+    onnxcut.apply(between_layers("b = Relu(a)"), "--recipe", "float16", "--json")
+    assert onnxcut.last.json["verification"]["verified"]
+
+
+def amplifier(shape):
+    """Fits float16 for inputs in 0..1, and overflows for inputs in 0..255."""
+    sizes, width = ",".join(map(str, shape)), shape[-1]
+    text = f"g (float[{sizes}] x) => (float[{sizes}] y) {{ a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }}"
+    return parse(text, w=np.eye(width, dtype="f") * 500, v=np.eye(width, dtype="f") / 500)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 16, 16), (1, 1, 28, 28), ("n", 40, 40, 3), (3, 16, 16)], ids=str)
+def test_float16_is_safe_for_pixels_up_to_255(onnxcut, shape):
+    model = amplifier(shape)
+    result = onnxcut.apply(model, steps=FLOAT16)
+    assert "generated inputs, including pixels in 0..255 for 'x'" in onnxcut.last.stdout
+    white = np.full([2 if size == "n" else size for size in shape], 255, "f")
+    assert "Relu" not in halves(result)
+    assert_same_results(model, result, {"x": white})
+
+
+def test_float16_takes_no_sequence_and_no_given_data_for_pixels(onnxcut):
+    assert "Relu" in halves(onnxcut.apply(amplifier((1, 16, 16)), steps=FLOAT16))
+    assert "ranges on generated inputs;" in onnxcut.last.stdout
+    np.save(onnxcut.folder / "x.npy", np.ones((1, 3, 16, 16), "f"))
+    assert "Relu" in halves(onnxcut.apply(amplifier((1, 3, 16, 16)), "--data", "x.npy", steps=FLOAT16))
+    assert "ranges on 1 given sample." in onnxcut.last.stdout
+
+
 def test_float16_leaves_quantized_nodes_whole(onnxcut):
     body = "q = QuantizeLinear(a, s) d = DequantizeLinear(q, s) r = Relu(d) p = QuantizeLinear(r, s) b = DequantizeLinear(p, s)"
     model = between_layers(body, s=np.float32(0.1))

@@ -136,8 +136,8 @@ void require_progress(const Model& model, const Float16Report& report) {
 }  // namespace
 
 Float16Report convert_to_float16(Model& model, const Float16Options& options) {
-  Float16Report report;
   const Measurement measured = options.measure ? measure_ranges(model, options) : Measurement();
+  Float16Report report{.measured_on = measured.description};
   const auto reasons = nodes_needing_float32(model, options, measured.wide);
   std::map<std::string, size_t> kept;
   Converter converter;

@@ -16,6 +16,7 @@ struct Float16Options {
 struct Float16Report {
   size_t converted = 0;
   std::vector<std::pair<std::string, size_t>> kept;  ///< How many float32 nodes stay so, for each reason.
+  std::string measured_on;  ///< Describes the inputs that the model was run on; empty where it was not run.
 };
 
 /// Computes in float16 wherever that keeps the results but for rounding. Inputs and outputs keep their types. Throws

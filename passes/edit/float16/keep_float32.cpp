@@ -9,6 +9,7 @@
 #include "edit/float16/types.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
+#include "tensor/float16.h"
 
 namespace onnxcut {
 namespace {

@@ -24,6 +24,7 @@ using Reason = std::optional<std::string>;
 
 /// A larger pool is usually an adaptive one, whose kernel the exporter has computed from the size.
 constexpr int64_t largest_usual_kernel = 3;
+constexpr std::string_view adaptive_pool_reason = "may have been an adaptive pool, whose result has a fixed size";
 
 /// Whether all operands after the first are trained or calibrated.
 bool has_parameters(const Node& node) {
@@ -103,8 +104,7 @@ class BakedSizeFinder {
 
   /// Why a node may still assume the old sizes. The resized model must have no shape conflict.
   Reason find() {
-    if (derived_.adaptive_pool)
-      return describe(*derived_.adaptive_pool) + " may have been an adaptive pool, whose result has a fixed size";
+    if (derived_.adaptive_pool) return cat(describe(*derived_.adaptive_pool), ' ', adaptive_pool_reason);
     Values outputs;
     for (const Graph* graph : new_.graph().all_graphs())
       std::ranges::copy(graph->outputs(), std::back_inserter(outputs));
@@ -208,6 +208,7 @@ class BakedSizeFinder {
   Reason examine(const Node& node) const {
     if (derived_.growth.contains(&node)) return std::nullopt;
     for (const int64_t axis : resized_axes(node.input(0))) {
+      if (axis >= 2 && is_exported_as_adaptive(node)) return std::string(adaptive_pool_reason);
       if (fixes_axis(node, axis)) return cat("has constants for axis ", axis, " of its input, whose size has changed");
     }
     if (node.op() == Op::Squeeze && node.output()->rank() != counterparts_.at(node.output())->rank())
@@ -287,6 +288,9 @@ class BakedSizeFinder {
     std::optional<std::vector<double>> factors = std::vector<double>();
     if (is_constant(scales)) factors = numbers_in(scales);
     if (const auto* listed = node.find<std::vector<float>>("scales")) factors.emplace(listed->begin(), listed->end());
+    // Nobody asks for a scale of 1, but a fixed size gives one where the input has that size already.
+    if (factors && !factors->empty() && std::ranges::count(*factors, 1.0) == std::ssize(*factors))
+      return "has a scale of 1, which may stand for a fixed size";
     const auto is_power_of_two = [](double scale) { return std::exp2(std::round(std::log2(scale))) == scale; };
     return factors && std::ranges::all_of(*factors, is_power_of_two) ? Reason() : "has a scale that is no power of two";
   }

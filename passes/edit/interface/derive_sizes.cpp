@@ -245,6 +245,13 @@ class SizeDeriver {
 
 }  // namespace
 
+bool is_exported_as_adaptive(const Node& node) {
+  constexpr int64_t first_with_ceil_mode = 10;
+  if (!may_be_adaptive(node)) return false;
+  if (node.op() == Op::MaxPool) return node.opset() >= first_with_ceil_mode;
+  return !node.attribute("pads") && !node.attribute("auto_pad") && !node.attribute("ceil_mode");
+}
+
 DerivedSizes derive_sizes(Model& resized, const Counterparts& counterparts, const SizeIntents& intents) {
   return SizeDeriver(resized, counterparts, intents).run();
 }

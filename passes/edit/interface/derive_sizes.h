@@ -25,6 +25,9 @@ struct DerivedSizes {
   const Node* adaptive_pool = nullptr;
 };
 
+/// Whether the node has the attributes that PyTorch's tracing exporter gives an adaptive pool, and never a plain one.
+bool is_exported_as_adaptive(const Node& node);
+
 /// Gives the main graph's Reshapes, Resizes and Expands the sizes that follow from the shapes around them, where any
 /// do, and infers the graph. Both models must have been inferred with numbers for the sizes of their inputs.
 DerivedSizes derive_sizes(Model& resized, const Counterparts& counterparts, const SizeIntents& intents);

@@ -14,6 +14,8 @@ enum class Channels : uint8_t { First, Last };
 /// Callers give or get images with the channels there, where now they are at the other end. Rank 3 has no batch axis.
 Value* set_input_layout(Model& model, Value* input, Channels channels);
 void set_output_layout(Model& model, size_t output, Channels channels);
+/// Whether the convolutions next to an inferred tensor, or else its shape, show that it has its channels there.
+bool evidently_has_layout(const Value& image, Channels channels);
 
 /// x becomes (reordered(x) * scale - mean) / deviation. Each list has one number, or one for each of the model's
 /// channels.

@@ -1,9 +1,12 @@
 // Conversions at a model's inputs and outputs.
 #include <algorithm>
+#include <unordered_set>
 
+#include "analysis/walks.h"
 #include "edit/interface/interface.h"
 #include "edit/interface/wrap.h"
 #include "onnxcut/base/error.h"
+#include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 
 namespace onnxcut {
@@ -23,6 +26,39 @@ Ints moving_channels(const Type& type, const std::string& name, Channels channel
   const auto first = permutation.begin() + (permutation.size() == 3 ? 0 : 1);
   std::rotate(first, channels == Channels::Last ? first + 1 : permutation.end() - 1, permutation.end());
   return permutation;
+}
+
+/// The axis that the nearest convolution takes for the image's channels, past element-wise nodes and Transposes.
+std::optional<int64_t> convolved_channel_axis(const Value& image) {
+  // Each tensor comes with the axes of the image that its own axes stand for.
+  std::vector<std::pair<const Value*, Ints>> queue{{&image, iota(image.rank().value())}};
+  std::unordered_set<const Value*> seen{&image};
+  const auto visit = [&](const Value* value, const Ints& axes) {
+    if (!value->constant() && value->rank() == image.rank() && seen.insert(value).second)
+      queue.emplace_back(value, axes);
+  };
+  for (size_t next = 0; next < queue.size(); ++next) {
+    const auto [value, axes] = queue[next];
+    std::vector<const Node*> neighbors;
+    for (const Use& use : value->uses()) neighbors.push_back(use.node);
+    if (value->producer()) neighbors.push_back(value->producer());
+    for (const Node* node : neighbors) {
+      const bool is_result = node == value->producer();
+      if (node->is({Op::Conv, Op::ConvInteger, Op::ConvTranspose, Op::QLinearConv})) {
+        if (is_result || node->input(0) == value) return axes[1];
+      } else if (is_elementwise(node->op()) || node->is({Op::Cast, Op::DequantizeLinear, Op::QuantizeLinear})) {
+        for (const Value* other : is_result ? operands_of(*node) : results_of(*node)) visit(other, axes);
+      } else if (const std::optional<Ints> order = node->op() == Op::Transpose ? permutation_of(*node) : std::nullopt) {
+        Ints moved(axes.size());
+        for (size_t i = 0; i < axes.size(); ++i) {
+          const auto source = static_cast<size_t>(order->at(i));
+          moved.at(is_result ? source : i) = axes.at(is_result ? i : source);
+        }
+        visit(is_result ? node->input(0) : node->output(), moved);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 Type permuted(const Type& type, const Ints& permutation) {
@@ -76,6 +112,17 @@ void set_output_type(Model& model, size_t output, DType dtype) {
   if (model.graph().outputs().at(output)->dtype() == dtype) return;
   wrap_output(model, output, retyped(type_of_output(model, output), model.graph().ports()[output].name, dtype),
               [dtype](Builder& build, Value* result) { return build.cast(result, dtype); });
+}
+
+bool evidently_has_layout(const Value& image, Channels channels) {
+  constexpr int64_t colors = 3, most_channels = 4;
+  const int64_t rank = image.rank().value_or(0);
+  if (rank < 3) return false;
+  const int64_t first = rank == 3 ? 0 : 1, last = rank - 1;
+  const int64_t wanted = channels == Channels::Last ? last : first, other = channels == Channels::Last ? first : last;
+  const std::optional<int64_t> convolved = convolved_channel_axis(image);
+  if (convolved == wanted || convolved == other) return convolved == wanted;
+  return image.shape()->at(wanted) == colors && !provably_le(image.shape()->at(other), most_channels);
 }
 
 Value* set_input_layout(Model& model, Value* input, Channels channels) {

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "lowering/runtime/runtime.h"
+#include "tensor/float16.h"
 
 namespace onnxcut::lowering::runtime {
 namespace {
@@ -45,8 +46,7 @@ Value* attend(Builder& build, const Node& node, const Values& operands, Value* b
 }
 
 Value* lowest_of(Builder& build, DType dtype, double number = std::numeric_limits<float>::lowest()) {
-  constexpr double lowest_half = -65504;
-  return build.scalar(dtype, dtype == DType::Float16 ? std::max(number, lowest_half) : number);
+  return build.scalar(dtype, dtype == DType::Float16 ? std::max(number, -largest_half) : number);
 }
 
 /// bool, broadcastable to [batch, heads, queries, keys]. A mask of rank 1 has each row's end, and then perhaps each

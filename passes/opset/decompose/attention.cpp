@@ -1,4 +1,5 @@
 // Attention, and the operators that come with it: RotaryEmbedding and Trilu.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -13,6 +14,8 @@ namespace {
 using enum Op;
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
+/// Longer than any sequence, and short enough to be added to a position.
+constexpr int64_t longest_window = int64_t{1} << 62;
 
 /// [rows, columns]: how far each element lies above the main diagonal.
 Value* diagonals(Builder& build, const Extent& rows, const Extent& columns) {
@@ -46,7 +49,18 @@ Value* grouped_product(Builder& build, Value* a, Value* b) {
   return reshape(build, build.op(MatMul, {stacked, b}), {batch, heads, rows, Extent(b, 3)});
 }
 
-/// What the mask, causality and the keys' lengths add to the scores; null for nothing.
+/// How many keys before and after its own position a query attends to, from opset 25 on; negative for all.
+int64_t left_window(const Node& attention) { return attention.get_int("left_window_size", -1); }
+int64_t right_window(const Node& attention) { return attention.get_int("right_window_size", -1); }
+
+/// The position of the first query among the keys.
+Value* first_query_position(Builder& build, const Node& node, const Extent& queries) {
+  if (node.input(4)) return Extent(node.input(4), 2).scalar(build);
+  if (!node.input(6)) return build.scalar_int(0);
+  return build.op(Sub, {build.unsqueeze(node.input(6), {1, 2, 3}), queries.scalar(build)});
+}
+
+/// What the mask, causality, the window and the keys' lengths add to the scores; null for nothing.
 Value* attention_bias(Builder& build, const Node& node, const Extent& queries, const Extent& keys) {
   const DType dtype = node.input(0)->dtype();
   Value *zero = build.scalar(dtype, 0), *never = build.scalar(dtype, minus_infinity);
@@ -58,11 +72,14 @@ Value* attention_bias(Builder& build, const Node& node, const Extent& queries, c
     pads.back() = keys - Extent(bias, -1);
     bias = build.op(Pad, {bias, list_of(build, pads), never});
   }
-  if (node.get_int("is_causal") != 0) {
-    const Extent past = node.input(4) ? Extent(node.input(4), 2) : 0;
-    bias = build.where(build.op(Greater, {diagonals(build, queries, keys), past.scalar(build)}), never,
-                       bias ? bias : zero);
-  }
+  const auto mask_beyond = [&](Op comparison, int64_t distance) {
+    Value* limit = first_query_position(build, node, queries);
+    if (distance != 0) limit = build.op(Add, {limit, build.scalar_int(distance)});
+    bias = build.where(build.op(comparison, {diagonals(build, queries, keys), limit}), never, bias ? bias : zero);
+  };
+  if (node.get_int("is_causal") != 0) mask_beyond(Greater, 0);
+  if (left_window(node) >= 0) mask_beyond(Less, -std::min(left_window(node), longest_window));
+  if (right_window(node) >= 0) mask_beyond(Greater, std::min(right_window(node), longest_window));
   if (Value* lengths = node.input(6)) {
     Value* is_real = build.op(Less, {keys.positions(build), build.unsqueeze(lengths, {1, 2, 3})});
     bias = build.where(is_real, bias ? bias : zero, never);
@@ -72,12 +89,13 @@ Value* attention_bias(Builder& build, const Node& node, const Extent& queries, c
 
 bool may_mask_all_keys(const Node& attention) {
   const Value* mask = attention.input(3);
-  return attention.input(6) || (mask && (mask->dtype() == DType::Bool || range_of(mask).low == minus_infinity));
+  return attention.input(6) || left_window(attention) >= 0 ||
+         (mask && (mask->dtype() == DType::Bool || range_of(mask).low == minus_infinity));
 }
 
 }  // namespace
 
-// A finite bias comes before the cap, and the fourth output's modes count those stages, as in ONNX Runtime 1.24.
+// The cap comes before the bias, so that a masked key stays masked. ONNX corrected that order in 1.22, for all opsets.
 Values attention(const Node& node, Builder& build) {
   if (node.input(6) && node.get_int("is_causal") != 0)
     throw Refusal("releases of ONNX disagree on where 'is_causal' starts when the keys' lengths are given");
@@ -98,15 +116,12 @@ Values attention(const Node& node, Builder& build) {
     scaled = build.op(Div, {q, build.op(Sqrt, {size.scalar(build, dtype)})});
   }
   Value* scores = grouped_product(build, scaled, build.transpose(k, {0, 1, 3, 2}));
-  Value* bias = attention_bias(build, node, queries, Extent(k, 2));
-  Value* biased = bias ? build.op(Add, {scores, bias}) : scores;
   const float cap = node.get_float("softcap");
-  Value* capped = cap > 0 ? build.with(Mul, build.op(Tanh, {build.with(Div, biased, cap)}), cap) : biased;
-  // The cap must not make a masked key count again.
-  if (cap > 0 && (may_mask_all_keys(node) || node.get_int("is_causal") != 0))
-    capped = build.where(build.with(Equal, bias, minus_infinity), bias, capped);
+  Value* capped = cap > 0 ? build.with(Mul, build.op(Tanh, {build.with(Div, scores, cap)}), cap) : scores;
+  Value* bias = attention_bias(build, node, queries, Extent(k, 2));
+  Value* biased = bias ? build.op(Add, {capped, bias}) : capped;
   const auto precision = static_cast<DType>(node.get_int("softmax_precision", static_cast<int64_t>(dtype)));
-  Value* weights = build.cast(build.op(Softmax, {build.cast(capped, precision)}, {{"axis", int64_t{3}}}), dtype);
+  Value* weights = build.cast(build.op(Softmax, {build.cast(biased, precision)}, {{"axis", int64_t{3}}}), dtype);
   // A query whose keys are all masked attends to nothing, so its weights are 0. Softmax alone gives it NaN.
   if (may_mask_all_keys(node)) {
     const int64_t rank = need(bias->rank(), "the rank of its mask");
@@ -116,7 +131,7 @@ Values attention(const Node& node, Builder& build) {
   Value* y = build.cast(grouped_product(build, build.cast(weights, v->dtype()), v), dtype);
   if (has_packed_heads(node.input(0)))
     y = reshape(build, build.transpose(y, {0, 2, 1, 3}), {batch, queries, heads * Extent(v, 3)});
-  return {y, k, v, Values{scores, biased, capped, weights}[mode]};
+  return {y, k, v, Values{scores, capped, biased, weights}[mode]};
 }
 
 Values rotary_embedding(const Node& node, Builder& build) {
