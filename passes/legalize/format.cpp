@@ -45,6 +45,7 @@ std::vector<Parameter> target_parameters() {
           flag("static_shapes", "Every shape must be fixed; true unless given."),
           flag("dynamic_batch", "True if the batch size may be symbolic even so."),
           flag("post_processing", "False if it takes networks only, so that a detector must be split."),
+          flag("narrows_int64", "True if it computes int64 in 32 bits, so that every value must fit them."),
           count("max_rank", "The highest rank of any tensor."),
           {.name = "types", .kind = Kind::Texts, .description = "The element types that computed tensors may have."},
           max_opset(),

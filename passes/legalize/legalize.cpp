@@ -7,6 +7,7 @@
 #include "batch/operators.h"
 #include "fold/fold.h"
 #include "functions/inline.h"
+#include "infer/int32_fit.h"
 #include "legalize/constants.h"
 #include "legalize/format.h"
 #include "legalize/legality.h"
@@ -15,6 +16,7 @@
 #include "opset/expand.h"
 #include "opset/newest_forms.h"
 #include "opset/opset.h"
+#include "tail/annotations.h"
 #include "tail/recognize.h"
 #include "tail/standard.h"
 
@@ -75,6 +77,7 @@ std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality)
     if (is_new) obstacles.push_back({reason, {}, is_lowered});
     obstacles[place->second].nodes.push_back(node);
   };
+  const auto fits = legality.target().narrows_int64 ? std::optional(Int32Fits(model)) : std::nullopt;
   for (const Node* node : model.graph().all_nodes()) {
     if (batch::is_batch_operator(node->op())) continue;
     if (!legality.target().post_processing && legality.is_post_processing(*node)) {
@@ -92,6 +95,9 @@ std::vector<Obstacle> obstacles_in(const Model& model, const Legality& legality)
       if (legality.needs(*node, *workaround))
         add(node, cat("in the target, ", workaround->fault), !workaround->lowerings.empty());
     }
+    // The marker of padding only has to sort last.
+    if (fits && fits->may_overflow(*node) && !has_annotation(*node, tail::Annotation::RanksLast))
+      add(node, std::string(Obstacle::overflow), false);
   }
   return obstacles;
 }

@@ -32,12 +32,18 @@ struct Target {
   /// By type, or by "domain.Type" outside the standard, where either part may be "*".
   std::map<std::string, OperatorLimits, std::less<>> ops;
   std::vector<std::string> workarounds;
-  bool has_releases = false;  ///< Whether what it allows depends on its toolchain's release.
+  bool has_releases = false;   ///< Whether what it allows depends on its toolchain's release.
+  bool narrows_int64 = false;  ///< It computes 64-bit integers in 32 bits.
+  /// What `restore` needs: the built-in target's name or the file's contents, after those of the targets it extends.
+  Datum::List definitions;
+  std::string release;
 
   // Both throw InputError. `release` is the toolchain's, such as "10.3"; without one, the result holds for all.
   static Target read(const std::string& path, const std::string& release = {});
   /// A built-in target by its name in any letter case, or else a file, or what such a file holds.
   static Target find(const std::string& name_or_path, const std::string& release = {});
+  /// Opens no file.
+  static Target restore(const Datum::List& definitions, const std::string& release);
   static bool is_json(std::string_view text) { return text.starts_with('{') && text.ends_with('}'); }
 };
 
@@ -59,6 +65,8 @@ struct Obstacle {
   /// The reason of a detector's post-processing, where the target takes networks only.
   static constexpr std::string_view post_processing =
       "the target takes networks only, so a split must leave post-processing to the host";
+  /// The reason of nodes whose result may not fit, where the target narrows int64.
+  static constexpr std::string_view overflow = "the target computes int64 in 32 bits, and the result may not fit";
 };
 
 /// The model must be inferred.

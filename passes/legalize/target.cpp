@@ -160,6 +160,28 @@ void read_releases(Datum::Map releases, const std::string& wanted, Target& targe
   }
 }
 
+/// All of a target file but its name and what it extends.
+void apply_definition(const Datum& document, const std::string& release, Target& target) {
+  const Arguments given = read_object(document, target_parameters());
+  target.description = given.has("description") ? given.text("description") : "";
+  if (given.has("dynamic_batch")) target.dynamic_batch = given.flag("dynamic_batch");
+  if (given.has("static_shapes")) target.static_shapes = given.flag("static_shapes");
+  if (given.has("post_processing")) target.post_processing = given.flag("post_processing");
+  if (given.has("narrows_int64")) target.narrows_int64 = given.flag("narrows_int64");
+  if (given.has("max_rank")) target.max_rank = given.integer("max_rank");
+  if (given.has("types")) target.types = read_types(given);
+  read_release(given, target);
+  read_releases(given.entries("releases"), release, target);
+  for (const std::string& workaround : given.texts("workarounds")) {
+    if (std::ranges::count(target.workarounds, workaround) == 0) target.workarounds.push_back(workaround);
+  }
+  Datum::Map kept = *document.as<Datum::Map>();
+  // These may hold paths, which do not belong in a saved model.
+  std::erase_if(kept, [](const Datum::Entry& entry) { return entry.key == "extends" || entry.key == "$schema"; });
+  target.definitions.emplace_back(kept);
+  target.release = release;
+}
+
 Target parse_target(std::string_view json, const std::string& name, const std::string& folder, const Reading& reading) {
   const Datum document = parse_json(json);
   check_version(document, target_version);
@@ -173,17 +195,7 @@ Target parse_target(std::string_view json, const std::string& name, const std::s
     throw InputError("'ops' is missing: list the allowed operators, or name a target in 'extends'");
   }
   target.name = given.has("name") ? given.text("name") : name;
-  target.description = given.has("description") ? given.text("description") : "";
-  if (given.has("dynamic_batch")) target.dynamic_batch = given.flag("dynamic_batch");
-  if (given.has("static_shapes")) target.static_shapes = given.flag("static_shapes");
-  if (given.has("post_processing")) target.post_processing = given.flag("post_processing");
-  if (given.has("max_rank")) target.max_rank = given.integer("max_rank");
-  if (given.has("types")) target.types = read_types(given);
-  read_release(given, target);
-  read_releases(given.entries("releases"), reading.release, target);
-  for (const std::string& workaround : given.texts("workarounds")) {
-    if (std::ranges::count(target.workarounds, workaround) == 0) target.workarounds.push_back(workaround);
-  }
+  apply_definition(document, reading.release, target);
   return target;
 }
 
@@ -199,8 +211,11 @@ Target find_target(const std::string& name_or_path, const std::string& folder, c
     throw InputError("more than ", max_extends_depth, " targets extend each other; does one extend itself?");
   std::vector<std::string> names;
   for (const auto& [name, json] : builtin_targets()) {
-    if (name == lowercase(name_or_path)) return parse_target(json, name, {}, reading);
     names.push_back(name);
+    if (name != lowercase(name_or_path)) continue;
+    Target target = parse_target(json, name, {}, reading);
+    target.definitions = {Datum(name)};
+    return target;
   }
   const std::filesystem::path path = resolve_path(folder, name_or_path);
   if (std::error_code error; name_or_path.find_first_of("./") == std::string::npos && !is_regular_file(path, error)) {
@@ -212,6 +227,21 @@ Target find_target(const std::string& name_or_path, const std::string& folder, c
 }  // namespace
 
 Target Target::read(const std::string& path, const std::string& release) { return read_target(path, {release}); }
+
+Target Target::restore(const Datum::List& definitions, const std::string& release) {
+  Target target;
+  for (const Datum& definition : definitions) {
+    const std::string* name = definition.as<std::string>();
+    if (definition.as<Datum::Map>()) {
+      apply_definition(definition, release, target);
+    } else if (name && std::ranges::count(builtin_targets(), *name, &BuiltinTarget::name) > 0) {
+      target = find(*name, release);
+    } else {
+      throw InputError("there is no built-in target ", excerpt(definition));
+    }
+  }
+  return target;
+}
 
 Target Target::find(const std::string& name_or_path, const std::string& release) {
   if (is_json(name_or_path))

@@ -6,6 +6,7 @@
 
 #include "analysis/look_through.h"
 #include "lowering/rewrites.h"
+#include "lowering/saturate.h"
 #include "lowering/shapes.h"
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
@@ -294,6 +295,8 @@ std::vector<Workaround> table() {
        {Cast}, casts_negatives_to_bool, {"compare_with_zero"}},
       {"keep_truncation", "a Cast from floats to integers and back is dropped, so the fractions stay",
        {Cast}, lowering::follows_truncation, {"keep_truncation"}},
+      {"saturate_cast", "a Cast to int64 is wrong for a float beyond 32 bits",
+       {Cast}, lowering::needs_saturation, {"saturate_cast"}},
       {"gather_cropping_pad", "Pad takes no negative amounts",
        {Pad}, crops, {"lower_pad"}},
       {"expand_prelu", "PRelu takes its slopes for those of the channels",

@@ -4,6 +4,7 @@
 #include "lowering/plugins/plugins.h"
 #include "lowering/rewrites.h"
 #include "lowering/runtime/runtime.h"
+#include "lowering/saturate.h"
 #include "tail/standard.h"
 
 namespace onnxcut::lowering {
@@ -177,6 +178,8 @@ Table workaround_lowerings() {
       {"compare_with_zero", "Not(Equal(x, 0)) in place of a Cast to bool", {Cast}, {}, {Equal, Not}, Exact, by(compare_with_zero)},
       {"keep_truncation", "Max(i, i) between a Cast to integers and the Cast back", {Cast}, {}, {Max, Where}, Exact,
        by(keep_truncation)},
+      {"saturate_cast", "A Clip before a Cast to int64 whose result is only clamped or compared", {Cast}, {}, {Clip}, Exact,
+       by(saturate_cast)},
       {"lower_dequantize", "A Cast, a Sub and a Mul, for 8 bits", {DequantizeLinear}, {}, {Mul}, Exact, by(lower_dequantize)},
       {"quantize_by_division", "A Div, a Round and a Clip, for 8 bits and one scale", {QuantizeLinear}, {}, {Round, Clip}, Exact,
        by(quantize_by_division)},

@@ -99,8 +99,8 @@ Step int32_step() {
           .summary = "Turn int64 into int32, except where ONNX requires int64 or the values may not fit",
           .details = "onnxcut simplifies before this step and not after it. See [lowering.md](lowering.md#int64).",
           .parameters = {{.name = "trust",
-                          .description = "What is taken to fit without a proof. With `inputs`: inputs, sizes, floats "
-                                         "that are cast to integers, and sums of these, but not products.",
+                          .description = "What is taken to fit without a proof. With `inputs`: sizes, indices "
+                                         "and the integers that you feed.",
                           .fallback = "inputs",
                           .choices = {"nothing", "inputs", "everything"}},
                          interface_parameter()},

@@ -7,6 +7,7 @@
 #include "batch/vectorize.h"
 #include "io/barriers.h"
 #include "legalize/legalize.h"
+#include "legalize/target_record.h"
 #include "lowering/lowering.h"
 #include "lowering/plugins/plugins.h"
 #include "lowering/shapes.h"
@@ -48,6 +49,12 @@ std::string describe(const Obstacle& obstacle) { return cat(describe_some(obstac
   std::string reason =
       cat("the target ", quote(target.name), " cannot run these nodes, and no lowering replaces them:");
   for (const Obstacle& obstacle : obstacles) reason += "\n  " + describe(obstacle);
+  if (std::ranges::any_of(obstacles,
+                          [](const Obstacle& each) { return each.reason.starts_with(Obstacle::overflow); })) {
+    reason +=
+        "\n  Bound the operands with a Clip or, if you know that the values fit, run the step int32 with "
+        "trust=everything first.";
+  }
   std::vector<Remedy> remedies;
   if (std::ranges::count(obstacles, Obstacle::dynamic_shape, &Obstacle::reason) > 0) {
     remedies = {{"To fix shapes that depend on the data", remedy::MakeStatic{}},
@@ -121,6 +128,7 @@ void run_target(const Arguments& arguments, StepContext& context) {
   }
 
   if (!obstacles.empty() && !arguments.flag("allow_unsupported")) refuse(model, target, obstacles);
+  record_target(model, target);
   for (const Obstacle& obstacle : obstacles) context.note(cat("Unsupported: ", describe(obstacle), '.'));
   if (model.opset() != opset)
     context.note(cat("The opset is ", model.opset(), " now, as ",

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "infer/range_step.h"
 #include "ir/builtin_operators.h"
 #include "onnxcut/ops/views.h"
 
@@ -190,6 +191,11 @@ void attach_ranges() {
   attach_range({Op::Add, Op::Div, Op::Mod, Op::Mul, Op::Sub}, arithmetic);
 }
 
+void attach_ranges_once() {
+  static std::once_flag attached;
+  std::call_once(attached, attach_ranges);
+}
+
 class Analysis {
  public:
   ValueRange range(const Value* value) {
@@ -212,9 +218,16 @@ class Analysis {
 
 }  // namespace
 
+ValueRange range_from_operands(const Value& output, const RangeOf& range) {
+  attach_ranges_once();
+  const ValueRange any = range_of_type(output.dtype());
+  const RangeFunction derive = operator_of(output.producer()->op()).range;
+  const ValueRange result = derive ? derive(output, range) : any;
+  return {std::max(result.low, any.low), std::min(result.high, any.high)};
+}
+
 ValueRange range_of(const Value* value) {
-  static std::once_flag attached;
-  std::call_once(attached, attach_ranges);
+  attach_ranges_once();
   return Analysis().range(value);
 }
 

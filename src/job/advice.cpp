@@ -4,6 +4,7 @@
 
 #include "analysis/kv_cache.h"
 #include "analysis/operators.h"
+#include "analysis/regions.h"
 #include "analysis/switches.h"
 #include "analysis/walks.h"
 #include "base/messages.h"
@@ -93,6 +94,17 @@ std::string on_cycling(const std::set<std::string>& rules) {
   return cat("Stopped rules that kept undoing each other: ", quote_some({rules.begin(), rules.end()}), '.');
 }
 
+/// Whether a network is followed by nodes that decode boxes or select among them.
+bool has_detection_tail(const Model& model) {
+  const Regions regions(model);
+  const std::vector<Node*> nodes = model.graph().nodes();
+  const auto is_in_tail = [&regions](const Node* node) {
+    return regions.is_post_processing(*node) && (selects(*node) || regions.decodes(*node));
+  };
+  return std::ranges::any_of(nodes, [&regions](const Node* node) { return regions.is_layer(*node); }) &&
+         std::ranges::any_of(nodes, is_in_tail);
+}
+
 }  // namespace
 
 std::vector<std::string> advice_for(const Model& model, const RunReport& run, const RunTracker& tracker) {
@@ -111,7 +123,10 @@ std::vector<std::string> advice_for(const Model& model, const RunReport& run, co
 std::string advice_on_quantizing(const Model& model, const RunReport& run) {
   const auto has_role = [](const Port& port) { return port.role.kind != RoleKind::None; };
   const auto keeps_results = [](const StepReport& step) { return step.effect == Effect::KeepsResults; };
-  if (std::ranges::none_of(model.graph().ports(), has_role) || std::ranges::all_of(run.steps, keeps_results)) return {};
+  const bool changed_detector =
+      std::ranges::any_of(model.graph().ports(), has_role) && !std::ranges::all_of(run.steps, keeps_results);
+  const bool ran_static = std::ranges::count(run.steps, "static", &StepReport::name) > 0;
+  if (!changed_detector && !(ran_static && has_detection_tail(model))) return {};
   if (!find_kv_cache(model).tensors.empty()) return {};
   return "Do not quantize this whole file, since int8 ruins post-processing. `onnxcut split` writes the network "
          "alone for a quantizer, and `onnxcut join` puts the parts together again.";

@@ -8,6 +8,7 @@
 #include "base/messages.h"
 #include "batch/vectorize.h"
 #include "job/advice.h"
+#include "job/earlier_target.h"
 #include "job/remedies.h"
 #include "job/run.h"
 #include "job/summary.h"
@@ -197,6 +198,8 @@ std::optional<std::string> assertion_broken_by_simplifying(const Model& model, c
 JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& catalog, const Step* last_step,
                       RunTracker& tracker) {
   JobReport report{.before = summarize(model)};
+  EarlierTarget earlier_target(model, plan);
+  earlier_target.spare(plan);
   const std::optional<std::string> broken = assertion_broken_by_simplifying(model, plan, job, catalog);
   if (broken) plan.erase(closing_simplify(plan));
   if (last_step) plan.push_back({last_step});
@@ -217,6 +220,9 @@ JobReport run_planned(Model& model, Plan plan, const Job& job, const Catalog& ca
   report.after = summarize(model);
   for (const Rule& rule : added) report.run.notes.push_back(note_on_added_rule(rule, report.run));
   if (broken) report.run.notes.push_back(cat("Not simplified, since this would then fail: ", *broken, '.'));
+  // A last step that splits the model applies the job's target to the network parts alone, and reports on it.
+  if (!last_step || earlier_target.is_kept())
+    std::ranges::copy(earlier_target.check(model), std::back_inserter(report.run.notes));
   std::ranges::copy(advice_for(model, report.run, tracker), std::back_inserter(report.run.notes));
   return report;
 }

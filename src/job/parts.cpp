@@ -11,9 +11,11 @@
 #include "fold/fold.h"
 #include "io/pending_model.h"
 #include "job/command_line.h"
+#include "job/earlier_target.h"
 #include "job/manifest.h"
 #include "job/run.h"
 #include "job/summary.h"
+#include "legalize/target_record.h"
 #include "lowering/plugins/plugins.h"
 #include "onnxcut/infer/infer.h"
 #include "onnxcut/recipe/select.h"
@@ -36,8 +38,8 @@ struct PartPlans {
 };
 
 /// Takes the targets out of the whole model's plan, since they are for the network alone.
-PartPlans take_part_plans(Plan& whole, const Job& job, const Catalog& catalog) {
-  const Plan simplify = make_plan(Job{.simplify = job.simplify}, catalog);
+PartPlans take_part_plans(Plan& whole, bool simplifies, const Job& job, const Catalog& catalog) {
+  const Plan simplify = make_plan(Job{.simplify = simplifies}, catalog);
   PartPlans plans{simplify, simplify};
   std::ranges::copy_if(whole, std::back_inserter(plans.network), runs_on_each_part);
   if (job.ir_version) plans.host.push_back(whole.back());
@@ -151,13 +153,16 @@ PartsReport split_into_parts(Model model, const std::string& name, const std::op
   whole_job.simplify = job.simplify && options.cuts.empty();  // Simplifying might remove the tensors of a cut.
   whole_job.freeze_inputs = true;  // neither a chip nor the C has inputs that may be left out
   Plan plan = make_plan(whole_job, catalog);
-  const PartPlans plans = take_part_plans(plan, job, catalog);
+  const bool keeps_target = EarlierTarget(model, plan).is_kept();
+  if (!keeps_target) forget_target(model);
+  const bool simplifies = job.simplify && !keeps_target;
+  const PartPlans plans = take_part_plans(plan, simplifies, job, catalog);
 
   // The step leaves the joined parts in the model's place, so that what is verified is what is written.
   Partition parts;
   CProgram program;
   const auto divide = [&](const Arguments& /*arguments*/, StepContext& context) {
-    parts = is_pipeline ? pipeline_of(context.model(), options) : network_and_host_parts(context, job.simplify);
+    parts = is_pipeline ? pipeline_of(context.model(), options) : network_and_host_parts(context, simplifies);
     if (options.emit_c) program = emit_c(parts, name, {options.chip_type, options.chip_channels_last});
     finish_parts(parts, plans, catalog, context);
     context.model() = join(parts);

@@ -292,3 +292,12 @@ def test_join_reads_parts_json_as_windows_saves_it(onnxcut):
     manifest.write_text(manifest.read_text(), "utf-8-sig", newline="\r\n")
     onnxcut("join", manifest)
     assert onnx.load(onnxcut.folder / "parts/joined.onnx") == clean
+
+
+@pytest.mark.parametrize("tail, is_warned", [("y, i = TopK(c, k)", True), ("y = Relu(c)", False)])
+def test_a_detector_that_is_static_already_gets_the_advice_on_quantizing(onnxcut, tail, is_warned):
+    model = f"""g (float[1,1,8] x) => (float[1,2,?] y) <float[2,1,1] w = {{1, 2}}, int64[1] k = {{3}}> {{
+        c = Conv(x, w) {tail}
+    }}"""
+    onnxcut.apply(model, "--static")
+    assert ("Do not quantize this whole file" in onnxcut.last.stdout) == is_warned

@@ -30,7 +30,7 @@ struct Int32Options {
   /// What is taken to fit into int32 without a proof.
   enum class Trust : uint8_t {
     Nothing,
-    Inputs,      ///< Inputs, sizes and floats cast to integers, and their sums.
+    Inputs,      ///< Sizes, indices and fed integers, and what provably fits if they do.
     Everything,  ///< But for constants that do not fit, and what is computed from them.
   };
   Trust trust = Trust::Inputs;

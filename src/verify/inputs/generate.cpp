@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "analysis/walks.h"
+#include "infer/int32_fit.h"
 #include "onnxcut/base/error.h"
 #include "onnxcut/ops/views.h"
 #include "tensor/movement.h"
@@ -84,7 +85,7 @@ Interval range_for(Value& input, DType dtype, const Extents& extents) {
                                                 : unbounded - 1;
   if (range)
     return {std::min(range->low, std::max<int64_t>(range->high, 0)), std::clamp<int64_t>(range->high, 0, most)};
-  if (dtype == DType::Bool || input.name.find("mask") != std::string::npos) return {0, 1};
+  if (dtype == DType::Bool || is_named_as_mask(input.name)) return {0, 1};
   if (bit_width(dtype) == 8) return {most - 255, most};
   return {0, 9};
 }
