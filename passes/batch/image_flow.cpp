@@ -4,6 +4,7 @@
 
 #include "analysis/operators.h"
 #include "analysis/walks.h"
+#include "analysis/working_axes.h"
 #include "batch/operators.h"
 #include "ir/plugins.h"
 #include "onnxcut/ops/views.h"
@@ -75,25 +76,6 @@ std::optional<Ints> picked_columns(const Node& node, const Value& result) {
     for (int64_t& column : columns) column = *range.start.constant() + column * range.step;
   }
   return columns;
-}
-
-/// The axes of its first operand along which a node combines, orders or drops elements; nothing where it is not a node
-/// that works along axes.
-std::optional<Ints> working_axes(const Node& node) {
-  const int64_t rank = node.input(0)->rank().value();
-  if (is_reduction(node.op())) return axes_of(node).value_or(iota(rank));
-  if (node.op() == Trilu) return Ints{rank - 2, rank - 1};
-  if (node.is({LayerNormalization, RMSNormalization}) ||
-      (node.is({Hardmax, LogSoftmax, Softmax}) && node.opset() < 13)) {
-    Ints axes = iota(rank);
-    axes.erase(axes.begin(), axes.begin() + axis_of(node).value_or(0));
-    return axes;
-  }
-  if (node.is({ArgMax, ArgMin, Hardmax, LogSoftmax, LpNormalization, Softmax, Split, TopK}))
-    return Ints{axis_of(node).value_or(0)};
-  if (node.op() != CumSum) return std::nullopt;
-  const std::optional<Ints> axis = known_ints(node.input(1));
-  return axis ? Ints{normalize_axis(axis->at(0), rank).value_or(0)} : iota(rank);
 }
 
 /// How many elements lie before the first symbolic axis.

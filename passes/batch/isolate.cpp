@@ -262,7 +262,7 @@ void join_outputs(Model& model, const std::vector<ImageOutput>& outputs) {
 }
 
 Value* current_image_number(const Graph& graph) {
-  const std::vector<Node*> nodes = graph.nodes();
+  const std::vector<const Node*> nodes = graph.nodes();
   const auto found = std::ranges::find(nodes, operators().image_number, &Node::op);
   return found == nodes.end() ? nullptr : (*found)->output();
 }

@@ -37,7 +37,7 @@ class Scheduler {
         if (!reshapes_into_output(*output->producer())) break;
       }
     }
-    const std::vector<Node*> nodes = graph.nodes();
+    const std::vector<const Node*> nodes = graph.nodes();
     for (const Node* node : nodes | std::views::reverse) visit(*node);
   }
 

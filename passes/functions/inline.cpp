@@ -142,7 +142,7 @@ size_t inline_functions(Model& model, const std::function<bool(const Function&)>
     }
     const Instance instance = copy_body(model, *function, call);
     for (Node* node : instance.nodes) {
-      for (const Graph* graph : node->subgraphs()) std::ranges::copy(graph->all_nodes(), std::back_inserter(pending));
+      for (Graph* graph : node->subgraphs()) std::ranges::copy(graph->all_nodes(), std::back_inserter(pending));
       pending.push_back(node);
     }
     replace_node(call, instance.results);

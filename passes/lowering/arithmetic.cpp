@@ -4,6 +4,7 @@
 #include "lowering/rewrites.h"
 #include "onnxcut/infer/range.h"
 #include "onnxcut/ops/views.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut::lowering {
 namespace {
@@ -67,8 +68,13 @@ Replacement lower_unary(Node& node, Builder& build) {
     const auto bound = [&](size_t index, double number) {
       return node.input(index) ? build.reshape(node.input(index), {}) : build.scalar(x->dtype(), number);
     };
-    if (bounds->low > -infinity) x = build.maximum(x, bound(1, bounds->low));
-    return bounds->high < infinity ? build.minimum(x, bound(2, bounds->high)) : x;
+    const double largest = omitted_clip_bound(x->dtype());
+    const double low = node.input(1) ? bounds->low : std::max(bounds->low, -largest);
+    const double high = node.input(2) ? bounds->high : std::min(bounds->high, largest);
+    const ValueRange range = range_of(x);
+    if (low > -infinity && (node.input(1) || low > range.low)) x = build.maximum(x, bound(1, low));
+    return high < infinity && (node.input(2) || high < std::max(range.high, low)) ? build.minimum(x, bound(2, high))
+                                                                                  : x;
   }
   if (x->dtype() != DType::Float32) return no_match;
   return node.op() == Op::Floor ? floored(build, x) : negated(floored(build, negated(x)));

@@ -5,7 +5,7 @@
 #include "analysis/walks.h"
 #include "lowering/rewrites.h"
 #include "tail/annotations.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut::lowering {
 namespace {

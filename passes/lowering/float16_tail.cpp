@@ -6,7 +6,7 @@
 #include "nms/overflow.h"
 #include "tail/annotations.h"
 #include "tail/nms.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut::lowering {
 namespace {

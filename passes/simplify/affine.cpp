@@ -8,7 +8,7 @@
 #include "simplify/operands.h"
 #include "simplify/rebuild.h"
 #include "simplify/weights.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut {
 namespace {

@@ -9,7 +9,7 @@
 #include "simplify/families.h"
 #include "simplify/operands.h"
 #include "simplify/rebuild.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut {
 namespace {
@@ -24,20 +24,13 @@ struct Clamp {
   double low, high;
 };
 
-// What a Clip uses for a bound that it omits: so it makes an infinity finite, which Relu, Min and Max do not.
-double omitted_bound(DType dtype) {
-  if (dtype == DType::Float16) return largest_half;
-  if (dtype == DType::Float32) return std::numeric_limits<float>::max();
-  return dtype == DType::Float64 ? std::numeric_limits<double>::max() : infinity;
-}
-
 std::optional<Clamp> written_clamp(const Node& node) {
   if (node.op() == Relu) return Clamp{node.input(0), 0, infinity};
   if (const auto raised = with_number(&node, Max)) return Clamp{raised->x, raised->number, infinity};
   if (const auto lowered = with_number(&node, Min)) return Clamp{lowered->x, -infinity, lowered->number};
   const auto bounds = node.op() == Clip ? clip_bounds_of(node) : std::nullopt;
   if (!bounds) return std::nullopt;
-  const double omitted = omitted_bound(node.output()->dtype());
+  const double omitted = omitted_clip_bound(node.output()->dtype());
   return Clamp{node.input(0), node.input(1) || node.attribute("min") ? bounds->low : -omitted,
                node.input(2) || node.attribute("max") ? bounds->high : omitted};
 }
@@ -58,7 +51,7 @@ Value* build_clip(const Clamp& clamp, Rewriter& build) {
   const DType dtype = clamp.x->dtype();
   const bool is_common = dtype == DType::Float32 || dtype == DType::Float16;
   if (!is_common && (build.opset() < 12 || bit_width(dtype) == 16)) return nullptr;
-  const double omitted = omitted_bound(dtype);
+  const double omitted = omitted_clip_bound(dtype);
   Attributes attributes;
   Values inputs = {clamp.x};
   const auto give = [&](const char* name, size_t index, double bound) {

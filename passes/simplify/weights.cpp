@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut {
 namespace {

@@ -33,8 +33,10 @@ std::vector<Node*> obstacles_among(std::vector<Node*> nodes) {
 }
 
 const Node* first_obstacle(const Model& model) {
-  const std::vector<Node*> obstacles = obstacles_among(model.graph().all_nodes());
-  return obstacles.empty() ? nullptr : obstacles.front();
+  for (const Node* node : model.graph().all_nodes()) {
+    if (obstacle_in(*node)) return node;
+  }
+  return nullptr;
 }
 
 bool contains(const Model& model, std::initializer_list<Op> operators) {

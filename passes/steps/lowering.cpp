@@ -29,7 +29,7 @@ namespace {
 using lowering::has_static_inputs;
 using lowering::Lowering;
 
-std::vector<Node*> nodes_where(const Model& model, const std::function<bool(const Node&)>& test) {
+std::vector<Node*> nodes_where(Model& model, const std::function<bool(const Node&)>& test) {
   std::vector<Node*> nodes = model.graph().all_nodes();
   std::erase_if(nodes, [&](const Node* node) { return !test(*node); });
   return nodes;

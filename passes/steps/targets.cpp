@@ -80,7 +80,7 @@ void require_network(const Model& model, const Target& target, const Arguments& 
 }
 
 /// The illegal nodes of the main graph whose operands have no fixed sizes.
-std::vector<Node*> illegal_symbolic_nodes(const Model& model, const Target& target) {
+std::vector<Node*> illegal_symbolic_nodes(Model& model, const Target& target) {
   std::unordered_set<const Node*> illegal;
   for (const Obstacle& obstacle : find_obstacles(model, target)) {
     if (obstacle.is_lowered || lowering::plugin_needs_fixed_shapes(*obstacle.nodes[0], model.opset()))

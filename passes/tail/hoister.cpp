@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/working_axes.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
 #include "tail/reshaped_axis.h"
@@ -13,25 +14,19 @@ namespace {
 
 using enum Op;
 
-/// The axes of its first operand along which a node combines or moves elements, and whether they stay in its result.
+/// The axes along which a node of a head's decoding works, and whether they stay in its result.
 struct WorkingAxes {
   Ints axes;
   bool are_kept = true;
 };
 
-std::optional<WorkingAxes> working_axes(const Node& node) {
-  const bool keeps = node.get_int("keepdims") != 0;
-  if (const auto axes = is_reduction(node.op()) ? axes_of(node) : std::nullopt) return WorkingAxes{*axes, keeps};
-  if (node.op() == ArgMax) return WorkingAxes{{axis_of(node).value()}, keeps};
+std::optional<WorkingAxes> decoding_axes(const Node& node) {
+  if (is_reduction(node.op()) && !axes_of(node)) return std::nullopt;
+  if (is_reduction(node.op()) || node.op() == ArgMax)
+    return WorkingAxes{working_axes(node).value(), node.get_int("keepdims") != 0};
+  if (node.is({Softmax, Split})) return WorkingAxes{working_axes(node).value()};
   if (const auto bounds = node.op() == Slice ? slice_operands_of(node) : std::nullopt) return WorkingAxes{bounds->axes};
-  if (node.op() == Split || (node.op() == Gather && node.input(1)->rank() == 1))
-    return WorkingAxes{{axis_of(node).value()}};
-  if (node.op() == Softmax) {
-    Ints axes = iota(*node.input(0)->rank());
-    std::erase_if(axes,
-                  [&, own = axis_of(node)](int64_t axis) { return node.opset() < 13 ? axis < own : axis != own; });
-    return WorkingAxes{axes};
-  }
+  if (node.op() == Gather && node.input(1)->rank() == 1) return WorkingAxes{{axis_of(node).value()}};
   // The Conv of YOLO's DFL, a weighted sum over the bins.
   const std::optional<Window> window = node.op() == Conv ? window_of(node) : std::nullopt;
   const auto is = [](const Ints& list, int64_t number) { return std::ranges::count(list, number) == std::ssize(list); };
@@ -149,7 +144,7 @@ Value* Hoister::gathered_before(const Node& node, const Value& result, Value* in
     }
     return inputs == node.inputs() ? nullptr : build_.copy(node, inputs).output();
   }
-  const std::optional<WorkingAxes> work = working_axes(node);
+  const std::optional<WorkingAxes> work = decoding_axes(node);
   if (!work) return on_operands(node, axis, [&](Value* x, int64_t along) { return gathered(x, indices, along); });
   for (const int64_t worked : work->axes) {
     if (work->are_kept && worked == axis) return nullptr;

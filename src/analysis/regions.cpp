@@ -124,7 +124,7 @@ class Division {
   }
 
   void add_vertices(Affinities& affinities) {
-    const std::vector<Node*> nodes = model_->graph().nodes();
+    const std::vector<const Node*> nodes = model_->graph().nodes();
     vertices_.reserve(nodes.size());
     for (const Node* node : nodes) {
       Vertex& vertex = vertices_.emplace_back(Vertex{node});

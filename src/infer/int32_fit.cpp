@@ -11,6 +11,7 @@
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
 #include "ops/traits.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut {
 namespace {
@@ -21,7 +22,6 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 // A little below the largest int32, so that an offset can be added to a token id.
 constexpr double assumed_limit = 2e9;
 constexpr double largest_offset = INT32_MAX - assumed_limit;
-constexpr double largest_float16 = 65504;
 constexpr ValueRange assumed_range{-assumed_limit, assumed_limit};
 
 /// What a value's magnitude depends on. A result has the last source of any operand.
@@ -170,7 +170,7 @@ class Propagation {
       return is_index_operand(use) || has_trait(use.node->op(), Trait::ReadsOnlyShape) ||
              (keeps_low_bits(use) && std::ranges::all_of(use.node->outputs(), is_harmless));
     };
-    const std::vector<Node*> nodes = graph.nodes();
+    const std::vector<const Node*> nodes = graph.nodes();
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       for (const Value* output : (*node)->outputs()) {
         if (output && is_integer(output->dtype()) && std::ranges::all_of(output->uses(), leads_to_index))
@@ -225,7 +225,7 @@ class Propagation {
     if (picks_elements(node)) return all;
     // The cast of NaN or infinity to an integer is undefined at any width.
     if (converts(node) && node.input(0)->dtype() == DType::Float16 && is_integer(node.output()->dtype()))
-      return intersection(range(0), symmetric(largest_float16));
+      return intersection(range(0), symmetric(largest_half));
     if (converts(node)) return range(0);
     if (node.op() == Clip && node.input(1) && node.input(2)) return hull(range(1), range(2));
     if (node.op() == Abs) return {0, most};

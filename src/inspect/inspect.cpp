@@ -89,7 +89,7 @@ std::vector<DynamicDimension> dimensions_of(const Analysis& analysis) {
 
 std::vector<Setting> settings_of(const Analysis& analysis) {
   std::vector<Setting> all;
-  const std::vector<Node*> nodes = analysis.model.graph().all_nodes();
+  const std::vector<const Node*> nodes = analysis.model.graph().all_nodes();
   if (std::ranges::none_of(nodes, [](const Node* node) { return selects(*node); })) return all;
   const bool has_boxes = inspection::is_detector(analysis.model);
   size_t stage = 0;  // The index at which the settings since the last NMS begin.

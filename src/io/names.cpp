@@ -31,7 +31,8 @@ void NameSet::truncate(size_t count) {
   for (; claimed_.size() > count; claimed_.pop_back()) taken_.erase(claimed_.back());
 }
 
-ValueNames::Scope::Scope(ValueNames& names, const Graph& graph, const std::vector<Node*>& nodes, bool is_interface)
+ValueNames::Scope::Scope(ValueNames& names, const Graph& graph, const std::vector<const Node*>& nodes,
+                         bool is_interface)
     : names_(names), outer_count_(names.set_.size()) {
   for (const Value* input : graph.inputs()) {
     const bool is_free = names.set_.claim(input->name);
@@ -94,7 +95,7 @@ void ValueNames::assign(const Value* value, std::string_view name) {
   by_id_[value->id()] = name;
 }
 
-std::vector<std::string> unique_node_names(const std::vector<Node*>& nodes) {
+std::vector<std::string> unique_node_names(const std::vector<const Node*>& nodes) {
   NameSet set;
   std::vector<std::string> names(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {

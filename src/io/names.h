@@ -42,7 +42,7 @@ class ValueNames {
   class Scope {
    public:
     /// Where `is_interface`, callers know the inputs and outputs by name, and a clash among them is a RequestError.
-    Scope(ValueNames& names, const Graph& graph, const std::vector<Node*>& nodes, bool is_interface);
+    Scope(ValueNames& names, const Graph& graph, const std::vector<const Node*>& nodes, bool is_interface);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope() { names_.set_.truncate(outer_count_); }
@@ -73,6 +73,6 @@ class ValueNames {
 };
 
 /// A name for each node: its own where it is the first to bear it. Unnamed nodes stay so.
-std::vector<std::string> unique_node_names(const std::vector<Node*>& nodes);
+std::vector<std::string> unique_node_names(const std::vector<const Node*>& nodes);
 
 }  // namespace onnxcut::io

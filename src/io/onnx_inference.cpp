@@ -213,10 +213,15 @@ class Walker {
       const TypeProto inferred = i < given.size() && given[i] ? *given[i] : TypeProto();
       types_[input] = merged(inferred, declared).value_or(to_proto(declared));
     }
-    for (Node* node : graph.nodes()) visit(*node);
+    for (const Node* node : graph.nodes()) visit(*node);
     TypeProtos outputs;
     for (size_t i = 0; i < graph.outputs().size(); ++i) outputs.push_back(visit_output(graph, i));
     return outputs_[&graph] = std::move(outputs);
+  }
+
+  static Use input_use(const Node& node, size_t index) {
+    return *std::ranges::find_if(node.input(index)->uses(),
+                                 [&](const Use& use) { return use.node == &node && use.index == index; });
   }
 
   static Use output_use(const Graph& graph, size_t index) {
@@ -300,7 +305,7 @@ class Walker {
     return std::move(context.outputs);
   }
 
-  void visit(Node& node) {
+  void visit(const Node& node) {
     repeat_progress();
     for (const Value* output : node.outputs()) {
       if (!output) continue;
@@ -352,12 +357,12 @@ class Walker {
 
   /// Hides the shapes of the node's inputs, one after the other, until it passes. If it never does, the fault lies
   /// elsewhere, such as in a type.
-  void hide_inputs(Node& node, const onnx::OpSchema* schema, TypeProtos inputs) {
+  void hide_inputs(const Node& node, const onnx::OpSchema* schema, TypeProtos inputs) {
     std::vector<Use> hidden;
     for (uint32_t i = 0; i < inputs.size(); ++i) {
       if (!has_shape(inputs[i])) continue;
       forget_shapes(inputs[i]);
-      hidden.push_back({&node, i});
+      hidden.push_back(input_use(node, i));
       if (!node.subgraphs().empty()) continue;  // Each trial would walk them again.
       if (auto outputs = infer(node, schema, inputs)) {
         std::ranges::copy(hidden, std::back_inserter(harmful.rejected));

@@ -70,7 +70,7 @@ class ModelWriter {
     write_attributes(schema::function::attribute_proto, function.attribute_defaults);
     write_opsets(schema::function::opset_import, function.opsets);
 
-    const std::vector<Node*> nodes = body.nodes();
+    const std::vector<const Node*> nodes = body.nodes();
     const ValueNames::Scope scope(names_, body, nodes, false);
     for (const Value* input : body.inputs()) out_.bytes(schema::function::input, names_.of(input));
     for (const NamedOutput& output : scope.outputs()) out_.bytes(schema::function::output, output.name);
@@ -86,7 +86,7 @@ class ModelWriter {
 
   void write_graph(const Graph& graph) {
     const bool is_main = &graph == &model_.graph();
-    const std::vector<Node*> nodes = graph.nodes();
+    const std::vector<const Node*> nodes = graph.nodes();
     const Values initializers = graph.initializers();
     const ValueNames::Scope scope(names_, graph, nodes, is_main);
 
@@ -154,7 +154,7 @@ class ModelWriter {
       write_info(number, names_.of(&value), type, value.info_extra);
   }
 
-  void write_nodes(uint32_t number, const Graph& graph, const std::vector<Node*>& nodes,
+  void write_nodes(uint32_t number, const Graph& graph, const std::vector<const Node*>& nodes,
                    const ValueNames::Scope& scope) {
     const std::vector<std::string> node_names = unique_node_names(nodes);
     for (size_t i = 0; i < nodes.size(); ++i) {

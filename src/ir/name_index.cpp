@@ -22,8 +22,8 @@ std::vector<Item*> items_named(std::unordered_map<std::string, std::vector<Item*
 
 }  // namespace
 
-NameIndex::NameIndex(const Graph& main) {
-  for (const Graph* graph : main.all_graphs()) {
+NameIndex::NameIndex(Graph& main) {
+  for (Graph* graph : main.all_graphs()) {
     for (Value* input : graph->inputs()) add(input);
     for (Value* initializer : graph->initializers()) add(initializer);
     for (Node* node : graph->nodes()) {

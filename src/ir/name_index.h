@@ -10,7 +10,7 @@ namespace onnxcut {
 /// that is given; it notices by itself what was removed, or has lost its name.
 class NameIndex {
  public:
-  explicit NameIndex(const Graph& main);
+  explicit NameIndex(Graph& main);
 
   void add(Value* value) { values_[value->name].push_back(value); }
   void add(Node* node) { nodes_[node->name].push_back(node); }

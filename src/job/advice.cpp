@@ -27,7 +27,7 @@ std::string on_switches(const Model& model) {
              " keeps one alone.");
 }
 
-std::string on_data_dependence(const Model& model, const std::vector<Node*>& nodes) {
+std::string on_data_dependence(const Model& model, const std::vector<const Node*>& nodes) {
   if (only_switches_vary_sizes(model)) return {};
   const Graph& graph = model.graph();
   std::map<std::string_view, size_t> counts;
@@ -61,7 +61,7 @@ std::string on_overridable_inputs(const Model& model) {
              "where a caller may override them; --freeze-inputs makes them constants.");
 }
 
-std::string on_unknown_operators(const Model& model, const std::vector<Node*>& nodes) {
+std::string on_unknown_operators(const Model& model, const std::vector<const Node*>& nodes) {
   if (const std::string reason = io::limits::unknown_opset(model.opset()); !reason.empty()) {
     return cat("Passed all operators through, since ", reason, '.');
   }
@@ -76,7 +76,7 @@ std::string on_unknown_operators(const Model& model, const std::vector<Node*>& n
 }
 
 /// The budget stops other rewrites too, such as a fusion into a shared weight, which only -v speaks of.
-std::string on_budget(const std::vector<Node*>& nodes, size_t rewrites_left) {
+std::string on_budget(const std::vector<const Node*>& nodes, size_t rewrites_left) {
   if (rewrites_left == 0) return {};
   std::vector<const Node*> unfolded;
   std::ranges::copy_if(nodes, std::back_inserter(unfolded), [](const Node* node) {
@@ -97,7 +97,7 @@ std::string on_cycling(const std::set<std::string>& rules) {
 /// Whether a network is followed by nodes that decode boxes or select among them.
 bool has_detection_tail(const Model& model) {
   const Regions regions(model);
-  const std::vector<Node*> nodes = model.graph().nodes();
+  const std::vector<const Node*> nodes = model.graph().nodes();
   const auto is_in_tail = [&regions](const Node* node) {
     return regions.is_post_processing(*node) && (selects(*node) || regions.decodes(*node));
   };
@@ -108,7 +108,7 @@ bool has_detection_tail(const Model& model) {
 }  // namespace
 
 std::vector<std::string> advice_for(const Model& model, const RunReport& run, const RunTracker& tracker) {
-  const std::vector<Node*> nodes = model.graph().all_nodes();
+  const std::vector<const Node*> nodes = model.graph().all_nodes();
   std::vector<std::string> advice{on_switches(model),
                                   on_data_dependence(model, nodes),
                                   on_dynamic_inputs(model, tracker),

@@ -83,7 +83,7 @@ std::optional<Model> without_plugins(Model model) try {
 
 /// A copy that ONNX Runtime can run. `stand_ins` gets the types of the plugins whose standard forms take their place.
 Model snapshot_of(const Model& model, std::set<std::string>& stand_ins) {
-  const std::vector<Node*> plugins = lowering::plugin_nodes(model);
+  const std::vector<const Node*> plugins = lowering::plugin_nodes(model);
   std::optional<Model> lowered = plugins.empty() ? std::nullopt : without_plugins(model.clone());
   if (!lowered) return with_standard_operators(model.clone());
   for (const Node* plugin : plugins) stand_ins.emplace(plugin->op_type());

@@ -9,7 +9,7 @@
 #include "edit/float16/types.h"
 #include "onnxcut/ir/registry.h"
 #include "onnxcut/ops/views.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut {
 namespace {
@@ -28,7 +28,7 @@ Values precise_operands(const Node& node) {
   return {};
 }
 
-void keep_precise(const std::vector<Node*>& nodes, const Regions& regions, Reasons& reasons) {
+void keep_precise(const std::vector<const Node*>& nodes, const Regions& regions, Reasons& reasons) {
   constexpr std::string_view reason = "for coordinates, angles and sorting";
   Values sinks;
   for (const Node* node : nodes) {
@@ -42,7 +42,7 @@ void keep_precise(const std::vector<Node*>& nodes, const Regions& regions, Reaso
 }
 
 /// What follows the last layers costs little, and is where a raw head decodes its boxes.
-void keep_tail(const std::vector<Node*>& nodes, const Regions& regions, Reasons& reasons) {
+void keep_tail(const std::vector<const Node*>& nodes, const Regions& regions, Reasons& reasons) {
   if (std::ranges::none_of(nodes, [&regions](const Node* node) { return regions.role_of(*node) == NodeRole::Layer; }))
     return;
   // A node in a branch has the role of its If, so there the edges decide.
@@ -61,7 +61,7 @@ void keep_tail(const std::vector<Node*>& nodes, const Regions& regions, Reasons&
 
 /// Runtimes fuse a node with the DequantizeLinear before it and the QuantizeLinear after it, unless casts stand
 /// between.
-void keep_quantized(const std::vector<Node*>& nodes, Reasons& reasons) {
+void keep_quantized(const std::vector<const Node*>& nodes, Reasons& reasons) {
   for (const Node* node : nodes) {
     if (node->op() == QuantizeLinear && node->input(0)->producer())
       reasons.emplace(node->input(0)->producer(), "as quantized");
@@ -116,7 +116,7 @@ bool is_out_of_range(const Value* value) {
 }
 
 /// A wide tensor is one that may not fit float16. Its producer and its consumers stay in float32.
-void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons& reasons) {
+void keep_wide(const std::vector<const Node*>& nodes, const Values& measured, Reasons& reasons) {
   // What follows a tensor that was measured to be wide was measured too, so only the others pass it on.
   const ValueSet seen_wide(measured.begin(), measured.end());
   const auto was_seen_wide = [&seen_wide](const Value* value) { return seen_wide.contains(value); };
@@ -152,7 +152,7 @@ void keep_wide(const std::vector<Node*>& nodes, const Values& measured, Reasons&
 }  // namespace
 
 Reasons nodes_needing_float32(const Model& model, const Float16Options& options, const Values& wide) {
-  const std::vector<Node*> nodes = nodes_with_branches(model.graph());
+  const std::vector<const Node*> nodes = nodes_with_branches(model.graph());
   const Regions regions(model);
   Reasons reasons;
   for (const Node* node : options.keep) reasons.emplace(node, "as asked");

@@ -11,7 +11,7 @@
 #include "edit/float16/types.h"
 #include "onnxcut/base/remedy.h"
 #include "onnxcut/rewrite/builder.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 #include "verify/coverage/input_goals.h"
 #include "verify/inputs/images.h"
 #include "verify/run/sampler.h"

@@ -67,7 +67,8 @@ class BakedSizeFinder {
   BakedSizeFinder(const Model& original, const Model& resized, const SizeIntents& intents)
       : old_(original.clone()), new_(resized.clone()) {
     pair_inputs();
-    const std::vector<Node*> nodes = resized.graph().nodes(), clones = new_.graph().nodes();
+    const std::vector<const Node*> nodes = resized.graph().nodes();
+    const std::vector<Node*> clones = new_.graph().nodes();
     SizeIntents cloned_intents;
     for (size_t i = 0; i < nodes.size(); ++i) {
       clones_[nodes[i]] = clones.at(i);

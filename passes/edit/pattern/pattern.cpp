@@ -44,7 +44,7 @@ void give_plugin_a_domain(Node& node, Model& fragment, const Model* host) {
 }
 
 /// The matches of the graph as it stands, less those that lie over an earlier one's root.
-std::vector<Match> find_matches(const Model& model, const Pattern& pattern, Miss* nearest) {
+std::vector<Match> find_matches(Model& model, const Pattern& pattern, Miss* nearest) {
   std::vector<Match> matches;
   std::unordered_set<const Node*> roots;
   for (Node* node : model.graph().all_nodes()) {
@@ -60,7 +60,7 @@ std::vector<Match> find_matches(const Model& model, const Pattern& pattern, Miss
 
 Pattern::Pattern(std::string_view text) : text_(std::make_shared<const Model>(parse_fragment(text, nullptr))) {
   const Graph& graph = text_->graph();
-  const std::vector<Node*> nodes = graph.nodes();
+  const std::vector<const Node*> nodes = graph.nodes();
   if (nodes.size() > max_nodes) throw InputError("a pattern may have at most ", max_nodes, " nodes");
   const Values& outputs = graph.outputs();
   const auto is_from_root = [&](const Value* output) {

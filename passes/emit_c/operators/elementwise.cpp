@@ -5,7 +5,7 @@
 
 #include "emit_c/part_writer.h"
 #include "onnxcut/ops/views.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut::emit {
 namespace {
@@ -129,8 +129,7 @@ std::string clip(PartWriter& writer, const Value& result, const Position& at) {
   std::string value = operand(writer, node, 0, at);
   for (const size_t side : {1, 2}) {
     const bool is_low = side == 1;
-    // An omitted bound is the type's largest number, so that even infinity is clipped.
-    const double largest = dtype == DType::Float64 ? DBL_MAX : dtype == DType::Float16 ? largest_half : FLT_MAX;
+    const double largest = omitted_clip_bound(dtype);
     std::string bound = is_float(dtype) ? literal(is_low ? -largest : largest, dtype) : "";
     if (node.input(side)) bound = operand(writer, node, side, at);
     if (node.opset() < 11) bound = literal(node.get_float(is_low ? "min" : "max"), dtype);

@@ -69,8 +69,8 @@ std::vector<Lowering> plugin_lowerings() {
   };
 }
 
-std::vector<Node*> plugin_nodes(const Model& model) {
-  std::vector<Node*> nodes = model.graph().all_nodes();
+std::vector<const Node*> plugin_nodes(const Model& model) {
+  std::vector<const Node*> nodes = model.graph().all_nodes();
   std::erase_if(nodes, [](const Node* node) { return !plugin_of(node->op()); });
   return nodes;
 }
@@ -101,7 +101,7 @@ int64_t opset_for_plugins(const Model& model) {
 void lower_plugins(Model& model) {
   if (const int64_t opset = opset_for_plugins(model); opset != model.opset()) convert_opset(model, opset);
   infer_shapes(model);
-  std::vector<Node*> waiting = plugin_nodes(model);
+  std::vector<Node*> waiting = model.graph().all_nodes();
   std::erase_if(waiting, [&model](const Node* node) { return !plugin_needs_fixed_shapes(*node, model.opset()); });
   batch::give_fixed_sizes(model, waiting);
   Rules rules;

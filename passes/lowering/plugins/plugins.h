@@ -9,7 +9,7 @@ namespace onnxcut::lowering {
 std::vector<Lowering> plugin_lowerings();
 
 /// The model's plugin nodes, those in subgraphs too.
-std::vector<Node*> plugin_nodes(const Model& model);
+std::vector<const Node*> plugin_nodes(const Model& model);
 
 /// Why a plugin node cannot be lowered at the model's opset; nothing where it can, or where the node is no plugin.
 std::optional<std::string> why_plugin_stays(const Node& node, int64_t opset);

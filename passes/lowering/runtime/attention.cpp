@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "lowering/runtime/runtime.h"
-#include "tensor/float16.h"
+#include "tensor/float_limits.h"
 
 namespace onnxcut::lowering::runtime {
 namespace {

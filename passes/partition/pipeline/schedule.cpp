@@ -22,7 +22,7 @@ Node* Schedule::producer_of(const Value* value) const {
 }
 
 void Schedule::find_early_nodes(const Graph& graph) {
-  const std::vector<Node*> nodes = graph.nodes();
+  const std::vector<const Node*> nodes = graph.nodes();
   std::unordered_set<const Node*> copies;
   const auto is_returned = [&copies](const Use& use) {
     return use.node->op() == Op::Return || copies.contains(use.node);

@@ -67,13 +67,13 @@ void bind_iteration(const Node& node, const Iteration& loop, int64_t iteration, 
 }
 
 // The body's facts speak of sizes that differ between iterations, so that a copy must not keep them.
-void forget_facts(const Node& node) {
+void forget_facts(Node& node) {
   for (Value* output : node.outputs()) {
     if (output) output->facts = {};
   }
-  for (const Graph* graph : node.subgraphs()) {
+  for (Graph* graph : node.subgraphs()) {
     for (Value* input : graph->inputs()) input->facts = {};
-    for (const Node* inner : graph->nodes()) forget_facts(*inner);
+    for (Node* inner : graph->nodes()) forget_facts(*inner);
   }
 }
 

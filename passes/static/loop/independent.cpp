@@ -71,7 +71,7 @@ Lowered lower_independent_iterations(Padder& padder, const Node& node) {
   padder.bind_constants(body);
   padder.bind(body.inputs()[1], Padder::whole(padder.filled(DType::Bool, body.inputs()[1]->sizes().value(), 1)));
   Iterations iterations(padder, iterations_of(padder, node), body.inputs()[0]);
-  for (Node* inner : body.nodes()) {
+  for (Node* inner : node.get_graph("body")->nodes()) {
     if (!writers.contains(inner)) blaming(*inner, [&] { iterations.lower(*inner); });
   }
   Lowered results;

@@ -47,10 +47,10 @@ bool is_needless_guard(const Dim& count, const Padded& guard, const Padded& work
 }  // namespace
 
 Lowered lower_if(Padder& padder, const Node& node) {
-  const Graph* then_branch = node.get_graph("then_branch");
-  const Graph* else_branch = node.get_graph("else_branch");
+  Graph* then_branch = node.get_graph("then_branch");
+  Graph* else_branch = node.get_graph("else_branch");
   if (!then_branch || !else_branch) throw Unsupported("a branch is missing");
-  const auto lower_branch = [&padder](const Graph& branch) {
+  const auto lower_branch = [&padder](Graph& branch) {
     padder.bind_constants(branch);
     for (Node* inner : branch.nodes()) padder.lower_speculatively(*inner);
     Lowered results;

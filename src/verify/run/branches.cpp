@@ -11,7 +11,7 @@ namespace {
 
 void list_branches(const Model& model, const Graph& graph, std::optional<size_t> parent,
                    std::vector<Branch>& branches) {
-  for (Node* node : graph.nodes()) {
+  for (const Node* node : graph.nodes()) {
     if (!has_traceable_subgraphs(model, *node)) continue;
     for (Graph* subgraph : node->subgraphs()) {
       const char* part = node->op() != Op::If                         ? "body"

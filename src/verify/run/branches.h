@@ -9,7 +9,7 @@ namespace onnxcut::verify {
 
 /// A branch of an If, or the body of a Loop or Scan.
 struct Branch {
-  Node* owner;
+  const Node* owner;
   Graph* graph;
   std::optional<size_t> parent;  ///< The index of the branch that holds `owner`.
   std::string label;             ///< Such as "the else branch of If node 'a'".

@@ -23,15 +23,15 @@ Model at_fed_sizes(const FedModel& fed) {
   return model;
 }
 
-std::vector<Node*> operators_of(const Model& model) {
-  std::vector<Node*> nodes = model.graph().nodes();
+std::vector<const Node*> operators_of(const Model& model) {
+  std::vector<const Node*> nodes = model.graph().nodes();
   std::erase_if(nodes, [](const Node* node) { return node->op() == Op::Constant; });
   return nodes;
 }
 
 /// Computed tensors that correspond, in the reference's order: by name, or by place in graphs of the same operators.
 ValuePairs match_tensors(const Model& reference, const Model& other) {
-  const std::vector<Node*> nodes = operators_of(reference), other_nodes = operators_of(other);
+  const std::vector<const Node*> nodes = operators_of(reference), other_nodes = operators_of(other);
   const bool same_operators = std::ranges::equal(nodes, other_nodes, {}, &Node::op, &Node::op);
   const std::map<std::string, Value*> named = named_values(other);
   std::map<const Value*, Value*> namesakes;

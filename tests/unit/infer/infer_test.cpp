@@ -84,7 +84,7 @@ TEST(Inference, BoundsWhatTheDataDecides) {
 }
 
 TEST(Inference, KeepsItsSymbolsWhenAskedAgain) {
-  const Model model = inferred("(float[3,4] x) => (int64[] y) { y = NonZero(x) }");
+  Model model = inferred("(float[3,4] x) => (int64[] y) { y = NonZero(x) }");
   const Facts before = model.graph().outputs()[0]->facts;
   infer_node(model, *model.graph().nodes()[0]);
   EXPECT_EQ(model.graph().outputs()[0]->facts, before);

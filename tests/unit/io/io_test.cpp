@@ -69,8 +69,7 @@ TEST(Load, RefusesEveryCutOffFile) {
 }
 
 TEST(Save, MakesNamesUniqueAndKeepsTheInterface) {
-  const Model model =
-      parse("g (float[1] x) => (float[1] y) { a = Sin(x) b = Cos(a) c = Tan(b) d = Exp(c) y = Abs(d) }");
+  Model model = parse("g (float[1] x) => (float[1] y) { a = Sin(x) b = Cos(a) c = Tan(b) d = Exp(c) y = Abs(d) }");
   const std::vector<Node*> nodes = model.graph().nodes();
   nodes[0]->output()->name = "y";
   nodes[1]->output()->name = "";
@@ -125,7 +124,7 @@ TEST(Save, RaisesIrVersion3OnlyForAnInitializerInASubgraph) {
 }
 
 TEST(Save, StatesOnlySizesThatAFileCanState) {
-  const Model model = parse("g (float[n] x) => (float[rows,?,7,?] y) { t = Sin(x) y = Cos(t) }");
+  Model model = parse("g (float[n] x) => (float[rows,?,7,?] y) { t = Sin(x) y = Cos(t) }");
   const Dim n = model.graph().inputs()[0]->shape()->front(), found(Symbol{Origin::Data, "found"});
   for (Node* node : model.graph().nodes()) node->output()->facts.type = {DType::Float32, Shape{n, n * 2, 3, found}};
   Model result = reloaded(model);

@@ -97,7 +97,7 @@ Model parse(std::string_view imports, std::string_view graph) {
   return parse_text(cat("<ir_version: 8, opset_import: [", imports, "]>\n", graph));
 }
 
-Node& last_node(const Model& model) { return *model.graph().nodes().back(); }
+const Node& last_node(const Model& model) { return *model.graph().nodes().back(); }
 
 TEST(Registry, HasRowsForTheOperatorsOfOtherDomains) {
   Model model = parse(R"("": 17, "com.microsoft": 1, "ai.onnx.ml": 3)", R"(
