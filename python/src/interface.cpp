@@ -46,7 +46,7 @@ void name_interface(Graph& graph) {
       std::ranges::count(graph.ports(), "", &Port::name) + std::ranges::count(graph.inputs(), "", &Value::name);
   if (unnamed == 0) return;
   io::ValueNames names;
-  const io::ValueNames::Scope scope(names, graph, graph.nodes(), true);
+  const io::ValueNames::Scope scope(names, graph, std::as_const(graph).nodes(), true);
   for (Value* input : graph.inputs()) {
     if (input->name.empty()) input->name = names.of(input);
   }

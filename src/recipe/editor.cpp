@@ -57,7 +57,7 @@ std::optional<ShapeConflict> Editor::close() {
 void Editor::set_local(bool is_local) {
   is_local_ = is_local;
   if (!is_local || names_) return;
-  const Graph& main = model_.graph();
+  Graph& main = model_.graph();
   names_.emplace(main);
   for (const Node* node : main.nodes()) positions_.emplace(node, positions_.size() + 1);
   for (const Graph* graph : main.all_graphs()) {
