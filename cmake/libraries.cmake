@@ -1,5 +1,7 @@
 # Finds the libraries, and sets ${onnx_libraries}, ${hash_tables}, and ${onnx_headers} to the folders of ONNX's headers.
 find_package(Threads REQUIRED)
+# Only the linker needs -pthread. Layers that were compiled with it could not share the others' precompiled header.
+set_property(TARGET Threads::Threads PROPERTY INTERFACE_COMPILE_OPTIONS "")
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(miniz REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
