@@ -26,6 +26,8 @@ void forget_target(Model& model) {
   std::erase_if(model.metadata, [](const Entry& entry) { return entry.first == key; });
 }
 
+bool has_target_record(const Model& model) { return std::ranges::count(model.metadata, key, &Entry::first) > 0; }
+
 std::optional<Target> recorded_target(const Model& model) {
   const auto entry = std::ranges::find(model.metadata, key, &Entry::first);
   if (entry == model.metadata.end()) return std::nullopt;

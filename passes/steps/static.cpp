@@ -5,6 +5,9 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "onnxcut/ir/registry.h"
+#include "legalize/target_record.h"
+#include "onnxcut/infer/infer.h"
+#include "static/obstacle.h"
 #include "steps/steps.h"
 #include "steps/support/tail.h"
 
@@ -46,8 +49,16 @@ bool is_dynamic_by_inputs_only(const Model& model) {
          std::ranges::none_of(model.graph().all_nodes(), filters_rows);
 }
 
+/// Such a model is left alone, since making it static begins with simplifying, which would undo the lowerings.
+bool is_static_for_a_target(Model& model) {
+  if (!has_target_record(model)) return false;
+  infer_shapes(model);
+  return std::ranges::none_of(model.graph().all_nodes(), [](const Node* node) { return obstacle_in(*node).has_value(); });
+}
+
 void run(const Arguments& arguments, StepContext& context) {
-  if (arguments.flag("allow_free_inputs") && is_dynamic_by_inputs_only(context.model())) {
+  if ((arguments.flag("allow_free_inputs") && is_dynamic_by_inputs_only(context.model())) ||
+      is_static_for_a_target(context.model())) {
     context.set_effect(Effect::KeepsResults);
     return;
   }

@@ -203,6 +203,7 @@ class Propagation {
   std::vector<Estimate> operands_of(const Value& output) {
     const Node& node = *output.producer();
     if (converts(node)) return {estimate_of(node.input(0))};
+    if (node.op() == NonMaxSuppression) return {};  // Its limit shares the result's type, and no more.
     std::vector<Estimate> operands;
     const Signature* signature = node.subgraphs().empty() ? signature_of(model_, node) : nullptr;
     for (size_t i = 0; signature && i < node.inputs().size(); ++i) {

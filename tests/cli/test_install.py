@@ -86,19 +86,6 @@ def test_the_command_loads_no_library_from_the_working_folder(onnxcut):
     assert "ONNX Runtime 1." in onnxcut("--version").stdout
 
 
-def test_only_one_file_calls_the_system():
-    """The standard library's headers have no suffix, and those of other libraries are in folders of their names."""
-    others = (
-        r"(onnx|core/session|onnxcut|absl|re2|leptonica|nlohmann|nanobind|CLI)/.*|miniz\.h|onnx\w+\.h|Python\.h|\w+"
-    )
-    for folder in ("include", "src", "passes", "python/src"):
-        for path in (ROOT / folder).rglob("*"):
-            if path.suffix in (".h", ".cpp") and path != ROOT / "src/base/system.cpp" and "emit_c" not in path.parts:
-                text = path.read_text()
-                headers = re.findall("^#include <(.+)>", text, re.MULTILINE)
-                assert all(re.fullmatch(others, header) for header in headers) and '"/proc/' not in text, path
-
-
 def test_the_umbrella_header_has_all():
     umbrella = (ROOT / "include/onnxcut/onnxcut.h").read_text()
     for header in (ROOT / "include").rglob("*.h"):

@@ -48,7 +48,7 @@ def sources_in(*folders):
 
 def test_one_file_includes_the_systems_headers():
     # The standard library's headers have no ending, and other libraries' lie in folders of their own.
-    system_header = re.compile(r"#include <((sys/|linux/)?(?!miniz|onnx_)\w+\.h|csignal)>")
+    system_header = re.compile(r"#include <((sys/|linux/)?(?!miniz|mimalloc|onnx_)\w+\.h|csignal)>|\"/proc/")
     sources = sources_in("src", "passes", "include", "python/src")
     # Raw strings hold the C that we generate.
     sources = {name: re.sub(r'(?s)R"\(.*?\)"', "", text) for name, text in sources.items()}

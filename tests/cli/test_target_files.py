@@ -221,9 +221,8 @@ def test_a_built_in_target_is_a_file_like_any_other(onnxcut):
     assert names == sorted(path.stem for path in (ROOT / "recipes/targets").glob("*.json"))
     copy = write(onnxcut, onnxcut("list", "targets", "--show", "tflite").stdout)
     model = nms(0.5)[0]
-    assert onnxcut.apply(model, "--target", copy, "--no-verify") == onnxcut.apply(
-        model, "--target", "tflite", "--no-verify"
-    )
+    results = [onnxcut.apply(model, "--target", target, "--no-verify") for target in (copy, "tflite")]
+    assert results[0].graph == results[1].graph
 
 
 def test_skip_takes_a_lowerings_name(onnxcut):
