@@ -4,9 +4,9 @@
 
 #include "analysis/walks.h"
 #include "base/messages.h"
-#include "onnxcut/ir/registry.h"
 #include "legalize/target_record.h"
 #include "onnxcut/infer/infer.h"
+#include "onnxcut/ir/registry.h"
 #include "static/obstacle.h"
 #include "steps/steps.h"
 #include "steps/support/tail.h"
@@ -53,7 +53,8 @@ bool is_dynamic_by_inputs_only(const Model& model) {
 bool is_static_for_a_target(Model& model) {
   if (!has_target_record(model)) return false;
   infer_shapes(model);
-  return std::ranges::none_of(model.graph().all_nodes(), [](const Node* node) { return obstacle_in(*node).has_value(); });
+  return std::ranges::none_of(model.graph().all_nodes(),
+                              [](const Node* node) { return obstacle_in(*node).has_value(); });
 }
 
 void run(const Arguments& arguments, StepContext& context) {

@@ -131,8 +131,9 @@ void Worker::exchange(double seconds, const std::function<void(Channel&)>& talk)
   }
 }
 
-void serve(const std::function<void(Channel&)>& answer) {
+void serve(const std::function<void(Channel&)>& answer, const std::function<void()>& prepare) {
   Channel parent(os::become_worker());
+  if (prepare) prepare();
   try {
     while (true) answer(parent);
   } catch (const Channel::Closed&) {

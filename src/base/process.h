@@ -80,7 +80,7 @@ class Worker {
   bool has_timed_out_ = false;
 };
 
-/// The body of a worker's `main`: calls `answer` for one request after another, until the parent has gone.
-[[noreturn]] void serve(const std::function<void(Channel&)>& answer);
+/// The body of a worker's `main`: calls `prepare`, and then `answer` for each request until the parent has gone.
+[[noreturn]] void serve(const std::function<void(Channel&)>& answer, const std::function<void()>& prepare = {});
 
 }  // namespace onnxcut

@@ -23,10 +23,16 @@ using Talk = std::function<void(Channel&)>;
 class Runtime {
  public:
   static inline thread_local std::shared_ptr<Runtime> shared;
+  /// For the thread that works beside this one.
+  static inline thread_local std::shared_ptr<Runtime> second;
 
-  /// A new one where the last has ended.
+  /// Starts a new one where the last has ended.
+  static void keep_running(std::shared_ptr<Runtime>& runtime) {
+    if (!runtime || !runtime->is_running()) runtime = std::make_shared<Runtime>();
+  }
+
   static std::shared_ptr<Runtime> of_this_thread() {
-    if (!shared || !shared->is_running()) shared = std::make_shared<Runtime>();
+    keep_running(shared);
     return shared;
   }
 
@@ -155,9 +161,13 @@ Session::~Session() = default;
 
 std::vector<Tensor> Session::run(const Feeds& feeds) const { return state_->run(feeds); }
 
+void eval::start_runtimes() {
+  Runtime::keep_running(Runtime::shared);
+  Runtime::keep_running(Runtime::second);
+}
+
 void eval::run_side_by_side(const std::function<void()>& first, const std::function<void()>& second) {
-  thread_local std::shared_ptr<Runtime> kept_for_second;
-  const auto with_kept_runtime = [&second, &kept = kept_for_second] {
+  const auto with_kept_runtime = [&second, &kept = Runtime::second] {
     Runtime::shared = kept;
     second();
     kept = Runtime::shared;

@@ -8,4 +8,7 @@ namespace onnxcut::eval {
 /// Where `first` throws, `second` is stopped.
 void run_side_by_side(const std::function<void()>& first, const std::function<void()>& second);
 
+/// Starts the two workers that `run_side_by_side` uses, so that they load ONNX Runtime while this thread goes on.
+void start_runtimes();
+
 }  // namespace onnxcut::eval

@@ -7,6 +7,7 @@
 #include "analysis/walks.h"
 #include "base/messages.h"
 #include "batch/vectorize.h"
+#include "eval/side_by_side.h"
 #include "job/advice.h"
 #include "job/earlier_target.h"
 #include "job/remedies.h"
@@ -104,6 +105,7 @@ std::string note_on_added_rule(const Rule& rule, const RunReport& run) {
 /// Runs the plan a group at a time, and keeps the model as it was between them to compare.
 void run_and_verify(Model& model, const Plan& plan, const Job& job, const Catalog& catalog, const RunOptions& whole,
                     JobReport& report) {
+  if (job.verify.value_or(!results_where(model, selects).empty())) eval::start_runtimes();
   std::deque<Model> snapshots;
   std::set<std::string> stand_ins;
   snapshots.push_back(snapshot_of(model, stand_ins));

@@ -158,6 +158,12 @@ bool attempt(Channel& parent, const Request& request, const std::function<void()
   return false;
 }
 
+/// Loads the runtime while the parent may still be busy.
+void prepare() try {
+  environment();
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): each request tries again, and gives the reason
+}
+
 void answer(Channel& parent) {
   static std::map<uint64_t, LoadedModel> models;
   const auto request = parent.read<Request>();
@@ -189,4 +195,4 @@ void answer(Channel& parent) {
 }  // namespace
 }  // namespace onnxcut::eval
 
-int main() { onnxcut::serve(onnxcut::eval::answer); }
+int main() { onnxcut::serve(onnxcut::eval::answer, onnxcut::eval::prepare); }
