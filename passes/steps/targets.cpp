@@ -92,26 +92,41 @@ std::vector<Node*> illegal_symbolic_nodes(Model& model, const Target& target) {
 }
 
 /// Most lowerings need fixed sizes, so the nodes that would be left waiting for one are rewritten for one image.
-void isolate_image_for(const Target& target, StepContext& context) {
-  Model& model = context.model();
+/// Returns whether there were any.
+bool isolate_image_for(const Target& target, Model& model) {
   std::vector<Node*> nodes = illegal_symbolic_nodes(model, target);
-  if (nodes.empty()) return;
+  if (nodes.empty()) return false;
   Model trial = model.clone();
   legalize(trial, target);
   const std::vector<Node*> left = illegal_symbolic_nodes(trial, target);
   std::erase_if(nodes, [&left](const Node* node) { return std::ranges::count(left, node->op(), &Node::op) == 0; });
-  if (batch::give_fixed_sizes(model, nodes)) context.rewrite(context.rules());
+  return batch::give_fixed_sizes(model, nodes);
+}
+
+/// False where those nodes mix the images. It tries on a copy, because a refusal leaves the graph half rewritten.
+bool can_isolate_image_for(const Target& target, const Model& model) {
+  Model trial = model.clone();
+  infer_shapes(trial);
+  try {
+    isolate_image_for(target, trial);
+    return true;
+  } catch (const RequestError&) {
+    return false;
+  }
 }
 
 void run_target(const Arguments& arguments, StepContext& context) {
   Model& model = context.model();
   const Target target = target_of(arguments);
   infer_shapes(model);
-  if (!target.post_processing && !arguments.flag("allow_unsupported")) require_network(model, target, arguments);
-  if (!batch::batched_inputs(model).empty() && !arguments.flag("allow_unsupported")) {
-    if (target.static_shapes && !target.dynamic_batch)
-      batch::refuse_symbolic_batch(model, cat("the target ", quote(target.name), " needs fixed shapes"));
-    isolate_image_for(target, context);
+  const bool is_strict = !arguments.flag("allow_unsupported");
+  if (!target.post_processing && is_strict) require_network(model, target, arguments);
+  if (!batch::batched_inputs(model).empty()) {
+    if (target.static_shapes && !target.dynamic_batch) {
+      if (is_strict) batch::refuse_symbolic_batch(model, cat("the target ", quote(target.name), " needs fixed shapes"));
+    } else if ((is_strict || can_isolate_image_for(target, model)) && isolate_image_for(target, model)) {
+      context.rewrite(context.rules());
+    }
   }
   const size_t outputs = model.graph().outputs().size();
   const int64_t opset = model.opset();
@@ -127,7 +142,7 @@ void run_target(const Arguments& arguments, StepContext& context) {
     obstacles = find_obstacles(*saved, target);
   }
 
-  if (!obstacles.empty() && !arguments.flag("allow_unsupported")) refuse(model, target, obstacles);
+  if (!obstacles.empty() && is_strict) refuse(model, target, obstacles);
   record_target(model, target);
   for (const Obstacle& obstacle : obstacles) context.note(cat("Unsupported: ", describe(obstacle), '.'));
   if (model.opset() != opset)

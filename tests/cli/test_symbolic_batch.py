@@ -147,6 +147,12 @@ def test_a_saved_static_model_takes_a_target(onnxcut, make, target):
         np.testing.assert_array_equal(got[name], value)
 
 
+def test_allowing_unsupported_nodes_lowers_no_fewer(onnxcut):
+    static = onnxcut.apply(one_list(), "--static")
+    strict = onnxcut.apply(static, "--target", "tensorrt-rtx")
+    assert op_counts(onnxcut.apply(static, "--target", "tensorrt-rtx", "--allow-unsupported")) == op_counts(strict)
+
+
 def test_a_list_for_each_image_gets_a_count_for_each(onnxcut):
     original = list_for_each_image()
     result = onnxcut.apply(original, "--static")
