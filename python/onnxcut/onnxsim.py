@@ -55,10 +55,11 @@ def simplify(
     shapes = overwrite_input_shapes or (None if dynamic_input_shape else input_shapes) or {}
     test_shapes = test_input_shapes or (input_shapes if dynamic_input_shape else None) or {}
     skipped = [*(skipped_optimizers or [])]
-    skipped += ["fuse_bn_into_conv"] * skip_fuse_bn + ["constant_folding"] * skip_constant_folding
+    skipped += ["fuse_bn_into_conv"] * bool(skip_fuse_bn) + ["constant_folding"] * bool(skip_constant_folding)
     skipped += ["graph_fusion"] * (not perform_optimization)
     steps: list[dict[str, Any]] = [{"step": "remove_outputs", "outputs": list(unused_output)}] if unused_output else []
-    steps += [{"step": "inline_functions"}] * inline_functions + [{"step": "external_data"}] * save_as_external_data
+    steps += [{"step": "inline_functions"}] * bool(inline_functions)
+    steps += [{"step": "external_data"}] * bool(save_as_external_data)
     proto = result_as_proto(
         model,
         output_path,

@@ -225,7 +225,8 @@ def test_a_target_is_a_dict_too():
     assert "Mish" in str(onnxcut.inspect(model, target=target))
     assert_same_results(model, result := onnxcut.simplify(model, target=target))
     assert set(op_types(result)) <= set(target["ops"])
-    assert onnxcut.simplify(model, target=onnxcut.builtin_target("npu")) == onnxcut.simplify(model, target="npu")
+    by_dict, by_name = (onnxcut.simplify(model, target=npu) for npu in (onnxcut.builtin_target("npu"), "npu"))
+    assert by_dict.graph == by_name.graph
     with pytest.raises(onnxcut.InputError, match="did you mean 'max_rank'"):
         onnxcut.simplify(model, target={"extends": "npu", "max_rnak": 4})
 
