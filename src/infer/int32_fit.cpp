@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <ranges>
 #include <unordered_set>
 
 #include "infer/range_step.h"
@@ -171,8 +172,8 @@ class Propagation {
              (keeps_low_bits(use) && std::ranges::all_of(use.node->outputs(), is_harmless));
     };
     const std::vector<const Node*> nodes = graph.nodes();
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      for (const Value* output : (*node)->outputs()) {
+    for (const Node* node : std::views::reverse(nodes)) {
+      for (const Value* output : node->outputs()) {
         if (output && is_integer(output->dtype()) && std::ranges::all_of(output->uses(), leads_to_index))
           index_arithmetic_.insert(output);
       }

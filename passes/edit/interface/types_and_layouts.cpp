@@ -1,5 +1,6 @@
 // Conversions at a model's inputs and outputs.
 #include <algorithm>
+#include <queue>
 #include <unordered_set>
 
 #include "analysis/walks.h"
@@ -31,14 +32,14 @@ Ints moving_channels(const Type& type, const std::string& name, Channels channel
 /// The axis that the nearest convolution takes for the image's channels, past element-wise nodes and Transposes.
 std::optional<int64_t> convolved_channel_axis(const Value& image) {
   // Each tensor comes with the axes of the image that its own axes stand for.
-  std::vector<std::pair<const Value*, Ints>> queue{{&image, iota(image.rank().value())}};
+  std::queue<std::pair<const Value*, Ints>> queue;
+  queue.emplace(&image, iota(image.rank().value()));
   std::unordered_set<const Value*> seen{&image};
   const auto visit = [&](const Value* value, const Ints& axes) {
-    if (!value->constant() && value->rank() == image.rank() && seen.insert(value).second)
-      queue.emplace_back(value, axes);
+    if (!value->constant() && value->rank() == image.rank() && seen.insert(value).second) queue.emplace(value, axes);
   };
-  for (size_t next = 0; next < queue.size(); ++next) {
-    const auto [value, axes] = queue[next];
+  for (; !queue.empty(); queue.pop()) {
+    const auto [value, axes] = queue.front();
     std::vector<const Node*> neighbors;
     for (const Use& use : value->uses()) neighbors.push_back(use.node);
     if (value->producer()) neighbors.push_back(value->producer());
