@@ -15,8 +15,6 @@
 namespace onnxcut::batch {
 namespace {
 
-using enum Op;
-
 /// Exporters end a whole axis at a large number, and not always at the largest.
 constexpr int64_t largest_batch = 1 << 20;
 
@@ -24,7 +22,7 @@ bool is_symbolic(const Dim& size) { return !size.is_constant(); }
 
 /// The axes of the first operand that the index operand addresses.
 Ints indexed_axes(const Node& node) {
-  if (!node.is({GatherND, ScatterND})) return {axis_of(node).value_or(0)};
+  if (!node.is({Op::GatherND, Op::ScatterND})) return {axis_of(node).value_or(0)};
   Ints axes = iota(node.input(1)->shape()->back().constant().value_or(0));
   for (int64_t& axis : axes) axis += node.get_int("batch_dims");
   return axes;
@@ -46,6 +44,7 @@ std::optional<int64_t> column_axis(const Value& table) {
 
 /// The columns of its first operand that a node hands on in this result.
 std::optional<Ints> picked_columns(const Node& node, const Value& result) {
+  using enum Op;
   const std::optional<int64_t> axis = column_axis(*node.input(0));
   if (!axis) return std::nullopt;
   const int64_t count = *(*node.input(0)->shape())[*axis].constant();
@@ -92,6 +91,7 @@ bool reshapes_each_image(const Value& x, const Value& result) {
 
 /// For layers and their like: whether the images lie along the first axis of each tensor that has them, and stay apart.
 bool keeps_first_axis(const Node& node) {
+  using enum Op;
   const auto has_images_first = [](const Value* value) { return symbolic_axes(value) == Ints{0}; };
   const auto is_batched_or_fixed = [&](const Value* value) { return value->sizes() || has_images_first(value); };
   if (!std::ranges::all_of(operands_of(node), is_batched_or_fixed) ||
@@ -128,7 +128,7 @@ ImageFlow::ImageFlow(const Model& model) {
         std::ranges::any_of(node->inputs(), [this](const Value* x) { return marked_.contains(x); }))
       marked_.insert(node->outputs().begin(), node->outputs().end());
     marked_.erase(nullptr);
-    const bool is_map = node->op() == Loop && maps_over_images(*node);
+    const bool is_map = node->op() == Op::Loop && maps_over_images(*node);
     for (const Value* result : results_of(*node)) {
       const bool is_stack = is_map && result->index() + 2 >= node->inputs().size();
       if (is_stack && result->rank() > 0 && result->shape()->front().symbol())
@@ -162,14 +162,16 @@ Offset ImageFlow::offset_of_index(const Dim& size) const {
 
 std::optional<Tensor> ImageFlow::image_number_columns(const Value* value) const {
   const Node* node = value->producer();
-  if (offset_of(value) == Offset::None || !node->is({NonMaxSuppression, NonZero, Range})) return std::nullopt;
+  if (offset_of(value) == Offset::None || !node->is({Op::NonMaxSuppression, Op::NonZero, Op::Range}))
+    return std::nullopt;
   Ints flags;
   for (const Offset offset : offsets_.at(value)) flags.push_back(offset == Offset::ImageNumber ? 1 : 0);
-  return Tensor::from_ints(value->dtype(), node->op() == NonZero ? Ints{std::ssize(flags), 1} : Ints{std::ssize(flags)},
-                           flags);
+  return Tensor::from_ints(value->dtype(),
+                           node->op() == Op::NonZero ? Ints{std::ssize(flags), 1} : Ints{std::ssize(flags)}, flags);
 }
 
 bool ImageFlow::is_address(const Node& node, size_t operand) {
+  using enum Op;
   if (index_operand(node) == operand)
     return node.input(0)->shape() && node.input(1)->shape() && indexes_symbolic_axis(node);
   if (node.is({ConstantOfShape, EyeLike})) return true;
@@ -179,6 +181,7 @@ bool ImageFlow::is_address(const Node& node, size_t operand) {
 }
 
 ImageFlow::Offsets ImageFlow::offsets_of(const Node& node, const Value& result) const {
+  using enum Op;
   if (known_ints(&result) || is_batch_operator(node.op())) return {};
   if (reads_only_shape(node)) return {Offset::Position};
   if (!is_float(result.dtype()) && how_it_mixes(node)) return {Offset::Position};
@@ -197,6 +200,7 @@ ImageFlow::Offsets ImageFlow::offsets_of(const Node& node, const Value& result) 
 }
 
 ImageFlow::Offsets ImageFlow::inherited_offsets(const Node& node, const Value& result) const {
+  using enum Op;
   Offset largest = Offset::None;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     if (node.input(i) && !is_address(node, i)) largest = std::max(largest, offset_of(node.input(i)));
@@ -236,7 +240,7 @@ bool ImageFlow::maps_over_images(const Node& loop) const {
   const auto picks_one = [&](const Use& use) {
     const Node& node = *use.node;
     if (!body.encloses(node.graph()) || reads_only_shape(node)) return true;
-    return node.op() == Gather && use.index == 0 && axis_of(node) == 0 && node.input(1)->rank() == 0 &&
+    return node.op() == Op::Gather && use.index == 0 && axis_of(node) == 0 && node.input(1)->rank() == 0 &&
            counters.contains(node.input(1)) && !data.contains(node.input(1));
   };
   const auto is_read_by_image = [&](const Value* x) {
@@ -252,8 +256,8 @@ bool ImageFlow::maps_over_images(const Node& loop) const {
 /// matrix.
 bool ImageFlow::marks_rows(const Node& node) const {
   const auto is_image_number = [this](const Value* x) { return offset_of(x) == Offset::ImageNumber; };
-  if (node.op() == Gather) return node.input(0)->producer_if(EyeLike) && is_image_number(node.input(1));
-  return node.op() == Equal && std::ranges::all_of(node.inputs(), is_image_number);
+  if (node.op() == Op::Gather) return node.input(0)->producer_if(Op::EyeLike) && is_image_number(node.input(1));
+  return node.op() == Op::Equal && std::ranges::all_of(node.inputs(), is_image_number);
 }
 
 /// In a table [batch, rows] that marks each image's rows, work along the rows is work for each image.
@@ -266,6 +270,7 @@ bool ImageFlow::combines_images(const Node& node, const Ints& axes) const {
 }
 
 bool ImageFlow::keeps_images_apart(const Node& node) const {
+  using enum Op;
   const Value *x = node.input(0), *result = results_of(node).front();
   if (reads_only_shape(node) || node.is({ConstantOfShape, EyeLike})) return true;
   // A table [batch, batch] pairs each image with the others.
@@ -305,6 +310,7 @@ bool ImageFlow::keeps_images_apart(const Node& node) const {
 }
 
 std::optional<std::string> ImageFlow::how_it_mixes(const Node& node) const {
+  using enum Op;
   Values tensors = operands_of(node);
   std::ranges::copy(results_of(node), std::back_inserter(tensors));
   const auto is_fixed = [](const Value* value) { return value->sizes().has_value(); };

@@ -13,10 +13,9 @@
 namespace onnxcut::emit {
 namespace {
 
-using enum Op;
-
 /// Between 0 and 1. `range_of` would allow for the runtimes' approximations, which the C does not use.
 bool is_probability(Value* x) {
+  using enum Op;
   const auto keeps_range = [](const Node& node) {
     return node.is({Concat, Mul, Sqrt}) || (moves_data(node) && node.op() != Cast && node.op() != Pad);
   };
@@ -28,7 +27,7 @@ bool is_probability(Value* x) {
   });
 }
 
-bool keeps_order(Op op) { return op == Sigmoid || op == dequantize_chip_output(); }
+bool keeps_order(Op op) { return op == Op::Sigmoid || op == dequantize_chip_output(); }
 
 class FilterFirst {
  public:
@@ -40,10 +39,10 @@ class FilterFirst {
       const auto span = Hoister::span_of(*result);
       if (span && count_of(result) > 0) result->replace_uses_with(hoister_.sliced(*span));
     }
-    if (node.op() == ArgMax) compare_logits(node);
-    if (node.op() == ReduceMax) take_maximum_first(node);
-    if (node.is({Greater, GreaterOrEqual})) threshold_first(node, 0, 1);
-    if (node.is({Less, LessOrEqual})) threshold_first(node, 1, 0);
+    if (node.op() == Op::ArgMax) compare_logits(node);
+    if (node.op() == Op::ReduceMax) take_maximum_first(node);
+    if (node.is({Op::Greater, Op::GreaterOrEqual})) threshold_first(node, 0, 1);
+    if (node.is({Op::Less, Op::LessOrEqual})) threshold_first(node, 1, 0);
     if (node.is({tail::operators().bounded_nms, tail::operators().combined_nms})) threshold_first(node, 1, 4);
   }
 
@@ -54,13 +53,13 @@ class FilterFirst {
     const auto apply = [this](Value* operand, int64_t along) { return maximum(operand, along); };
     if (Value* moved = node ? hoister_.on_operands(*node, axis, apply) : nullptr) return moved;
     // A class's probability times the box's objectness.
-    const bool is_product = node && node->op() == Mul && std::ranges::all_of(node->inputs(), is_probability);
+    const bool is_product = node && node->op() == Op::Mul && std::ranges::all_of(node->inputs(), is_probability);
     for (size_t side = 0; is_product && side < 2; ++side) {
       Value *varying = node->input(side), *factor = node->input(1 - side);
       if (varying->sizes() == x->sizes() && factor->rank() == x->rank() && size_of(factor, axis) == 1)
-        return build_.op(Mul, {maximum(varying, axis), factor});
+        return build_.op(Op::Mul, {maximum(varying, axis), factor});
     }
-    Value* largest = build_.reduce(ReduceMax, x, {axis}, true);
+    Value* largest = build_.reduce(Op::ReduceMax, x, {axis}, true);
     largest->name = "largest_logit";
     return largest;
   }
@@ -74,12 +73,13 @@ class FilterFirst {
       const Node* node = hoister_.producer_of(x);
       if (!node) return nullptr;
       const double lower = std::min(bound, 1.0) * (1 - margin);
-      if (node->op() == Sigmoid) return build_.with(Greater, node->input(0), std::log(lower / (1 - lower)) - margin);
-      if (node->op() == Sqrt) return may_reach(node->input(0), lower * lower);
-      if (node->op() != Mul || !std::ranges::all_of(node->inputs(), is_probability)) return nullptr;
+      if (node->op() == Op::Sigmoid)
+        return build_.with(Op::Greater, node->input(0), std::log(lower / (1 - lower)) - margin);
+      if (node->op() == Op::Sqrt) return may_reach(node->input(0), lower * lower);
+      if (node->op() != Op::Mul || !std::ranges::all_of(node->inputs(), is_probability)) return nullptr;
       Value* both = nullptr;
       for (Value* factor : node->inputs()) {
-        if (Value* test = may_reach(factor, bound)) both = both ? build_.op(And, {both, test}) : test;
+        if (Value* test = may_reach(factor, bound)) both = both ? build_.op(Op::And, {both, test}) : test;
       }
       return both ? build_.expand(both, sizes_of(x)) : nullptr;
     });
@@ -96,7 +96,7 @@ class FilterFirst {
   void take_maximum_first(const Node& reduction) {
     Value* x = reduction.input(0);
     const Ints axes = axes_of(reduction).value();
-    const auto is_beyond = [](const Node& node) { return !moves_data(node) && !node.is({Concat, Mul}); };
+    const auto is_beyond = [](const Node& node) { return !moves_data(node) && !node.is({Op::Concat, Op::Mul}); };
     const auto is_activated = [](const Value* value) {
       return value->producer() && keeps_order(value->producer()->op());
     };
@@ -110,7 +110,7 @@ class FilterFirst {
     const std::optional<double> bound = threshold ? uniform_value(threshold) : std::nullopt;
     Value* test = bound ? may_reach(scores, *bound) : nullptr;
     if (!test) return;
-    node.set_input(scores_input, build_.op(Where, {test, scores, build_.scalar(scores->dtype(), -infinity)}));
+    node.set_input(scores_input, build_.op(Op::Where, {test, scores, build_.scalar(scores->dtype(), -infinity)}));
     node.input(scores_input)->name = "passing_score";
   }
 

@@ -16,7 +16,6 @@
 namespace onnxcut::legalization {
 namespace {
 
-using enum Op;
 using tail::Annotation;
 
 auto lacks(Annotation annotation) {
@@ -87,7 +86,7 @@ bool reduces_channels(const Node& mean) {
 bool has_foreign_padding(const Node& pool) {
   const std::optional<Ints> pads = lowering::padding_read_by(pool);
   if (!pads || std::ranges::max(*pads) == 0) return false;
-  if (pool.op() == AveragePool) return pool.get_int("count_include_pad") != 0;
+  if (pool.op() == Op::AveragePool) return pool.get_int("count_include_pad") != 0;
   return pool.input(0)->sizes() != pool.output()->sizes() ||
          !std::equal(pads->begin(), pads->begin() + std::ssize(*pads) / 2, pads->begin() + std::ssize(*pads) / 2);
 }
@@ -104,7 +103,7 @@ bool has_odd_factor(const Node& resize) {
 }
 
 bool reads_unscaled_scores(const Node& softmax) {
-  const Node* product = softmax.input(0)->producer_if(MatMul);
+  const Node* product = softmax.input(0)->producer_if(Op::MatMul);
   return product && !product->input(0)->constant() && !product->input(1)->constant();
 }
 
@@ -115,8 +114,8 @@ bool has_unwritten_attributes(const Node& node) { return !lowering::unwritten_at
 /// Indices of a dynamic shape are what an NMS has selected, and those are distinct.
 bool may_repeat_an_index(const Node& scatter) {
   if (scatter.get_string("reduction") != "none" || !lowering::has_elements(scatter.input(1))) return false;
-  return scatter.op() == ScatterND ? !has_annotation(scatter, Annotation::DistinctIndices)
-                                   : size_of(scatter.input(1), scatter.get_int("axis")) > 1;
+  return scatter.op() == Op::ScatterND ? !has_annotation(scatter, Annotation::DistinctIndices)
+                                       : size_of(scatter.input(1), scatter.get_int("axis")) > 1;
 }
 
 bool has_more_indices_than_places(const Node& scatter) {
@@ -132,9 +131,9 @@ bool just_misses(double bound, double whole) { return bound != whole && std::abs
 
 /// Those of Relu, of Relu6, or of a clip to [0, 1] or [-1, 1].
 bool nearly_has_activation_bounds(const Node& node) {
-  if (node.op() != Clip) {
+  if (node.op() != Op::Clip) {
     return std::ranges::any_of(node.inputs(), [&](const Value* x) {
-      return just_misses(scalar_value(x).value_or(infinity), node.op() == Max ? 0 : 1);
+      return just_misses(scalar_value(x).value_or(infinity), node.op() == Op::Max ? 0 : 1);
     });
   }
   const auto [low, high] = clip_bounds_of(node).value_or(ClipBounds{});
@@ -147,13 +146,13 @@ bool has_crossed_bounds(const Node& clip) {
 }
 
 bool is_quantized_next(const Node& slice) {
-  const auto quantizes = [](const Use& use) { return use.node->op() == QuantizeLinear; };
+  const auto quantizes = [](const Use& use) { return use.node->op() == Op::QuantizeLinear; };
   return slice.input(0)->rank() == 4 && std::ranges::any_of(slice.output()->uses(), quantizes);
 }
 
 bool gives_weights_to_float_conv(const Node& dequantize) {
   return std::ranges::any_of(dequantize.output()->uses(), [](const Use& use) {
-    return use.node->op() == Conv && use.index == 1 && !use.node->input(0)->producer_if(DequantizeLinear);
+    return use.node->op() == Op::Conv && use.index == 1 && !use.node->input(0)->producer_if(Op::DequantizeLinear);
   });
 }
 
@@ -197,7 +196,9 @@ bool steps_backwards(const Node& slice) {
   return operands && std::ranges::any_of(operands->steps, [](int64_t step) { return step < 0; });
 }
 
-bool may_have_negative_indices(const Node& node) { return range_of(node.input(node.op() == OneHot ? 0 : 1)).low < 0; }
+bool may_have_negative_indices(const Node& node) {
+  return range_of(node.input(node.op() == Op::OneHot ? 0 : 1)).low < 0;
+}
 
 /// The limits of a Slice and of NMS are clamped instead.
 bool reads_wide_constant(const Node& node) {
@@ -205,7 +206,8 @@ bool reads_wide_constant(const Node& node) {
     if (!x || !x->constant() || x->dtype() != DType::Int64) return false;
     return std::ranges::any_of(x->constant()->ints(), [](int64_t each) { return !std::in_range<int32_t>(each); });
   };
-  return node.is({Slice, NonMaxSuppression}) ? is_wide(node.input(0)) : std::ranges::any_of(node.inputs(), is_wide);
+  return node.is({Op::Slice, Op::NonMaxSuppression}) ? is_wide(node.input(0))
+                                                     : std::ranges::any_of(node.inputs(), is_wide);
 }
 
 bool pads_with_wide_constant(const Node& where) {
@@ -214,6 +216,7 @@ bool pads_with_wide_constant(const Node& where) {
 
 // clang-format off
 std::vector<Workaround> table() {
+  using enum Op;
   const std::vector nms{NonMaxSuppression, tail::operators().bounded_nms, tail::operators().combined_nms};
   return {
       {"raise_iou_threshold", "NMS suppresses at an IoU equal to the threshold",

@@ -10,17 +10,18 @@
 namespace onnxcut::lowering {
 namespace {
 
-using enum Op;
 using tail::Annotation;
 
-bool only_moves(const Node* node) { return node && node->op() != Cast && (moves_data(*node) || node->op() == Concat); }
+bool only_moves(const Node* node) {
+  return node && node->op() != Op::Cast && (moves_data(*node) || node->op() == Op::Concat);
+}
 
 bool is_stored(const Value* x) {
   const Node* mover = x->producer();
   const auto is_moved = [](const Value* input) {
     return input && input->dtype() == DType::Float16 && only_moves(input->producer());
   };
-  const auto moves_on = [](const Use& use) { return only_moves(use.node) || use.node->op() == Cast; };
+  const auto moves_on = [](const Use& use) { return only_moves(use.node) || use.node->op() == Op::Cast; };
   return only_moves(mover) &&
          (std::ranges::any_of(mover->inputs(), is_moved) || std::ranges::any_of(x->uses(), moves_on));
 }
@@ -28,7 +29,7 @@ bool is_stored(const Value* x) {
 bool needs_rounding(const Node& node, const Value* x) {
   if (!x || x->dtype() != DType::Float16 || !x->producer() || has_annotation(*x->producer(), Annotation::Rounded))
     return false;
-  return node.op() == Cast ? !has_annotation(node, Annotation::Rounded) : !only_moves(&node) && is_stored(x);
+  return node.op() == Op::Cast ? !has_annotation(node, Annotation::Rounded) : !only_moves(&node) && is_stored(x);
 }
 
 Value* annotated_cast(Builder& build, Value* x, DType dtype) {
@@ -39,6 +40,7 @@ Value* annotated_cast(Builder& build, Value* x, DType dtype) {
 
 // Veltkamp's splitting. The product is exact, so that fusing it with the sum changes nothing; an infinity stays one.
 Value* rounded(Builder& build, Value* half) {
+  using enum Op;
   constexpr double dropped_bits = 1 << 13;
   Value* x = annotated_cast(build, half, DType::Float32);
   Value* finite = build.clip(x, -largest_half, largest_half);

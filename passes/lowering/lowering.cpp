@@ -10,8 +10,6 @@
 namespace onnxcut::lowering {
 namespace {
 
-using enum Op;
-using enum Accuracy;
 using Table = std::vector<Lowering>;
 
 /// For a rewrite that takes no options.
@@ -24,6 +22,8 @@ Replacement standard_operators(Node& node, Builder& build) { return tail::standa
 
 // clang-format off
 Table tail_lowerings() {
+  using enum Accuracy;
+  using enum Op;
   using C = Constraint;
   const auto [bounded_nms, combined_nms, compact, stable_top_k, pyramid_roi_align] = tail::operators();
   return {
@@ -80,6 +80,8 @@ Table tail_lowerings() {
 }
 
 Table operator_lowerings() {
+  using enum Accuracy;
+  using enum Op;
   const std::vector lacking{Constraint::Operator};
   const Op stable_top_k = tail::operators().stable_top_k;
   return {
@@ -156,6 +158,8 @@ Table operator_lowerings() {
 }
 
 Table workaround_lowerings() {
+  using enum Accuracy;
+  using enum Op;
   return {
       {"swap_comparison", "Less, with the operands swapped", {Greater, GreaterOrEqual}, {}, {Less, LessOrEqual}, Exact,
        by(swap_comparison)},

@@ -11,8 +11,6 @@
 namespace onnxcut::lowering {
 namespace {
 
-using enum Op;
-
 Attributes attributes_without(const Node& node, std::initializer_list<std::string_view> names) {
   Attributes attributes = node.attributes();
   std::erase_if(attributes, [&](const Attribute& each) { return std::ranges::count(names, each.name) > 0; });
@@ -27,16 +25,16 @@ Value* dequantize_by_arithmetic(Builder& build, const Values& operands, int64_t 
     if (element_count(*list->sizes()) == 1) return build.reshape(list, {});
     return reshape_for_broadcast(build, list, normalize_axis(axis, steps->rank()).value(), *steps->rank());
   };
-  Value* centered = operands[2] ? build.op(Sub, {steps, along_axis(operands[2])}) : steps;
-  return build.op(Mul, {centered, along_axis(operands[1])});
+  Value* centered = operands[2] ? build.op(Op::Sub, {steps, along_axis(operands[2])}) : steps;
+  return build.op(Op::Mul, {centered, along_axis(operands[1])});
 }
 
 /// The operand at `index`, which its scale and its zero point follow. `axis` is that of several scales.
 Value* dequantized(Builder& build, const Node& node, size_t index, int64_t axis = 0) {
   const Values inputs = {node.input(index), per_tensor(build, node.input(index + 1)),
                          per_tensor(build, node.input(index + 2))};
-  if (inputs[1]->rank() == 0) return build.op(DequantizeLinear, inputs);
-  if (build.opset() >= 13) return build.op(DequantizeLinear, inputs, {{"axis", axis}});
+  if (inputs[1]->rank() == 0) return build.op(Op::DequantizeLinear, inputs);
+  if (build.opset() >= 13) return build.op(Op::DequantizeLinear, inputs, {{"axis", axis}});
   // Before opset 13, DequantizeLinear takes one scale.
   return dequantize_by_arithmetic(build, inputs, axis);
 }
@@ -45,7 +43,7 @@ Value* dequantized(Builder& build, const Node& node, size_t index, int64_t axis 
 Value* quantized(Builder& build, const Node& node, Value* x, size_t index) {
   Value* zero =
       node.input(index + 1) ? per_tensor(build, node.input(index + 1)) : build.scalar(node.output()->dtype(), 0);
-  return build.op(QuantizeLinear, {x, per_tensor(build, node.input(index)), zero});
+  return build.op(Op::QuantizeLinear, {x, per_tensor(build, node.input(index)), zero});
 }
 
 Value* pooled(Builder& build, const Node& node, Value* x) {
@@ -64,22 +62,22 @@ Value* softmax(Builder& build, const Node& node, Value* x) {
   const Ints sizes = x->sizes().value();
   const int64_t axis = normalize_axis(node.get_int("axis"), x->rank()).value_or(0);
   if (axis + 1 == x->rank() || (node.get_int("opset") < 13) == (build.opset() < 13))
-    return build.op(Softmax, {x}, {{"axis", axis}});
+    return build.op(Op::Softmax, {x}, {{"axis", axis}});
   if (node.get_int("opset") < 13) {
     Value* rows = build.reshape(x, {element_count({sizes.begin(), sizes.begin() + axis}), -1});
-    return build.reshape(build.op(Softmax, {rows}, {{"axis", 1}}), sizes);
+    return build.reshape(build.op(Op::Softmax, {rows}, {{"axis", 1}}), sizes);
   }
   Ints swapped = iota(std::ssize(sizes));
   std::swap(swapped[axis], swapped.back());
-  return build.transpose(build.op(Softmax, {build.transpose(x, swapped)}, {{"axis", -1}}), swapped);
+  return build.transpose(build.op(Op::Softmax, {build.transpose(x, swapped)}, {{"axis", -1}}), swapped);
 }
 
 // A Gemm or a Conv. Its bias is an integer at the scale of the product.
 Value* layer(Builder& build, const Node& node, size_t bias, int64_t axis_of_channels, const Attributes& attributes) {
   Values inputs = {dequantized(build, node, 0), dequantized(build, node, 3, axis_of_channels)};
   if (node.input(bias)) {
-    inputs.push_back(
-        build.op(Mul, {build.cast(node.input(bias), DType::Float32), build.op(Mul, {node.input(1), node.input(4)})}));
+    inputs.push_back(build.op(
+        Op::Mul, {build.cast(node.input(bias), DType::Float32), build.op(Op::Mul, {node.input(1), node.input(4)})}));
   }
   return build.op(underlying_op(node), inputs, attributes);
 }
@@ -93,6 +91,7 @@ Value* gemm(Builder& build, const Node& node) {
 }
 
 size_t index_of_last_scale(const Node& node) {
+  using enum Op;
   switch (underlying_op(node)) {
     case Gemm: return 4;
     case Add:
@@ -107,7 +106,7 @@ size_t index_of_last_scale(const Node& node) {
 }  // namespace
 
 std::vector<Op> quantized_operators() {
-  std::vector<Op> ops = {QLinearConv};
+  std::vector<Op> ops = {Op::QLinearConv};
   for (const char* type : {"QGemm", "QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearGlobalAveragePool",
                            "QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid", "QLinearSoftmax", "QLinearWhere"}) {
     ops.push_back(find_operator("com.microsoft", type));
@@ -116,6 +115,7 @@ std::vector<Op> quantized_operators() {
 }
 
 Replacement lower_quantized(Node& node, Builder& build) {
+  using enum Op;
   const Op op = underlying_op(node);
   if (build.opset() < 11 || !node.input(index_of_last_scale(node)) || !node.output()->sizes()) return no_match;
   const auto operand = [&](size_t index) { return dequantized(build, node, index); };
@@ -145,9 +145,9 @@ bool quantizes_whole_tensor_to_bytes(const Node& quantize) {
 
 Replacement quantize_by_division(Node& quantize, Builder& build) {
   const DType dtype = quantize.output()->dtype();
-  Value* steps = build.op(Round, {build.op(Div, {quantize.input(0), per_tensor(build, quantize.input(1))})});
+  Value* steps = build.op(Op::Round, {build.op(Op::Div, {quantize.input(0), per_tensor(build, quantize.input(1))})});
   if (quantize.input(2))
-    steps = build.op(Add, {steps, build.cast(per_tensor(build, quantize.input(2)), DType::Float32)});
+    steps = build.op(Op::Add, {steps, build.cast(per_tensor(build, quantize.input(2)), DType::Float32)});
   const double least = dtype == DType::Int8 ? -128 : 0;
   return build.cast(build.clip(steps, least, least + 255), dtype);
 }

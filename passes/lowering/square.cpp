@@ -16,7 +16,7 @@ bool is_square(const Value* x) {
 }
 
 /// Skips an earlier Reshape to a square shape, which is removed once it has no consumer.
-Value* reshaped(Builder& build, Value* x, const Ints& sizes) {
+Value* reshape_past_square(Builder& build, Value* x, const Ints& sizes) {
   return build.reshape(is_square(x) && x->producer_if(Op::Reshape) ? x->producer()->input(0) : x, sizes);
 }
 
@@ -29,9 +29,9 @@ std::optional<Values> with_leading_axis(const Node& node, Builder& build) {
         operands.empty() || node.is({Op::Concat, Op::GatherElements}) || (broadcasts && input->rank() > 0);
     if (is_data) {
       const int64_t rank = std::max(*input->rank(), broadcasts ? *node.output()->rank() : 0) + 1;
-      operands.push_back({reshaped(build, input, at_rank(*input->sizes(), rank)), true});
+      operands.push_back({reshape_past_square(build, input, at_rank(*input->sizes(), rank)), true});
     } else {
-      operands.push_back({is_square(input) ? reshaped(build, input, {-1}) : input});
+      operands.push_back({is_square(input) ? reshape_past_square(build, input, {-1}) : input});
     }
   }
   return add_leading_axis(build, node, operands, 1);
@@ -48,9 +48,9 @@ Replacement avoid_square_tensor(Node& node, Builder& build) {
   if (!inputs_have_elements(node)) return no_match;
   const Ints sizes = *node.output()->sizes();
   if (node.op() == Op::Reshape) {
-    return node.input(0)->producer_if(Op::Reshape) ? reshaped(build, node.input(0), sizes) : nullptr;
+    return node.input(0)->producer_if(Op::Reshape) ? reshape_past_square(build, node.input(0), sizes) : nullptr;
   }
-  if (is_reshaping(node.op())) return reshaped(build, node.input(0), sizes);
+  if (is_reshaping(node.op())) return reshape_past_square(build, node.input(0), sizes);
   std::optional<Values> results = element_count(sizes) > 0 ? with_leading_axis(node, build) : std::nullopt;
   if (!results) return no_match;
   for (const Value* output : node.outputs()) {

@@ -5,8 +5,6 @@
 namespace onnxcut::nms {
 namespace {
 
-using enum Op;
-
 /// So many boxes are compared with all better ones at a time, which bounds the memory and keeps it in the cache.
 constexpr int64_t block_size = 128;
 
@@ -18,6 +16,7 @@ struct Gaussians {
 };
 
 Gaussians gaussians_of(Builder& build, Value* boxes) {
+  using enum Op;
   const auto mul = [&build](Value* a, Value* b) { return build.op(Mul, {a, b}); };
   const auto column = [&](int64_t index) { return build.gather(boxes, build.scalar_int(index), 2); };
   // The unit does not matter, and in this one float16 holds the squares of up to 2000 pixels.
@@ -55,6 +54,7 @@ class Block {
 /// S = S₁ + S₂. With S in triangular factors, no term is a fourth power of a length. A box of no area gives infinity or
 /// NaN, and so overlaps nothing.
 Value* distances(Builder& build, const Gaussians& boxes, const Block& block) {
+  using enum Op;
   const auto mul = [&build](Value* a, Value* b) { return build.op(Mul, {a, b}); };
   Value *xx = block.pairs(Add, boxes.xx), *xy = block.pairs(Add, boxes.xy), *dx = block.pairs(Sub, boxes.x);
   Value* slope = build.op(Div, {xy, xx});
@@ -68,6 +68,7 @@ Value* distances(Builder& build, const Gaussians& boxes, const Block& block) {
 /// ProbIoU is 1 - √(1 + ε - exp(-distance)), with Ultralytics' ε. So it is above t where twice the distance is below
 /// -2 log(t (2 - t) + ε).
 Value* distance_limit(Builder& build, Value* iou) {
+  using enum Op;
   Value* overlap = build.op(Mul, {iou, build.op(Sub, {build.scalar(DType::Float32, 2), iou})});
   Value* limit = build.with(Mul, build.op(Log, {build.with(Add, overlap, 1e-7)}), -2);
   // At t = 1 nothing is dropped, though the distance of equal boxes may be rounded to less than 0.
@@ -77,6 +78,7 @@ Value* distance_limit(Builder& build, Value* iou) {
 }  // namespace
 
 tail::Selection add(Builder& build, const OrientedNms& nms) {
+  using enum Op;
   const int64_t count = size_of(nms.boxes, 1);
   const Gaussians boxes = gaussians_of(build, nms.boxes);
   Value* limit = distance_limit(build, nms.iou_threshold);

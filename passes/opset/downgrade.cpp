@@ -8,8 +8,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 void keep_inputs(Node& node, size_t count) {
   Values inputs = node.inputs();
   inputs.resize(std::min(count, inputs.size()));
@@ -40,7 +38,7 @@ void dft_axis_to_attribute(Node& node, Builder& /*build*/) {
   keep_inputs(node, 2);
 }
 
-void rename_sampling_mode(Node& node, Builder& /*build*/) {
+void use_old_sampling_mode(Node& node, Builder& /*build*/) {
   if (need(node.input(0)->rank(), "its rank") != 4) throw Refusal("that opset samples only inputs of rank 4");
   const std::string mode = attribute_at<std::string>(20, node, "mode");
   node.set_attribute({"mode", mode == "nearest" ? mode : "bi" + mode});
@@ -68,8 +66,8 @@ void list_parts(Node& node, Builder& build) {
   if (const auto numbers = sizes ? constants(*sizes) : std::nullopt) return node.set_input(1, build.ints(*numbers));
   const auto count = static_cast<double>(node.outputs().size());
   Value* total = build.gather(build.op(Op::Shape, {node.input(0)}), build.ints({node.get_int("axis")}));
-  Values parts(node.outputs().size(), build.with(Div, build.with(Add, total, count - 1), count));
-  parts.back() = build.op(Sub, {total, build.with(Mul, parts.front(), count - 1)});
+  Values parts(node.outputs().size(), build.with(Op::Div, build.with(Op::Add, total, count - 1), count));
+  parts.back() = build.op(Op::Sub, {total, build.with(Op::Mul, parts.front(), count - 1)});
   node.set_input(1, build.concat(parts, 0));
 }
 
@@ -184,10 +182,10 @@ void choose_integers(Node& node, Builder& build) {
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     if (!node.input(i)) continue;
     if (node.input(i)->dtype() != result->dtype()) throw Refusal("the types of its inputs must be known");
-    const bool raises = node.op() == Max || (node.op() == Clip && i == 1);
+    const bool raises = node.op() == Op::Max || (node.op() == Op::Clip && i == 1);
     result = raises ? build.maximum(result, node.input(i)) : build.minimum(result, node.input(i));
   }
-  if (result == node.input(0)) result = build.op(Identity, {result});
+  if (result == node.input(0)) result = build.op(Op::Identity, {result});
   replace_output(node, *result->producer(), result);
 }
 
@@ -195,7 +193,7 @@ void count_axes_from_front(Node& node, Builder& /*build*/) {
   Ints axes = node.get_ints("axes");
   const auto from_front = [&](int64_t axis) {
     if (axis >= 0) return axis;
-    return axis + need(node.input(0)->rank(), "its rank") + (node.op() == Unsqueeze ? std::ssize(axes) : 0);
+    return axis + need(node.input(0)->rank(), "its rank") + (node.op() == Op::Unsqueeze ? std::ssize(axes) : 0);
   };
   std::ranges::transform(axes, axes.begin(), from_front);
   if (!axes.empty()) node.set_attribute({"axes", axes});
@@ -225,7 +223,7 @@ void clip_bounds_to_attributes(Node& node, Builder& build) {
       return node.input(index) ? node.input(index) : build.scalar(node.input(0)->dtype(), fallback);
     };
     constexpr float largest = std::numeric_limits<float>::max();
-    Node& lowered = build.node(Min, {build.op(Max, {node.input(0), bound(1, -largest)}), bound(2, largest)});
+    Node& lowered = build.node(Op::Min, {build.op(Op::Max, {node.input(0), bound(1, -largest)}), bound(2, largest)});
     return replace_output(node, lowered, lowered.output());
   }
   if (const auto low = scalar_value(node.input(1))) node.set_attribute({"min", static_cast<float>(*low)});
@@ -274,7 +272,7 @@ void give_bias(Node& node, Builder& build) {
 
 void use_old_scatter(Node& node, Builder& /*build*/) {
   if (node.get_string("reduction") == "none") node.erase_attribute("reduction");
-  node.set_op(Scatter);
+  node.set_op(Op::Scatter);
 }
 
 void sizes_to_attribute(Node& node, Builder& /*build*/) {
@@ -304,7 +302,7 @@ void resize_to_upsample(Node& node, Builder& /*build*/) {
   if (std::ranges::any_of(constant_scales(node.input(1)), [](double scale) { return scale < 1; })) {
     throw Refusal("shrinking needs opset 10");
   }
-  node.set_op(Upsample);
+  node.set_op(Op::Upsample);
 }
 
 void scales_to_attribute(Node& node, Builder& /*build*/) {
@@ -332,13 +330,14 @@ void emulate_allowzero(Node& node, Builder& build) {
     if (rank > 64) throw Refusal("its target is too long");
     Ints leading(rank, 1);
     leading.push_back(-1);
-    Value* ends = build.op(Abs, {target});
-    node.set_input(0, build.op(Slice, {build.reshape(node.input(0), leading), build.ints(Ints(rank, 0)), ends}));
+    Value* ends = build.op(Op::Abs, {target});
+    node.set_input(0, build.op(Op::Slice, {build.reshape(node.input(0), leading), build.ints(Ints(rank, 0)), ends}));
   }
   node.erase_attribute("allowzero");
 }
 
 const std::vector<OperatorChange>& downgrades() {
+  using enum Op;
   static const std::vector<OperatorChange> changes = {
       // newest_forms.cpp has replaced those with other coefficients.
       {29, {HammingWindow}, erasing("alpha")},
@@ -347,7 +346,7 @@ const std::vector<OperatorChange>& downgrades() {
       {24, {Cast, CastLike}, erasing("round_mode")},
       {22, {AveragePool, LpPool, MaxPool}, [](Node& node, Builder&) { spell_out_dropped_window(node); }},
       {20, {DFT}, dft_axis_to_attribute},
-      {20, {GridSample}, rename_sampling_mode},
+      {20, {GridSample}, use_old_sampling_mode},
       {20, {GridSample}, refuse_doubles},
       {19, {Cast, CastLike, QuantizeLinear}, erasing("saturate")},
       {19, {AveragePool}, erase_unit_dilations},

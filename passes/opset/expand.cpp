@@ -16,13 +16,12 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // Older operators such as Relu and ReduceL2 got their definitions in this opset.
 constexpr int64_t first_opset_with_most_definitions = 18;
 
 // Definitions compute their axes and bounds from attributes, and older opsets need them as constants.
 Value* folded(Node& node, Builder& build) {
+  using enum Op;
   if (node.is({Cast, CastLike}) && is_plain(node.output()->dtype()) &&
       node.output()->dtype() == node.input(0)->dtype()) {
     return node.input(0);
@@ -51,7 +50,7 @@ Value* folded(Node& node, Builder& build) {
 // Definitions also branch on what is known by now, and the branch not taken may not fit the shapes.
 void copy_folding(const Graph& body, Cloner& cloner, Builder& build) {
   for (const Node* step : body.nodes()) {
-    if (const auto condition = step->op() == If ? known_ints(cloner.copy_of(step->input(0))) : std::nullopt) {
+    if (const auto condition = step->op() == Op::If ? known_ints(cloner.copy_of(step->input(0))) : std::nullopt) {
       const Graph& branch = *step->get_graph(condition->at(0) != 0 ? "then_branch" : "else_branch");
       copy_folding(branch, cloner, build);
       for (const Value* output : step->outputs())
@@ -129,13 +128,13 @@ Values runtime_layer_norm(const Node& node, Builder& build) {
   if (!node.input(0) || !node.input(1)) throw Refusal("it lacks an input");
   const auto is_used = [](const Value* output) { return output && !output->uses().empty(); };
   if (is_used(node.output(1)) || is_used(node.output(2))) throw Refusal("its statistics outputs are not supported");
-  return decompose::layer_norm(build.node(LayerNormalization, node.inputs(), node.attributes()), build);
+  return decompose::layer_norm(build.node(Op::LayerNormalization, node.inputs(), node.attributes()), build);
 }
 
 }  // namespace
 
 bool is_runtime_layer_norm(const Node& node, int64_t opset) {
-  return node.op() == Other && opset < first_opset(LayerNormalization) &&
+  return node.op() == Op::Other && opset < first_opset(Op::LayerNormalization) &&
          node.operator_id() == OperatorId{"", "LayerNormalization", ""};
 }
 
@@ -143,7 +142,7 @@ Values expansion_of(const Node& node, Builder& build) {
   if (is_runtime_layer_norm(node, build.opset()) && !build.model().function_of(node))
     return runtime_layer_norm(node, build);
   if (const auto* decomposition = decompose::decomposition_of(node.op())) return decomposition->apply(node, build);
-  if (node.op() == MeanVarianceNormalization) return {decompose::mean_variance_norm(node, build)};
+  if (node.op() == Op::MeanVarianceNormalization) return {decompose::mean_variance_norm(node, build)};
   if (const auto definition = definition_of(node, build.opset()))
     return by_definition(node, definition->functions.front(), build);
   if (has_later_definition(node, build.opset())) return by_later_definition(node, build);

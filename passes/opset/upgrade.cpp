@@ -8,8 +8,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 void list_to_input(Node& node, std::string_view name, size_t index, Builder& build) {
   if (const Ints* list = node.find<Ints>(name); list && !list->empty()) node.set_input(index, build.ints(*list));
   node.erase_attribute(name);
@@ -103,13 +101,13 @@ void spell_out_resize(Node& node, Builder& build) {
   node.set_attribute({"nearest_mode", shrinks ? "ceil" : "floor"});
   if (!shrinks || !grows) return;
   Value* one = build.scalar(DType::Float32, 1);
-  node.set_input(0, build.copy(node, {node.input(0), roi, build.op(Min, {scales, one})}).output());
-  node.set_input(2, build.op(Max, {scales, one}));
+  node.set_input(0, build.copy(node, {node.input(0), roi, build.op(Op::Min, {scales, one})}).output());
+  node.set_input(2, build.op(Op::Max, {scales, one}));
   node.set_attribute({"nearest_mode", "floor"});
 }
 
 void upsample_to_resize(Node& node, Builder& build) {
-  node.set_op(Resize);
+  node.set_op(Op::Resize);
   if (build.opset() > 10 && node.get_string("mode") == "nearest") {
     node.set_attribute({"nearest_mode", "floor"});
   }
@@ -131,8 +129,8 @@ void flatten_around(Node& node, Builder& build) {
     node.set_attribute({"axis", axis});
     return;
   }
-  Node& flat = build.node(node.op(), {build.op(Flatten, {x}, {{"axis", axis}})}, {{"axis", int64_t{1}}});
-  Node& restore = build.node(Reshape, {flat.output(), build.op(Op::Shape, {x})}, {{"allowzero", int64_t{1}}});
+  Node& flat = build.node(node.op(), {build.op(Op::Flatten, {x}, {{"axis", axis}})}, {{"axis", int64_t{1}}});
+  Node& restore = build.node(Op::Reshape, {flat.output(), build.op(Op::Shape, {x})}, {{"allowzero", int64_t{1}}});
   if (build.opset() < 14) emulate_allowzero(restore, build);
   replace_output(node, flat, restore.output());
 }
@@ -166,7 +164,7 @@ void dft_axis_to_input(Node& node, Builder& build) {
   node.erase_attribute("axis");
 }
 
-void rename_sampling_mode(Node& node, Builder& /*build*/) {
+void use_new_sampling_mode(Node& node, Builder& /*build*/) {
   if (const auto* mode = node.find<std::string>("mode"); mode && mode->starts_with("bi")) {
     node.set_attribute({"mode", mode->substr(2)});
   }
@@ -191,7 +189,7 @@ void keep_hamming_coefficients(Node& node, Builder& /*build*/) {
 // An opset that ONNX Runtime does not load at all is meant for something else. Version 1.24 stops at opset 25, and
 // later ones have a kernel for LpNormalization again.
 void refuse_lost_kernel(Node& node, Builder& build) {
-  if (build.opset() > (node.op() == LpNormalization ? 25 : eval::newest_runtime_opset)) return;
+  if (build.opset() > (node.op() == Op::LpNormalization ? 25 : eval::newest_runtime_opset)) return;
   throw Refusal("ONNX Runtime cannot run this operator from opset 22 on; choose 21 or lower");
 }
 
@@ -206,6 +204,7 @@ void drop_mask(Node& node, Builder& /*build*/) {
 }
 
 const std::vector<OperatorChange>& upgrades() {
+  using enum Op;
   static const std::vector<OperatorChange> changes = {
       {4, {Concat}, [](Node& node, Builder&) { node.set_attribute({"axis", node.get_int("axis", 1)}); }},
       {5, {Reshape}, [](Node& node, Builder& build) { list_to_input(node, "shape", 1, build); }},
@@ -239,7 +238,7 @@ const std::vector<OperatorChange>& upgrades() {
       {18, {Split}, count_parts},
       {19, {AveragePool}, keep_average_pool_divisor},
       {20, {DFT}, dft_axis_to_input},
-      {20, {GridSample}, rename_sampling_mode},
+      {20, {GridSample}, use_new_sampling_mode},
       {21, {GroupNormalization}, scale_per_channel},
       {22,
        {Bernoulli, GlobalLpPool, LpNormalization, MaxRoiPool, Multinomial, RandomNormal, RandomNormalLike,

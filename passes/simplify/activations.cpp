@@ -12,8 +12,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // A number times some tensors, however the multiplications are grouped.
 struct Product {
   double coefficient = 1;
@@ -22,6 +20,7 @@ struct Product {
 
 // Inner products that something else reads count as factors.
 void multiply_out(const Node& node, Product& product, int depth) {
+  using enum Op;
   Values operands = node.inputs();
   if (const auto scaled = with_number(&node, node.op())) {
     product.coefficient *= node.op() == Div ? 1 / scaled->number : scaled->number;
@@ -39,7 +38,7 @@ void multiply_out(const Node& node, Product& product, int depth) {
 
 Product product_of(Value* value) {
   const Node* node = value->producer();
-  if (!node || (node->op() != Mul && !with_number(node, Div))) return {1, {value}};
+  if (!node || (node->op() != Op::Mul && !with_number(node, Op::Div))) return {1, {value}};
   Product product;
   multiply_out(*node, product, 2);
   return product;
@@ -54,7 +53,7 @@ std::optional<double> multiple_of(Value* value, Value* x) {
 
 // The x of x + number, where nothing else reads the sum.
 Value* before_adding(const Value* sum, double number) {
-  const auto operands = with_number(sole_producer(sum, {Add}), Add);
+  const auto operands = with_number(sole_producer(sum, {Op::Add}), Op::Add);
   return operands && operands->number == number ? operands->x : nullptr;
 }
 
@@ -66,7 +65,7 @@ bool is_fusable(const Node& root) {
 // The operator that replaces `root`, where the opset has it and no consumer minds its other rounding.
 Value* fused(const Node& root, Op op, int64_t since, Value* x, Rewriter& build, Attributes attributes = {}) {
   if (build.opset() < since) return build.decline(op, " needs opset ", since);
-  const bool may_be_exact = op == HardSigmoid || op == HardSwish;
+  const bool may_be_exact = op == Op::HardSigmoid || op == Op::HardSwish;
   if (may_be_exact ? last_bit_matters(root.output(), build) : rounding_is_amplified(root.output(), build))
     return nullptr;
   return build.op(op, {x}, std::move(attributes));
@@ -90,17 +89,18 @@ Value* fuse_gated(const Node& root, const Fuse& fuse) {
 using Polynomial = std::vector<double>;
 
 Polynomial combine(Op op, const Polynomial& a, const Polynomial& b) {
-  Polynomial result(op == Add ? std::max(a.size(), b.size()) : a.size() + b.size() - 1);
+  Polynomial result(op == Op::Add ? std::max(a.size(), b.size()) : a.size() + b.size() - 1);
   for (size_t i = 0; i < a.size(); ++i) {
-    if (op == Add) result[i] = a[i];
-    for (size_t j = 0; op == Mul && j < b.size(); ++j) result[i + j] += a[i] * b[j];
+    if (op == Op::Add) result[i] = a[i];
+    for (size_t j = 0; op == Op::Mul && j < b.size(); ++j) result[i + j] += a[i] * b[j];
   }
-  for (size_t j = 0; op == Add && j < b.size(); ++j) result[j] += b[j];
+  for (size_t j = 0; op == Op::Add && j < b.size(); ++j) result[j] += b[j];
   return result;
 }
 
 // The value as a polynomial in x. Its constants are positive, so that no terms cancel, and do not widen x.
 std::optional<Polynomial> polynomial_in(const Value* value, const Value* x, int depth = 5) {
+  using enum Op;
   if (value == x) return Polynomial{0, 1};
   if (const auto number = scalar_value(value)) {
     return *number > 0 && value->rank() <= x->rank().value_or(0) ? std::optional(Polynomial{*number}) : std::nullopt;
@@ -122,6 +122,7 @@ bool is_polynomial(const Value* value, const Value* x, const Polynomial& wanted)
 }
 
 Replacement fuse_gelu(Node& root, Rewriter& build) {
+  using enum Op;
   return fuse_gated(root, [&](double coefficient, Value* x, Value* gate) -> Value* {
     const Node* curve = sole_producer(before_adding(gate, 1), {Erf, Tanh});
     if (!curve || coefficient != 0.5) return nullptr;
@@ -137,7 +138,7 @@ Replacement fuse_gelu(Node& root, Rewriter& build) {
 
 // The x of Clip(x + 3, 0, 6).
 Value* before_relu6(const Value* value) {
-  const Node* clip = sole_producer(value, {Clip});
+  const Node* clip = sole_producer(value, {Op::Clip});
   const auto bounds = clip ? clip_bounds_of(*clip) : std::nullopt;
   return bounds && bounds->low == 0 && bounds->high == 6 ? before_adding(clip->input(0), 3) : nullptr;
 }
@@ -151,17 +152,17 @@ Replacement fuse_hard_sigmoid(Node& root, Rewriter& build) {
     if (!x) continue;
     const bool is_gate = product.factors.size() == 2;
     if (is_gate && product.factors[1 - side] != x) continue;
-    Value* ramp = fused(root, HardSigmoid, 1, x, build, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
-    return ramp && is_gate ? build.op(Mul, {x, ramp}) : ramp;
+    Value* ramp = fused(root, Op::HardSigmoid, 1, x, build, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
+    return ramp && is_gate ? build.op(Op::Mul, {x, ramp}) : ramp;
   }
   return no_match;
 }
 
 Replacement fuse_hard_swish(Node& root, Rewriter& build) {
   return fuse_gated(root, [&](double coefficient, Value* x, Value* gate) -> Value* {
-    const Node* ramp = gate->producer_if(HardSigmoid);
+    const Node* ramp = gate->producer_if(Op::HardSigmoid);
     if (!ramp || ramp->input(0) != x || coefficient != 1 || ramp->get_float("beta") != 0.5F) return nullptr;
-    return is_about(ramp->get_float("alpha"), 1.0 / 6, x->dtype()) ? fused(root, HardSwish, 14, x, build) : nullptr;
+    return is_about(ramp->get_float("alpha"), 1.0 / 6, x->dtype()) ? fused(root, Op::HardSwish, 14, x, build) : nullptr;
   });
 }
 
@@ -169,20 +170,21 @@ Replacement fuse_swish(Node& root, Rewriter& build) {
   // ONNX Runtime runs Swish at this opset alone.
   if (build.opset() != 24 || root.output()->dtype() != DType::Float32) return no_match;
   return fuse_gated(root, [&](double coefficient, Value* x, Value* gate) -> Value* {
-    const Node* sigmoid = coefficient == 1 ? gate->producer_if(Sigmoid) : nullptr;
+    const Node* sigmoid = coefficient == 1 ? gate->producer_if(Op::Sigmoid) : nullptr;
     const auto alpha = sigmoid ? multiple_of(sigmoid->input(0), x) : std::nullopt;
-    return alpha ? fused(root, Swish, 24, x, build, {{"alpha", static_cast<float>(*alpha)}}) : nullptr;
+    return alpha ? fused(root, Op::Swish, 24, x, build, {{"alpha", static_cast<float>(*alpha)}}) : nullptr;
   });
 }
 
 // The x of Log(Exp(x) + 1).
 Value* before_written_softplus(const Node* log) {
-  const Node* exp = log && log->op() == Log ? sole_producer(before_adding(log->input(0), 1), {Exp}) : nullptr;
+  const Node* exp = log && log->op() == Op::Log ? sole_producer(before_adding(log->input(0), 1), {Op::Exp}) : nullptr;
   return exp ? exp->input(0) : nullptr;
 }
 
 // Where the written-out Softplus overflows, Tanh gives 1 all the same.
 Replacement fuse_mish(Node& root, Rewriter& build) {
+  using enum Op;
   return fuse_gated(root, [&](double coefficient, Value* x, Value* gate) -> Value* {
     const Node* tanh = coefficient == 1 ? gate->producer_if(Tanh) : nullptr;
     const Node* soft = tanh ? sole_producer(tanh->input(0), {Log, Softplus}) : nullptr;
@@ -193,6 +195,7 @@ Replacement fuse_mish(Node& root, Rewriter& build) {
 
 // Past a threshold of 20, Softplus(x) is x to the last bit. Written out, it overflows from 88 on and Softplus does not.
 Replacement fuse_softplus(Node& root, Rewriter& build) {
+  using enum Op;
   if (root.output()->dtype() != DType::Float32) return no_match;
   if (root.op() == Log) {
     Value* x = before_written_softplus(&root);
@@ -212,9 +215,9 @@ Replacement fuse_softplus(Node& root, Rewriter& build) {
 Replacement fuse_leaky_relu(Node& larger, Rewriter& build) {
   if (!is_fusable(larger) || larger.inputs().size() != 2) return no_match;
   for (const size_t side : {0, 1}) {
-    const auto leak = with_number(sole_producer(larger.input(1 - side), {Mul}), Mul);
+    const auto leak = with_number(sole_producer(larger.input(1 - side), {Op::Mul}), Op::Mul);
     if (!leak || leak->x != larger.input(side) || !(leak->number > 0 && leak->number < 1)) continue;
-    return build.op(LeakyRelu, {leak->x}, {{"alpha", static_cast<float>(leak->number)}});
+    return build.op(Op::LeakyRelu, {leak->x}, {{"alpha", static_cast<float>(leak->number)}});
   }
   return no_match;
 }
@@ -222,6 +225,7 @@ Replacement fuse_leaky_relu(Node& larger, Rewriter& build) {
 }  // namespace
 
 Rules activation_rules() {
+  using enum Op;
   constexpr Exactness rounds = Exactness::ChangesRounding;
   return {
       {"fuse_gelu", "x/2 * (1 + Erf(x / √2)) = Gelu(x); the tanh form likewise", {Div, Mul}, fuse_gelu, rounds},

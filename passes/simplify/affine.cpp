@@ -13,7 +13,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
 using Numbers = std::vector<double>;
 
 // The axis of a tensor that a layer's weights tell apart.
@@ -57,6 +56,7 @@ std::optional<Affine> batch_norm_affine(const Node& norm, const Channels& channe
 }
 
 std::optional<Affine> arithmetic_affine(const Node& node, size_t side, const Channels& channels) {
+  using enum Op;
   auto numbers = per_channel(node.input(1 - side), channels);
   if (!numbers || (node.op() == Div && side == 1)) return std::nullopt;
   if (node.op() == Sub && side == 1) return Affine{Numbers(channels.count, -1), *numbers};
@@ -72,7 +72,7 @@ bool is_moderate(const Numbers& numbers, double least) {
 
 // What the node does to its input number `side`.
 std::optional<Affine> affine_of(const Node& node, size_t side, const Channels& channels) {
-  const bool is_norm = node.op() == BatchNormalization;
+  const bool is_norm = node.op() == Op::BatchNormalization;
   if (is_norm && side != 0) return std::nullopt;
   auto affine = is_norm ? batch_norm_affine(node, channels) : arithmetic_affine(node, side, channels);
   // Training leaves single dead channels with any tiny scale; a tiny scale for all is there to underflow.
@@ -87,6 +87,7 @@ struct Layer {
 };
 
 std::optional<Layer> layer_of(const Node& node) {
+  using enum Op;
   const auto sizes = node.input(1)->sizes();
   if (!sizes || sizes->empty() || element_count(*sizes) == 0 || is_quantized(node)) return std::nullopt;
   const Ints& w = *sizes;
@@ -131,11 +132,11 @@ Value* scaled_weight(const Node& node, const ChannelLayout& layout, const Number
 std::optional<Numbers> mapped_bias(const Node& node, const Affine& affine, int64_t count) {
   if (!node.input(2) && affine.shift.empty()) return Numbers{};
   auto bias = node.input(2) ? per_channel(node.input(2), {2, 1, count}) : Numbers(count);
-  if (!bias || node.op() == MatMul) return std::nullopt;
+  if (!bias || node.op() == Op::MatMul) return std::nullopt;
   for (int64_t c = 0; c < count; ++c) {
     double& entry = (*bias)[c];
     // ONNX Runtime does not read the bias of a Gemm whose beta is 0.
-    if (node.op() == Gemm) entry = node.get_float("beta") == 0 ? 0 : entry * node.get_float("beta");
+    if (node.op() == Op::Gemm) entry = node.get_float("beta") == 0 ? 0 : entry * node.get_float("beta");
     // In (x + 49152) - 49152 the first sum is there to round.
     if (affine.scale.empty() && std::abs(entry) > std::max(256.0, 16 * std::abs(entry + affine.shift[c])))
       return std::nullopt;
@@ -146,6 +147,7 @@ std::optional<Numbers> mapped_bias(const Node& node, const Affine& affine, int64
 }
 
 Value* absorb(const Node& root, size_t side, Rewriter& build) {
+  using enum Op;
   const Node* node = root.input(side)->producer();
   if (!node ||
       !node->is({BatchNormalization, Conv, ConvTranspose, Gemm, InstanceNormalization, LayerNormalization, MatMul}))
@@ -187,17 +189,17 @@ Replacement fuse_scale_or_shift(Node& root, Rewriter& build) {
 
 // Whether it is x * (1 + Erf(...)) or the tanh form: runtimes know a spelled-out Gelu only with its factor of 1/2.
 bool is_twice_gelu(const Value* value) {
-  const auto is_curve = [](const Value* term) { return term->producer_if(Erf) || term->producer_if(Tanh); };
-  const Node* product = value->producer_if(Mul);
+  const auto is_curve = [](const Value* term) { return term->producer_if(Op::Erf) || term->producer_if(Op::Tanh); };
+  const Node* product = value->producer_if(Op::Mul);
   return product && std::ranges::any_of(product->inputs(), [&](const Value* factor) {
-           const Node* sum = factor->producer_if(Add);
+           const Node* sum = factor->producer_if(Op::Add);
            return sum && std::ranges::any_of(sum->inputs(), is_curve);
          });
 }
 
 // A shift is not moved this way: it would miss the padding, and would cancel against large inputs.
 Replacement fuse_input_scale(Node& node, Rewriter& build) {
-  const Node* product = sole_producer(node.input(0), {Div, Mul});
+  const Node* product = sole_producer(node.input(0), {Op::Div, Op::Mul});
   const auto layer = product && node.get_int("transA") == 0 ? layer_of(node) : std::nullopt;
   if (!layer || is_quantized(*product)) return no_match;
   for (const size_t side : {0, 1}) {
@@ -215,6 +217,7 @@ Replacement fuse_input_scale(Node& node, Rewriter& build) {
 }  // namespace
 
 Rules affine_rules() {
+  using enum Op;
   constexpr Exactness rounds = Exactness::ChangesRounding;
   return {
       {"fuse_batch_norm",

@@ -11,14 +11,12 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // For floats, x + -0 and x - 0 are x; the other two turn -0 into 0.
 bool is_neutral(Op op, double number, DType dtype) {
-  if (op == Mul || op == Div) return number == 1;
+  if (op == Op::Mul || op == Op::Div) return number == 1;
   // ONNX Runtime takes an integer's power in floating point.
-  if (op == Pow) return number == 1 && is_float(dtype);
-  return number == 0 && (is_integer(dtype) || std::signbit(number) == (op == Add));
+  if (op == Op::Pow) return number == 1 && is_float(dtype);
+  return number == 0 && (is_integer(dtype) || std::signbit(number) == (op == Op::Add));
 }
 
 Replacement drop_neutral(Node& node, Rewriter& /*build*/) {
@@ -33,6 +31,7 @@ Replacement drop_added_zero(Node& node, Rewriter& /*build*/) {
 }
 
 Replacement drop_lone_operand(Node& node, Rewriter& /*build*/) {
+  using enum Op;
   const bool is_idempotent = node.is({And, BitwiseAnd, BitwiseOr, Max, Min, Or});
   const auto is_first = [&](const Value* x) { return x == node.input(0); };
   return node.inputs().size() == 1 || (is_idempotent && std::ranges::all_of(node.inputs(), is_first)) ? node.input(0)
@@ -42,10 +41,11 @@ Replacement drop_lone_operand(Node& node, Rewriter& /*build*/) {
 Replacement drop_repeated(Node& outer, Rewriter& /*build*/) {
   const Node* inner = outer.input(0)->producer_if(outer.op());
   if (!inner) return no_match;
-  return outer.is({Abs, Sign}) ? inner->output() : inner->input(0);
+  return outer.is({Op::Abs, Op::Sign}) ? inner->output() : inner->input(0);
 }
 
 Replacement absorb_negation(Node& node, Rewriter& build) {
+  using enum Op;
   for (const size_t side : {1, 0}) {
     const Node* negation = sole_producer(node.input(side), {Neg});
     if (!negation) continue;
@@ -95,13 +95,14 @@ struct Signs {
 };
 
 Signs signs_of(const Node& root, const Chain& chain) {
-  const bool inner_subtracts = chain.inner_node->op() == Sub;
-  const bool flips = root.op() == Sub && chain.outer.constant_is_first;
+  const bool inner_subtracts = chain.inner_node->op() == Op::Sub;
+  const bool flips = root.op() == Op::Sub && chain.outer.constant_is_first;
   return {(inner_subtracts && chain.inner.constant_is_first) != flips,
-          (inner_subtracts && !chain.inner.constant_is_first) != flips, root.op() == Sub && !flips};
+          (inner_subtracts && !chain.inner.constant_is_first) != flips, root.op() == Op::Sub && !flips};
 }
 
 Value* build_sum(const Chain& chain, Signs minus, Rewriter& build) {
+  using enum Op;
   Value* a = chain.inner.constant;
   Value* b = chain.outer.constant;
   Value* sum = minus.a == minus.b ? build.op(Add, {a, b}) : build.op(Sub, minus.a ? Values{b, a} : Values{a, b});
@@ -111,6 +112,7 @@ Value* build_sum(const Chain& chain, Signs minus, Rewriter& build) {
 
 // Integers wrap around, so that any grouping gives the same bits.
 Replacement merge_integer_steps(Node& root, Rewriter& build) {
+  using enum Op;
   if (!is_integer(root.output()->dtype())) return no_match;
   const auto chain = root.op() == Mul ? chain_of(root, {Mul}) : chain_of(root, {Add, Sub});
   if (!chain) return no_match;
@@ -131,7 +133,7 @@ bool holds_for_pairs(const Chain& chain, const Predicate& predicate) {
 
 // (x + 2^23) - 2^23 rounds x, and in (x - 1) + 1e-9 the small term keeps a divisor from zero. Both stay.
 Replacement merge_addends(Node& root, Rewriter& build) {
-  const auto chain = has_spare_digits(root.output()->dtype()) ? chain_of(root, {Add, Sub}) : std::nullopt;
+  const auto chain = has_spare_digits(root.output()->dtype()) ? chain_of(root, {Op::Add, Op::Sub}) : std::nullopt;
   if (!chain || last_bit_matters(root.output(), build)) return no_match;
   const Signs minus = signs_of(root, *chain);
   const auto are_alike = [&](double a, double b) {
@@ -143,6 +145,7 @@ Replacement merge_addends(Node& root, Rewriter& build) {
 
 // In (x * 1e30) / 1e30 a large x overflows, and it would not without them.
 Replacement merge_factors(Node& root, Rewriter& build) {
+  using enum Op;
   const auto chain = has_spare_digits(root.output()->dtype()) ? chain_of(root, {Div, Mul}) : std::nullopt;
   if (!chain || last_bit_matters(root.output(), build)) return no_match;
   const bool inner_divides = chain->inner_node->op() == Div;
@@ -167,13 +170,14 @@ Replacement merge_factors(Node& root, Rewriter& build) {
 
 // Whether it is x - ReduceMean(x), and feeds a Pow. See `fuse_layer_norm`.
 bool is_centred_and_squared(const Value* value) {
-  const Node* difference = value->producer_if(Sub);
-  return difference && difference->input(1)->producer_if(ReduceMean) &&
-         std::ranges::any_of(value->uses(), [](const Use& use) { return use.node->op() == Pow; });
+  const Node* difference = value->producer_if(Op::Sub);
+  return difference && difference->input(1)->producer_if(Op::ReduceMean) &&
+         std::ranges::any_of(value->uses(), [](const Use& use) { return use.node->op() == Op::Pow; });
 }
 
 // The reciprocal of a square root cannot overflow, as that of a tiny number can.
 Replacement divide_by_root(Node& product, Rewriter& build) {
+  using enum Op;
   if (!has_spare_digits(product.output()->dtype())) return no_match;
   for (const size_t side : {1, 0}) {
     const Node* inverse = sole_producer(product.input(side), {Div, Reciprocal});
@@ -191,12 +195,12 @@ Replacement divide_by_root(Node& product, Rewriter& build) {
 Replacement fuse_remainder(Node& difference, Rewriter& build) {
   Value* x = difference.input(0);
   if (!is_integer(x->dtype()) || build.opset() < 10) return no_match;
-  const auto product = with_number(sole_producer(difference.input(1), {Mul}), Mul);
-  const auto quotient = product ? with_number(product->x->producer(), Div) : std::nullopt;
+  const auto product = with_number(sole_producer(difference.input(1), {Op::Mul}), Op::Mul);
+  const auto quotient = product ? with_number(product->x->producer(), Op::Div) : std::nullopt;
   if (!quotient || quotient->x != x || quotient->number != product->number) return no_match;
   // Div rounds toward zero and Mod down.
   if (product->number < 1 || product->number >= largest_exact_integer || range_of(x).low < 0) return no_match;
-  return build.with(Mod, x, product->number);
+  return build.with(Op::Mod, x, product->number);
 }
 
 Replacement drop_idle_sign(Node& node, Rewriter& /*build*/) {
@@ -204,14 +208,15 @@ Replacement drop_idle_sign(Node& node, Rewriter& /*build*/) {
   if (!is_integer(x->dtype())) return no_match;
   const ValueRange range = range_of(x);
   if (range.low < 0) return no_match;
-  if (node.op() == Abs) return x;
-  const auto modulus = with_number(&node, Mod);
+  if (node.op() == Op::Abs) return x;
+  const auto modulus = with_number(&node, Op::Mod);
   return modulus && range.high < modulus->number ? x : no_match;
 }
 
 }  // namespace
 
 Rules arithmetic_rules() {
+  using enum Op;
   constexpr Exactness rounds = Exactness::ChangesRounding;
   return {
       {"drop_neutral",

@@ -10,8 +10,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // Whether the type has every whole number in the range.
 bool holds_integers(DType dtype, const ValueRange& range) {
   const int digits = dtype == DType::Float64    ? 53
@@ -37,7 +35,7 @@ bool is_lossless(const Value* x, DType to) {
 
 // What a Cast that loses nothing was applied to.
 Value* before_lossless_cast(const Value* value) {
-  const Node* cast = value->producer_if(Cast);
+  const Node* cast = value->producer_if(Op::Cast);
   return cast && is_lossless(cast->input(0), value->dtype()) ? cast->input(0) : nullptr;
 }
 
@@ -51,7 +49,7 @@ Replacement resolve_cast_like(Node& cast, Rewriter& build) {
   if (to == DType::Undefined) return no_match;
   Attributes attributes = cast.attributes();
   attributes.push_back({"to", static_cast<int64_t>(to)});
-  return build.op(Cast, {cast.input(0)}, std::move(attributes));
+  return build.op(Op::Cast, {cast.input(0)}, std::move(attributes));
 }
 
 Replacement merge_casts(Node& outer, Rewriter& build) {
@@ -59,7 +57,7 @@ Replacement merge_casts(Node& outer, Rewriter& build) {
   const DType to = outer.output()->dtype();
   if (!x || !is_plain(to)) return no_match;
   // ONNX Runtime skips even a Cast that loses something where one to bool follows directly.
-  if (to == DType::Bool && x->dtype() != to && x->producer_if(Cast)) return no_match;
+  if (to == DType::Bool && x->dtype() != to && x->producer_if(Op::Cast)) return no_match;
   // An integer that does not fit wraps around, and a float that does not fit does something else.
   const bool changes_kind = is_float(x->dtype()) != is_float(outer.input(0)->dtype());
   if (changes_kind && is_integer(to) && !is_lossless(x, to)) return no_match;
@@ -73,9 +71,9 @@ Node* later_test(const Value* value) {
   for (size_t next = 0; next < found.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
     for (const Use& use : found[next]->uses()) {
       Node& consumer = *use.node;
-      if (consumer.op() == Cast && consumer.output()->dtype() == DType::Bool && next > 0) return &consumer;
-      const bool reads_indices = use.index > 0 && !is_broadcasting(consumer.op()) && consumer.op() != Concat;
-      if (reads_indices || consumer.is({Op::Shape, Size, NonZero})) continue;
+      if (consumer.op() == Op::Cast && consumer.output()->dtype() == DType::Bool && next > 0) return &consumer;
+      const bool reads_indices = use.index > 0 && !is_broadcasting(consumer.op()) && consumer.op() != Op::Concat;
+      if (reads_indices || consumer.is({Op::Shape, Op::Size, Op::NonZero})) continue;
       std::ranges::copy_if(consumer.outputs(), std::back_inserter(found),
                            [value](const Value* output) { return output && output->dtype() == value->dtype(); });
     }
@@ -93,42 +91,43 @@ Replacement keep_truncation(Node& cast, Rewriter& build) {
   Node* test = truncates ? later_test(cast.output()) : nullptr;
   if (!test) return no_match;
   build.build_in(test->graph());
-  build.replace(test->output(), build.op(Not, {build.with(Equal, test->input(0), 0)}));
+  build.replace(test->output(), build.op(Op::Not, {build.with(Op::Equal, test->input(0), 0)}));
   test->graph().remove(*test);
   build.touch(cast);
   return edited;
 }
 
 Replacement drop_index_cast(Node& node, Rewriter& build) {
-  const size_t index = node.op() == NonZero ? 0 : 1;
+  const size_t index = node.op() == Op::NonZero ? 0 : 1;
   Value* x = before_lossless_cast(node.input(index));
   // A Cast to int32 stays: it is there for a runtime that wants one.
-  if (!x || x->dtype() != (node.op() == NonZero ? DType::Bool : DType::Int32)) return no_match;
+  if (!x || x->dtype() != (node.op() == Op::NonZero ? DType::Bool : DType::Int32)) return no_match;
   build.set_input(node, index, x);
   return edited;
 }
 
 Replacement cast_fill(Node& cast, Rewriter& build) {
-  const Node* fill = sole_producer(cast.input(0), {ConstantOfShape});
+  const Node* fill = sole_producer(cast.input(0), {Op::ConstantOfShape});
   const auto number = fill ? fill_of(cast.input(0)) : std::nullopt;
   const DType to = cast.output()->dtype();
   if (!number || !is_plain(to) || to == DType::BFloat16) return no_match;
   const Tensor element = Tensor::from_doubles(to, {1}, {*number});
   if (element.doubles()[0] != *number || std::abs(*number) >= largest_exact_integer) return no_match;
-  return build.op(ConstantOfShape, {fill->input(0)}, {{"value", element}});
+  return build.op(Op::ConstantOfShape, {fill->input(0)}, {{"value", element}});
 }
 
 Replacement drop_rounding(Node& rounding, Rewriter& /*build*/) {
   Value* x = rounding.input(0);
   const Node* source = x->producer();
   if (!source) return no_match;
-  const bool was_integer = source->op() == Cast && is_integer(source->input(0)->dtype());
-  return was_integer || source->is({Ceil, Floor, Round}) ? x : no_match;
+  const bool was_integer = source->op() == Op::Cast && is_integer(source->input(0)->dtype());
+  return was_integer || source->is({Op::Ceil, Op::Floor, Op::Round}) ? x : no_match;
 }
 
 }  // namespace
 
 Rules cast_rules() {
+  using enum Op;
   return {
       {"keep_truncation",
        "Cast(Reshape(Cast(x, int)), bool) = Not(Reshape(Cast(x, int)) == 0)",

@@ -14,8 +14,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // min(max(x, low), high), with low <= high.
@@ -25,10 +23,10 @@ struct Clamp {
 };
 
 std::optional<Clamp> written_clamp(const Node& node) {
-  if (node.op() == Relu) return Clamp{node.input(0), 0, infinity};
-  if (const auto raised = with_number(&node, Max)) return Clamp{raised->x, raised->number, infinity};
-  if (const auto lowered = with_number(&node, Min)) return Clamp{lowered->x, -infinity, lowered->number};
-  const auto bounds = node.op() == Clip ? clip_bounds_of(node) : std::nullopt;
+  if (node.op() == Op::Relu) return Clamp{node.input(0), 0, infinity};
+  if (const auto raised = with_number(&node, Op::Max)) return Clamp{raised->x, raised->number, infinity};
+  if (const auto lowered = with_number(&node, Op::Min)) return Clamp{lowered->x, -infinity, lowered->number};
+  const auto bounds = node.op() == Op::Clip ? clip_bounds_of(node) : std::nullopt;
   if (!bounds) return std::nullopt;
   const double omitted = omitted_clip_bound(node.output()->dtype());
   return Clamp{node.input(0), node.input(1) || node.attribute("min") ? bounds->low : -omitted,
@@ -61,7 +59,7 @@ Value* build_clip(const Clamp& clamp, Rewriter& build) {
   };
   if (clamp.low != -omitted) give("min", 1, clamp.low);
   if (clamp.high != omitted) give("max", 2, clamp.high);
-  return build.op(Clip, inputs, std::move(attributes));
+  return build.op(Op::Clip, inputs, std::move(attributes));
 }
 
 Replacement merge_clamps(const Node& root, const Node* before, Rewriter& build) {
@@ -82,7 +80,7 @@ Replacement merge_clamps(const Node& root, const Node* before, Rewriter& build) 
 
 Replacement merge_clips(Node& root, Rewriter& build) {
   const Node* before = root.input(0)->producer();
-  return before && before->is({Clip, Relu}) ? merge_clamps(root, before, build) : no_match;
+  return before && before->is({Op::Clip, Op::Relu}) ? merge_clamps(root, before, build) : no_match;
 }
 
 // Max(-0, 0) is 0 and Clip(-0, 0, 1) is -0.
@@ -90,7 +88,7 @@ Replacement merge_min_max(Node& root, Rewriter& build) {
   const auto outer = clamp_of(&root);
   const Node* before = outer ? outer->x->producer() : nullptr;
   const auto inner = clamp_of(before);
-  if (!inner || (!root.is({Max, Min}) && !before->is({Max, Min}))) return no_match;
+  if (!inner || (!root.is({Op::Max, Op::Min}) && !before->is({Op::Max, Op::Min}))) return no_match;
   const bool has_zero = inner->low == 0 || inner->high == 0 || outer->low == 0 || outer->high == 0;
   return has_zero && sign_of_zero_matters(root.output()) ? no_match : merge_clamps(root, before, build);
 }
@@ -98,7 +96,8 @@ Replacement merge_min_max(Node& root, Rewriter& build) {
 Replacement drop_idle_clip(Node& root, Rewriter& /*build*/) {
   const auto clamp = clamp_of(&root);
   if (!clamp) return no_match;
-  if (root.is({Max, Min}) && is_float(clamp->x->dtype()) && (clamp->low == 0 || clamp->high == 0)) return no_match;
+  if (root.is({Op::Max, Op::Min}) && is_float(clamp->x->dtype()) && (clamp->low == 0 || clamp->high == 0))
+    return no_match;
   const ValueRange range = range_of(clamp->x);
   return clamp->low <= range.low && range.high <= clamp->high ? clamp->x : no_match;
 }
@@ -106,6 +105,7 @@ Replacement drop_idle_clip(Node& root, Rewriter& /*build*/) {
 }  // namespace
 
 Rules clip_rules() {
+  using enum Op;
   return {
       {"drop_idle_clip", "Clip(x, a, b) = x, where a <= x <= b", {Clip, Max, Min, Relu}, drop_idle_clip},
       {"merge_clips", "Clip(Clip(x, a, b), c, d) = Clip(x, e, f); Relu likewise", {Clip, Relu}, merge_clips},

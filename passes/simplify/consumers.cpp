@@ -9,8 +9,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 enum class Verdict : uint8_t { Harmless, PassesOn, Matters };
 
 // Walks downstream through the uses that `judge` passes, until one matters. After `most` values the answer is
@@ -23,7 +21,7 @@ bool matters_downstream(const Value* value, Verdict (*judge)(const Use&), size_t
       const Verdict verdict = judge(use);
       if (verdict == Verdict::Matters) return true;
       if (verdict == Verdict::Harmless) continue;
-      const Node* onward = use.node->op() == Return ? use.node->graph().owner() : use.node;
+      const Node* onward = use.node->op() == Op::Return ? use.node->graph().owner() : use.node;
       if (!onward) continue;
       for (const Value* output : onward->outputs()) {
         if (output && seen.insert(output).second) pending.push_back(output);
@@ -35,6 +33,7 @@ bool matters_downstream(const Value* value, Verdict (*judge)(const Use&), size_t
 }
 
 Verdict judge_sign_of_zero(const Use& use) {
+  using enum Op;
   const Node& consumer = *use.node;
   const auto is_nonzero = [](const Value* operand) { return fill_of(operand).value_or(0) != 0; };
   switch (consumer.op()) {
@@ -85,7 +84,7 @@ bool is_sensitive(const Value* value, Sensitivity::Level level, Rewriter& build)
 // Stops where the shape changes.
 Verdict judge_reshaping(const Use& use) {
   const Node& consumer = *use.node;
-  if (consumer.is({Reshape, Flatten}) && use.index == 0) return Verdict::Matters;
+  if (consumer.is({Op::Reshape, Op::Flatten}) && use.index == 0) return Verdict::Matters;
   const bool keeps_shape = is_elementwise(consumer.op()) && keeps_shape_of(consumer, consumer.input(use.index));
   return keeps_shape ? Verdict::PassesOn : Verdict::Harmless;
 }

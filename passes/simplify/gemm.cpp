@@ -10,8 +10,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // A product of two matrices that a Gemm could compute. ONNX Runtime has no Gemm for integers.
 bool is_matrix_product(const Node& node) {
   return node.input(0)->rank() == 2 && node.input(1)->rank() == 2 && is_float(node.output()->dtype()) &&
@@ -19,12 +17,12 @@ bool is_matrix_product(const Node& node) {
 }
 
 Node& gemm_for(const Node& product, const Values& inputs, Attributes attributes, Rewriter& build) {
-  return named_after(product, build.node(Gemm, inputs, std::move(attributes)));
+  return named_after(product, build.node(Op::Gemm, inputs, std::move(attributes)));
 }
 
 Replacement fuse_gemm(Node& root, Rewriter& build) {
   for (const size_t side : {0, 1}) {
-    const Node* product = sole_producer(root.input(side), {Gemm, MatMul});
+    const Node* product = sole_producer(root.input(side), {Op::Gemm, Op::MatMul});
     if (!product || product->input(2) || !is_matrix_product(*product) || is_quantized(root)) continue;
     if (!keeps_shape_of(root, product->output()) || build.opset() < 7) continue;
     if (rounding_is_amplified(root.output(), build)) return no_match;
@@ -36,7 +34,7 @@ Replacement fuse_gemm(Node& root, Rewriter& build) {
 
 // `fuse_batch_norm` needs a layer with a bias, which a MatMul does not have.
 Replacement gemm_before_norm(Node& norm, Rewriter& build) {
-  Node* product = sole_producer(norm.input(0), {MatMul});
+  Node* product = sole_producer(norm.input(0), {Op::MatMul});
   if (!product || !is_matrix_product(*product) || !product->input(1)->constant() || build.opset() < 11) return no_match;
   if (rounding_is_amplified(norm.output(), build)) return no_match;
   build.replace(product->output(), gemm_for(*product, product->inputs(), {}, build).output());
@@ -44,9 +42,9 @@ Replacement gemm_before_norm(Node& norm, Rewriter& build) {
 }
 
 Replacement fuse_gemm_transpose(Node& product, Rewriter& build) {
-  if (!is_matrix_product(product) || (product.op() == MatMul && build.opset() < 11)) return no_match;
+  if (!is_matrix_product(product) || (product.op() == Op::MatMul && build.opset() < 11)) return no_match;
   for (const size_t side : {0, 1}) {
-    const Node* transpose = product.input(side)->producer_if(Transpose);
+    const Node* transpose = product.input(side)->producer_if(Op::Transpose);
     if (!transpose || permutation_of(*transpose) != Ints{1, 0} || is_quantized(*transpose)) continue;
     if (rounding_is_amplified(product.output(), build)) return no_match;
     Values inputs = product.inputs();
@@ -67,6 +65,7 @@ bool has_rows_of(const Value* matrix, const Value* tensor) {
 
 // Exporters flatten a batch into rows for Gemm, and compute its shape to restore it. MatMul takes it as it is.
 Replacement unflatten_product(Node& restore, Rewriter& build) {
+  using enum Op;
   const Node* product = sole_producer(restore.input(0), {Gemm, MatMul});
   const Node* flatten = product ? sole_producer(product->input(0), {Flatten, Reshape}) : nullptr;
   if (!flatten || !is_matrix_product(*product) || is_quantized(*flatten)) return no_match;
@@ -110,12 +109,13 @@ Replacement einsum_to_matmul(Node& einsum, Rewriter& build) {
   if (!a || !b || a->size() != left.size() || b->size() != right.size() || a->back() != (*b)[b->size() - 2])
     return no_match;
   if (!is_float(einsum.output()->dtype()) || rounding_is_amplified(einsum.output(), build)) return no_match;
-  return build.op(MatMul, einsum.inputs());
+  return build.op(Op::MatMul, einsum.inputs());
 }
 
 }  // namespace
 
 Rules gemm_rules() {
+  using enum Op;
   constexpr Exactness rounds = Exactness::ChangesRounding;
   return {
       {"fuse_gemm", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", {Add}, fuse_gemm, rounds},

@@ -12,8 +12,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 std::optional<bool> negated(std::optional<bool> truth) { return truth ? std::optional(!*truth) : std::nullopt; }
 
 // Whether a < b for all elements, or for none.
@@ -27,6 +25,7 @@ std::optional<bool> is_less(const Value* a, const Value* b) {
 
 // What every element of a boolean tensor is, whatever its shape.
 std::optional<bool> truth_of(const Value* value, int depth = 4) {
+  using enum Op;
   if (const auto fill = fill_of(value)) return *fill != 0;
   const Node* node = value->producer();
   if (!node || depth == 0) return std::nullopt;
@@ -59,6 +58,7 @@ Replacement fold_comparison(Node& node, Rewriter& build) {
 }
 
 Replacement drop_known_truth(Node& node, Rewriter& build) {
+  using enum Op;
   if (node.input(0)->dtype() != DType::Bool) return no_match;
   for (const size_t side : {1, 0}) {
     Value* x = node.input(1 - side);
@@ -94,13 +94,14 @@ Replacement where_to_cast(Node& where, Rewriter& build) {
 }
 
 Replacement swap_where(Node& where, Rewriter& build) {
-  const Node* negation = where.input(0)->producer_if(Not);
+  const Node* negation = where.input(0)->producer_if(Op::Not);
   if (!negation || sign_of_zero_matters(where.output())) return no_match;
   return with_inputs(where, {negation->input(0), where.input(2), where.input(1)}, build).output();
 }
 
 // With a NaN, both a comparison and its opposite are false.
 Replacement negate_comparison(Node& negation, Rewriter& build) {
+  using enum Op;
   const Node* test = sole_producer(negation.input(0), {Greater, GreaterOrEqual, Less, LessOrEqual});
   if (!test || !is_integer(test->input(0)->dtype()) || build.opset() < 12) return no_match;
   const Op opposite = test->op() == Less          ? GreaterOrEqual
@@ -112,6 +113,7 @@ Replacement negate_comparison(Node& negation, Rewriter& build) {
 
 // Sums wrap around, which keeps equality but not order.
 Replacement shift_comparison(Node& equal, Rewriter& build) {
+  using enum Op;
   const Node* shift = equal.input(0)->producer();
   const auto is_such_a_test = [](const Use& use) {
     return use.node->op() == Equal && scalar_value(use.node->input(1));
@@ -124,6 +126,7 @@ Replacement shift_comparison(Node& equal, Rewriter& build) {
 }
 
 Replacement merge_comparisons(Node& either, Rewriter& build) {
+  using enum Op;
   for (const size_t side : {0, 1}) {
     const Node* strict = sole_producer(either.input(side), {Greater, Less});
     const Node* equal = either.input(1 - side)->producer_if(Equal);
@@ -138,6 +141,7 @@ Replacement merge_comparisons(Node& either, Rewriter& build) {
 }  // namespace
 
 Rules logic_rules() {
+  using enum Op;
   return {
       {"fold_comparison",
        "a < b = true, where the ranges of the integers prove it",

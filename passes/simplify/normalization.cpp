@@ -13,8 +13,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // A reduction that keeps its axes.
 struct Reduction {
   Value* x;
@@ -31,15 +29,15 @@ std::optional<Reduction> reduction_of(const Value* value, Op op) {
 
 // The x and axes of x - Reduce(x).
 std::optional<Reduction> centring_of(const Value* value, Op op) {
-  const Node* difference = value->producer_if(Sub);
+  const Node* difference = value->producer_if(Op::Sub);
   auto reduction = difference ? reduction_of(difference->input(1), op) : std::nullopt;
   return reduction && reduction->x == difference->input(0) ? reduction : std::nullopt;
 }
 
 Value* before_squaring(const Value* square) {
   const Node* node = square->producer();
-  if (node && node->op() == Mul && node->input(0) == node->input(1)) return node->input(0);
-  const auto power = with_number(node, Pow);
+  if (node && node->op() == Op::Mul && node->input(0) == node->input(1)) return node->input(0);
+  const auto power = with_number(node, Op::Pow);
   return power && power->number == 2 ? power->x : nullptr;
 }
 
@@ -51,9 +49,9 @@ struct RootMeanSquare {
 
 std::optional<RootMeanSquare> root_mean_square_of(const Node& quotient) {
   Value* x = quotient.input(0);
-  const Node* root = sole_producer(quotient.input(1), {Sqrt});
-  const auto sum = root ? with_number(sole_producer(root->input(0), {Add}), Add) : std::nullopt;
-  const auto mean = sum && sum->x->has_one_consumer() ? reduction_of(sum->x, ReduceMean) : std::nullopt;
+  const Node* root = sole_producer(quotient.input(1), {Op::Sqrt});
+  const auto sum = root ? with_number(sole_producer(root->input(0), {Op::Add}), Op::Add) : std::nullopt;
+  const auto mean = sum && sum->x->has_one_consumer() ? reduction_of(sum->x, Op::ReduceMean) : std::nullopt;
   if (!mean || before_squaring(mean->x) != x || !x->shape() || !(sum->number > 0)) return std::nullopt;
   if (mean->axes.front() != *x->rank() - std::ssize(mean->axes)) return std::nullopt;
   if (x->dtype() != DType::Float32 && x->dtype() != DType::Float16) return std::nullopt;
@@ -63,7 +61,7 @@ std::optional<RootMeanSquare> root_mean_square_of(const Node& quotient) {
 // The same of x less its mean, with that x.
 std::optional<RootMeanSquare> standardisation_of(const Node& quotient) {
   const auto norm = root_mean_square_of(quotient);
-  const auto centring = norm ? centring_of(norm->over.x, ReduceMean) : std::nullopt;
+  const auto centring = norm ? centring_of(norm->over.x, Op::ReduceMean) : std::nullopt;
   if (!centring || centring->axes != norm->over.axes) return std::nullopt;
   return RootMeanSquare{*centring, norm->epsilon};
 }
@@ -80,6 +78,7 @@ Value* normalize(const Node& quotient, Op op, const RootMeanSquare& norm, Rewrit
 
 // Whether the graph shows that all elements are shifted one way, which may be far beside their deviation.
 bool has_offset(const Value* x, int depth = 3) {
+  using enum Op;
   const ValueRange range = range_of(x);
   if (range.low > 0 || range.high < 0) return true;
   const Node* node = depth > 0 ? x->producer() : nullptr;
@@ -102,13 +101,15 @@ const Node* sole_consumer_with_vector(const Value* value, Op op) {
 // Why ONNX Runtime's own optimizer would not make a LayerNormalization of this standardisation; empty where it would.
 std::string_view difference_from_runtime_pattern(const Node& quotient, const RootMeanSquare& norm) {
   const Value* centred = quotient.input(0);
-  const auto is_power = [](const Use& use) { return use.node->op() == Pow && use.node->output()->has_one_consumer(); };
+  const auto is_power = [](const Use& use) {
+    return use.node->op() == Op::Pow && use.node->output()->has_one_consumer();
+  };
   if (norm.over.axes.size() != 1) return "it is over several axes";
   if (std::ranges::none_of(centred->uses(), is_power)) return "it squares without a Pow of its own";
   if (centred->uses().size() != 2 || !centred->producer()->input(1)->has_one_consumer())
     return "the mean or the centred value has other consumers";
-  const Node* scale = sole_consumer_with_vector(quotient.output(), Mul);
-  const Node* bias = scale ? sole_consumer_with_vector(scale->output(), Add) : nullptr;
+  const Node* scale = sole_consumer_with_vector(quotient.output(), Op::Mul);
+  const Node* bias = scale ? sole_consumer_with_vector(scale->output(), Op::Add) : nullptr;
   if (!bias) return "no scale and bias vectors follow";
   const auto has_row_size = [&](const Node* node) {
     return std::ranges::all_of(node->inputs(), [&](const Value* x) {
@@ -129,7 +130,7 @@ Replacement fuse_layer_norm(Node& quotient, Rewriter& build) {
   // Two elements are often close to each other by chance.
   if (has_offset(norm->over.x) || provably_le(norm->over.x->shape()->back(), 2))
     return build.decline("the mean may be large beside the deviation");
-  return normalize(quotient, LayerNormalization, *norm, build);
+  return normalize(quotient, Op::LayerNormalization, *norm, build);
 }
 
 // A centred input is left as it is written, for runtimes that match a whole layer norm.
@@ -137,7 +138,7 @@ Replacement fuse_rms_norm(Node& quotient, Rewriter& build) {
   const auto norm = standardisation_of(quotient) ? std::nullopt : root_mean_square_of(quotient);
   if (!norm) return no_match;
   if (build.opset() < 23) return build.decline("RMSNormalization needs opset 23");
-  return normalize(quotient, RMSNormalization, *norm, build);
+  return normalize(quotient, Op::RMSNormalization, *norm, build);
 }
 
 // With fixed sizes it may be a transformer's layer norm, which runtimes fuse with its neighbours as it is written.
@@ -150,13 +151,14 @@ Replacement fuse_instance_norm(Node& quotient, Rewriter& build) {
   // ONNX Runtime may crash on the mean of nothing.
   if (!is_spatially_nonempty(x)) return build.decline("the input may be empty");
   if (rounding_is_amplified(quotient.output(), build)) return no_match;
-  return build.op(InstanceNormalization,
+  return build.op(Op::InstanceNormalization,
                   {x, build.filled(x->dtype(), {*channels}, 1), build.filled(x->dtype(), {*channels}, 0)},
                   {{"epsilon", norm->epsilon}});
 }
 
 // The scale and the bias need not be constants.
 Replacement fuse_norm_operand(Node& root, Rewriter& build) {
+  using enum Op;
   for (const size_t side : {0, 1}) {
     const Node* norm = sole_producer(root.input(side), {LayerNormalization, RMSNormalization});
     Value* operand = root.input(1 - side);
@@ -175,9 +177,9 @@ Replacement fuse_norm_operand(Node& root, Rewriter& build) {
 // Softmax or LogSoftmax of x, where `shifted` is x less its maximum and `sum` adds up Exp(shifted). Without the
 // maximum, Exp overflows where Softmax does not.
 Value* softmax_of(const Node& root, Op op, const Value* shifted, const Value* sum, Rewriter& build) {
-  const auto maximum = centring_of(shifted, ReduceMax);
-  const auto total = maximum && sum->has_one_consumer() ? reduction_of(sum, ReduceSum) : std::nullopt;
-  const Node* exp = total ? total->x->producer_if(Exp) : nullptr;
+  const auto maximum = centring_of(shifted, Op::ReduceMax);
+  const auto total = maximum && sum->has_one_consumer() ? reduction_of(sum, Op::ReduceSum) : std::nullopt;
+  const Node* exp = total ? total->x->producer_if(Op::Exp) : nullptr;
   if (!exp || exp->input(0) != shifted || total->axes != maximum->axes || total->axes.size() != 1) return nullptr;
   const int64_t axis = total->axes.front();
   if (build.opset() < 13 && axis + 1 != shifted->rank())
@@ -187,12 +189,13 @@ Value* softmax_of(const Node& root, Op op, const Value* shifted, const Value* su
 }
 
 Replacement fuse_softmax(Node& quotient, Rewriter& build) {
-  const Node* exp = quotient.input(0)->producer_if(Exp);
-  return exp ? softmax_of(quotient, Softmax, exp->input(0), quotient.input(1), build) : no_match;
+  const Node* exp = quotient.input(0)->producer_if(Op::Exp);
+  return exp ? softmax_of(quotient, Op::Softmax, exp->input(0), quotient.input(1), build) : no_match;
 }
 
 // Log(Softmax(x)) is minus infinity where Softmax underflows, and LogSoftmax is not.
 Replacement fuse_log_softmax(Node& root, Rewriter& build) {
+  using enum Op;
   if (root.op() == Sub) {
     const Node* log = sole_producer(root.input(1), {Log});
     return log ? softmax_of(root, LogSoftmax, root.input(0), log->input(0), build) : no_match;
@@ -208,6 +211,7 @@ Replacement fuse_log_softmax(Node& root, Rewriter& build) {
 }  // namespace
 
 Rules normalization_rules() {
+  using enum Op;
   constexpr Exactness rounds = Exactness::ChangesRounding;
   return {
       {"fuse_layer_norm",

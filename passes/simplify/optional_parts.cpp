@@ -8,8 +8,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 Replacement drop_dropout(Node& dropout, Rewriter& build) {
   if (build.opset() < 7 && dropout.get_int("is_test") == 0) return no_match;
   const bool may_train = dropout.input(2) && scalar_value(dropout.input(2)) != 0;
@@ -26,7 +24,7 @@ Replacement drop_dropout(Node& dropout, Rewriter& build) {
 Replacement drop_unread_outputs(Node& node, Rewriter& build) {
   const size_t count = node.outputs().size();
   if (count < 2 || is_read(node.output(count - 1))) return no_match;
-  if (node.op() == MaxPool && may_hold_nan(node.input(0)))
+  if (node.op() == Op::MaxPool && may_hold_nan(node.input(0)))
     return build.decline("without its indices, ONNX Runtime's MaxPool treats NaN differently");
   while (node.outputs().size() > 1 && !is_read(node.outputs().back())) node.erase_output(node.outputs().size() - 1);
   build.touch(node);
@@ -34,15 +32,16 @@ Replacement drop_unread_outputs(Node& node, Rewriter& build) {
 }
 
 Replacement drop_zero_bias(Node& node, Rewriter& build) {
-  if (!node.input(2) || (node.op() == Gemm && build.opset() < 11) || is_quantized(node)) return no_match;
+  if (!node.input(2) || (node.op() == Op::Gemm && build.opset() < 11) || is_quantized(node)) return no_match;
   if (fill_of(node.input(2)) != 0) return no_match;
-  if (node.op() == Gemm && !is_about(node.get_float("beta"), 1, DType::Float32)) return no_match;
+  if (node.op() == Op::Gemm && !is_about(node.get_float("beta"), 1, DType::Float32)) return no_match;
   return with_inputs(node, {node.input(0), node.input(1)}, build).output();
 }
 
 }  // namespace
 
 Rules optional_part_rules() {
+  using enum Op;
   return {
       {"drop_dropout", "Dropout(x) = x, outside training", {Dropout}, drop_dropout},
       {"drop_unread_outputs",

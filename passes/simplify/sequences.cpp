@@ -8,8 +8,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 constexpr size_t longest_sequence = 1024;
 
 // A position in [0, length), or up to `length` itself where one inserts.
@@ -22,6 +20,7 @@ std::optional<int64_t> position_of(const Value* position, int64_t length, bool i
 
 // The tensors in a sequence that is built from known ones at known positions.
 std::optional<Values> contents_of(const Value* sequence) {
+  using enum Op;
   std::vector<const Node*> edits;
   const Node* source = sequence->producer();
   for (; source && source->is({SequenceErase, SequenceInsert}); source = source->input(0)->producer()) {
@@ -45,8 +44,8 @@ std::optional<Values> contents_of(const Value* sequence) {
 Replacement resolve_sequence(Node& consumer, Rewriter& build) {
   auto contents = contents_of(consumer.input(0));
   if (!contents) return no_match;
-  if (consumer.op() == SequenceLength) return build.scalar_int(std::ssize(*contents));
-  if (consumer.op() == SequenceAt) {
+  if (consumer.op() == Op::SequenceLength) return build.scalar_int(std::ssize(*contents));
+  if (consumer.op() == Op::SequenceAt) {
     const auto index = position_of(consumer.input(1), std::ssize(*contents));
     return index ? (*contents)[*index] : no_match;
   }
@@ -78,34 +77,35 @@ Replacement split_to_tensors(Node& split, Rewriter& build) {
   // The specification ignores keepdims where sizes are given; ONNX Runtime does not where they are one number.
   if (!sizes || (squeezes && split.input(1) && split.input(1)->rank() == 0)) return no_match;
   const auto will_resolve = [&](const Use& use) {
-    if (use.node->op() == SequenceAt) return position_of(use.node->input(1), std::ssize(*sizes)).has_value();
-    return use.node->is({ConcatFromSequence, SequenceLength});
+    if (use.node->op() == Op::SequenceAt) return position_of(use.node->input(1), std::ssize(*sizes)).has_value();
+    return use.node->is({Op::ConcatFromSequence, Op::SequenceLength});
   };
   if (!std::ranges::all_of(split.output()->uses(), will_resolve)) return no_match;
   Values parts = build.split(split.input(0), *axis, *sizes);
   for (Value*& part : parts) {
     if (squeezes && !split.input(1)) part = build.squeeze(part, {*axis});
   }
-  return build.op(SequenceConstruct, parts);
+  return build.op(Op::SequenceConstruct, parts);
 }
 
 Replacement index_unbound(Node& at, Rewriter& build) {
-  const Node* split = at.input(0)->producer_if(SplitToSequence);
+  const Node* split = at.input(0)->producer_if(Op::SplitToSequence);
   if (!split || split->input(1) || split->get_int("keepdims") != 0 || at.input(1)->rank() != 0) return no_match;
   return build.gather(split->input(0), at.input(1), split->get_int("axis"));
 }
 
 Replacement resolve_optional(Node& consumer, Rewriter& build) {
   Value* given = consumer.input(0);
-  const Node* optional = given ? given->producer_if(Optional) : nullptr;
+  const Node* optional = given ? given->producer_if(Op::Optional) : nullptr;
   if (given && !optional && given->dtype() == DType::Undefined) return no_match;
   Value* element = optional ? optional->input(0) : given;
-  return consumer.op() == OptionalGetElement ? element : build.scalar(DType::Bool, element ? 1 : 0);
+  return consumer.op() == Op::OptionalGetElement ? element : build.scalar(DType::Bool, element ? 1 : 0);
 }
 
 }  // namespace
 
 Rules sequence_rules() {
+  using enum Op;
   return {
       {"resolve_sequence",
        "SequenceAt([a, b], 1) = b; ConcatFromSequence([a, b]) = Concat(a, b)",

@@ -14,15 +14,13 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 bool counts_padding(const Node& node) { return node.get_int("count_include_pad") != 0; }
 
 // Whether the node would treat more padding of its own like elements of this value.
 bool pads_with(const Node& node, const Window& window, double fill, int64_t opset) {
-  if (node.op() == Conv) return fill == 0;
+  if (node.op() == Op::Conv) return fill == 0;
   if (node.get_int("ceil_mode") != 0 || std::ranges::max(window.dilations) > 1) return false;
-  if (node.op() == MaxPool) return node.outputs().size() == 1 && fill == -std::numeric_limits<double>::infinity();
+  if (node.op() == Op::MaxPool) return node.outputs().size() == 1 && fill == -std::numeric_limits<double>::infinity();
   return fill == 0 && opset >= 7 && (counts_padding(node) || std::ranges::max(window.pads) == 0);
 }
 
@@ -30,7 +28,7 @@ bool pads_with(const Node& node, const Window& window, double fill, int64_t opse
 bool pools_alike(const Node& pool, const Value* x, const Window& window) {
   const size_t rank = window.kernel.size();
   if (!fits_pool(window) || x->rank() != std::ssize(window.kernel) + 2 || !is_spatially_nonempty(x)) return false;
-  for (size_t i = 0; i < rank && pool.op() == AveragePool; ++i) {
+  for (size_t i = 0; i < rank && pool.op() == Op::AveragePool; ++i) {
     const Dim padded = max(x->shape()->at(i + 2), 1) + window.pads[i] + window.pads[rank + i];
     if (window.strides[i] > 1 && !provably_le(window.kernel[i], padded)) return false;
   }
@@ -53,19 +51,19 @@ std::optional<Window> window_with(const Node& node, const Padding& padding) {
 }
 
 Replacement fuse_pad(Node& node, Rewriter& build) {
-  const Node* pad = node.input(0)->producer_if(Pad);
+  const Node* pad = node.input(0)->producer_if(Op::Pad);
   const auto padding = pad && !is_quantized(*pad) ? padding_of(*pad) : std::nullopt;
   const auto window = padding ? window_with(node, *padding) : std::nullopt;
   if (!window) return no_match;
   if (!pads_with(node, *explicit_window_of(node), *padding->fill, build.opset()))
     return build.decline("its own padding has another effect");
-  if (node.op() != Conv && !pools_alike(node, pad->input(0), *window))
+  if (node.op() != Op::Conv && !pools_alike(node, pad->input(0), *window))
     return build.decline("the input may be empty or too small, or the padding is as wide as the kernel");
-  if (node.op() == AveragePool && !counts_padding_correctly(*window, false, pad->input(0), build.opset()))
+  if (node.op() == Op::AveragePool && !counts_padding_correctly(*window, false, pad->input(0), build.opset()))
     return build.decline("ONNX Runtime 1.24 miscounts such uneven padding");
   node.erase_attribute("auto_pad");
   node.set_attribute({"pads", window->pads});
-  if (node.op() == AveragePool) node.set_attribute({"count_include_pad", int64_t{1}});
+  if (node.op() == Op::AveragePool) node.set_attribute({"count_include_pad", int64_t{1}});
   build.set_input(node, 0, pad->input(0));
   return edited;
 }
@@ -73,15 +71,15 @@ Replacement fuse_pad(Node& node, Rewriter& build) {
 // Up to opset 20, ONNX Runtime 1.24's optimizer puts any padding of 0 into a pool, also where that changes the results.
 // Another opset, explicit pads or a removed node can lead to that pattern. A padding of -0 is not matched.
 Replacement keep_pad_separate(Node& pool, Rewriter& build) {
-  Node* pad = build.opset() >= 11 && build.opset() <= 20 ? sole_producer(pool.input(0), {Pad}) : nullptr;
+  Node* pad = build.opset() >= 11 && build.opset() <= 20 ? sole_producer(pool.input(0), {Op::Pad}) : nullptr;
   const auto padding = pad && !is_quantized(*pad) ? padding_of(*pad) : std::nullopt;
   const auto window = padding ? window_with(pool, *padding) : std::nullopt;
   if (!window || *padding->fill != 0 || std::signbit(*padding->fill)) return no_match;
   Value* x = pad->input(0);
   const bool pads_alike =
-      pool.op() == MaxPool ? range_of(x).low >= 0 : counts_padding_correctly(*window, false, x, build.opset());
+      pool.op() == Op::MaxPool ? range_of(x).low >= 0 : counts_padding_correctly(*window, false, x, build.opset());
   if (pads_alike && fits_pool(*window) && pool.get_int("ceil_mode") == 0) return no_match;
-  if (!is_float(x->dtype()) || (pool.op() == MaxPool && sign_of_zero_matters(pool.output()))) return no_match;
+  if (!is_float(x->dtype()) || (pool.op() == Op::MaxPool && sign_of_zero_matters(pool.output()))) return no_match;
   Value* padded = with_inputs(*pad, {x, pad->input(1), build.scalar(x->dtype(), -0.0), pad->input(3)}, build).output();
   build.replace(pad->output(), padded);
   return edited;
@@ -103,6 +101,7 @@ Replacement drop_unit_pool(Node& pool, Rewriter& /*build*/) {
 }  // namespace
 
 Rules window_rules() {
+  using enum Op;
   return {
       {"fuse_pad",
        "Conv(Pad(x)) = Conv<pads>(x); pools likewise, where that is exact",

@@ -7,8 +7,6 @@
 namespace onnxcut::tail {
 namespace {
 
-using enum Annotation;
-
 const char* key_of(Annotation kind) {
   constexpr std::array keys{"onnxcut.any_tie_order",    "onnxcut.ranks_as_scores", "onnxcut.no_empty_boxes",
                             "onnxcut.raised_threshold", "onnxcut.combined_nms",    "onnxcut.widened",
@@ -18,6 +16,7 @@ const char* key_of(Annotation kind) {
 
 /// Migrates models of 0.2.0, which named such a node after its target.
 bool is_implied_by_name(const Node& node, Annotation annotation) {
+  using enum Annotation;
   if (node.op() == Op::TopK) {
     return annotation == AnyTieOrder && node.name.starts_with("onnxcut_") &&
            node.name.find("_TopK_") != std::string::npos;
@@ -36,6 +35,7 @@ bool has_annotation(const Node& node, Annotation annotation) {
 }
 
 void copy_annotations(const Node& from, Node& to) {
+  using enum Annotation;
   for (const Annotation annotation : {AnyTieOrder, RanksAsScores, NoEmptyBoxes, RaisedThreshold}) {
     if (has_annotation(from, annotation)) annotate(to, annotation);
   }

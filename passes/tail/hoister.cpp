@@ -12,8 +12,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 /// The axes along which a node of a head's decoding works, and whether they stay in its result.
 struct WorkingAxes {
   Ints axes;
@@ -21,6 +19,7 @@ struct WorkingAxes {
 };
 
 std::optional<WorkingAxes> decoding_axes(const Node& node) {
+  using enum Op;
   if (is_reduction(node.op()) && !axes_of(node)) return std::nullopt;
   if (is_reduction(node.op()) || node.op() == ArgMax)
     return WorkingAxes{working_axes(node).value(), node.get_int("keepdims") != 0};
@@ -46,8 +45,8 @@ const Node* Hoister::producer_of(const Value* x) {
 
 std::optional<Hoister::Span> Hoister::span_of(const Value& x) {
   const Node* node = x.producer();
-  if (!node || !node->is({Slice, Split}) || !x.sizes() || !node->input(0)->sizes()) return std::nullopt;
-  if (node->op() == Split) {
+  if (!node || !node->is({Op::Slice, Op::Split}) || !x.sizes() || !node->input(0)->sizes()) return std::nullopt;
+  if (node->op() == Op::Split) {
     const Ints parts = constants(split_sizes_of(*node).value()).value();
     const int64_t start = std::accumulate(parts.begin(), parts.begin() + static_cast<ptrdiff_t>(x.index()), int64_t{0});
     return Span{node->input(0), axis_of(*node).value(), start, start + parts[x.index()]};
@@ -68,11 +67,11 @@ Value* Hoister::on_operands(const Node& node, int64_t axis, const AlongAxis& app
     sizes[axis] = size_of(inner, *own);
     return build_.reshape(inner, sizes);
   }
-  if (node.op() == Transpose) {
+  if (node.op() == Op::Transpose) {
     inputs[0] = apply(inputs[0], permutation_of(node).value()[axis]);
   } else if (keeps_order_(node.op())) {
     inputs[0] = apply(inputs[0], axis);
-  } else if (node.op() == Concat && axis_of(node) != axis) {
+  } else if (node.op() == Op::Concat && axis_of(node) != axis) {
     std::erase_if(inputs, [](const Value* input) { return element_count(input->sizes().value()) == 0; });
     for (Value*& input : inputs) input = apply(input, axis);
   } else {
@@ -86,7 +85,7 @@ Value* Hoister::sliced(const Span& span) {
   const Node* node = end - start < size_of(x, axis) ? producer_of(x) : nullptr;
   if (const std::optional<Span> outer = node ? span_of(*x) : std::nullopt; outer && outer->axis == axis)
     return sliced({outer->source, axis, outer->start + start, outer->start + end});
-  if (node && node->op() == Concat && axis_of(*node) == axis) {
+  if (node && node->op() == Op::Concat && axis_of(*node) == axis) {
     Values pieces;
     int64_t offset = 0;
     for (Value* input : node->inputs()) {
@@ -102,6 +101,7 @@ Value* Hoister::sliced(const Span& span) {
 }
 
 Value* Hoister::through_views(Value* x, const std::function<Value*(Value*)>& replace) {
+  using enum Op;
   const Node* node = producer_of(x);
   if (!node || !(is_reshaping(node->op()) || node->is({Concat, Gather, GatherElements, Slice, Split, Transpose})))
     return replace(x);
@@ -114,14 +114,15 @@ Value* Hoister::through_views(Value* x, const std::function<Value*(Value*)>& rep
 }
 
 Value* Hoister::logits_of(Value* scores) {
-  return through_views(scores, [](Value* x) { return x->producer_if(Sigmoid) ? x->producer()->input(0) : nullptr; });
+  return through_views(scores,
+                       [](Value* x) { return x->producer_if(Op::Sigmoid) ? x->producer()->input(0) : nullptr; });
 }
 
 Value* Hoister::unpacked(Value* x) {
   if (const std::optional<Span> span = span_of(*x))
     return sliced({unpacked(span->source), span->axis, span->start, span->end});
   const Node* node = producer_of(x);
-  if (!node || !(is_reshaping(node->op()) || node->op() == Transpose)) return x;
+  if (!node || !(is_reshaping(node->op()) || node->op() == Op::Transpose)) return x;
   Values inputs = node->inputs();
   inputs[0] = unpacked(inputs[0]);
   return inputs == node->inputs() ? x : build_.copy(*node, inputs).output();
@@ -137,7 +138,7 @@ Value* Hoister::gathered(Value* x, Value* indices, int64_t axis) {
 
 Value* Hoister::gathered_before(const Node& node, const Value& result, Value* indices, int64_t axis) {
   Values inputs = node.inputs();
-  if (is_elementwise(node.op()) && node.op() != Identity) {
+  if (is_elementwise(node.op()) && node.op() != Op::Identity) {
     for (Value*& input : inputs) {
       const int64_t own = input ? axis - *result.rank() + *input->rank() : -1;
       if (own >= 0 && size_of(input, own) > 1) input = gathered(input, indices, own);

@@ -10,7 +10,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
 using Results = std::optional<Values>;
 
 class Vectorizer {
@@ -27,17 +26,17 @@ class Vectorizer {
     if (is_broadcasting(node_.op())) return Values{broadcast()};
     if (const std::optional<Plugin> plugin = plugin_of(node_.op())) return nms_plugin(*plugin);
     switch (node_.op()) {
-      case MatMul: return matrix_product();
-      case Einsum: return einsum();
-      case Concat:
-      case GatherElements:
-      case ScatterElements: return with_shifted_axis(all_stacked());
-      case Gather: return varies(1) ? gather_at_varying_indices() : on_first_operand();
-      case GatherND: return gather_tuples();
-      case ScatterND: return build_.copy(node_, {stack(0), numbered_tuples(), stack(2)}).outputs();
-      case GridSample: return build_.copy(node_, {join(0), join(1)}).outputs();
-      case RoiAlign: return roi_align();
-      case Clip: return parameters_vary() ? clip() : on_first_operand();
+      case Op::MatMul: return matrix_product();
+      case Op::Einsum: return einsum();
+      case Op::Concat:
+      case Op::GatherElements:
+      case Op::ScatterElements: return with_shifted_axis(all_stacked());
+      case Op::Gather: return varies(1) ? gather_at_varying_indices() : on_first_operand();
+      case Op::GatherND: return gather_tuples();
+      case Op::ScatterND: return build_.copy(node_, {stack(0), numbered_tuples(), stack(2)}).outputs();
+      case Op::GridSample: return build_.copy(node_, {join(0), join(1)}).outputs();
+      case Op::RoiAlign: return roi_align();
+      case Op::Clip: return parameters_vary() ? clip() : on_first_operand();
       default: return parameters_vary() ? std::nullopt : on_first_operand();
     }
   }
@@ -51,7 +50,7 @@ class Vectorizer {
   Ints result_sizes() const { return *node_.output()->sizes(); }
 
   std::optional<int64_t> own_axis() const {
-    if (node_.op() != CumSum) return axis_of(node_);
+    if (node_.op() != Op::CumSum) return axis_of(node_);
     const std::optional<Ints> axis = known_ints(node_.input(1));
     return axis ? normalize_axis(axis->at(0), node_.input(0)->rank()) : std::nullopt;
   }
@@ -61,21 +60,21 @@ class Vectorizer {
     const auto starts_with_one = [](const Ints& shape) { return !shape.empty() && shape[0] == 1; };
     const auto spares_first = [](const std::optional<Ints>& axes) { return axes && std::ranges::count(*axes, 0) == 0; };
     if (!starts_with_one(result_sizes())) return false;
-    if (is_elementwise(node_.op()) || node_.op() == Expand) return true;
-    if (node_.op() == MatMul) return result_sizes().size() > 2 || !varies(1);
+    if (is_elementwise(node_.op()) || node_.op() == Op::Expand) return true;
+    if (node_.op() == Op::MatMul) return result_sizes().size() > 2 || !varies(1);
     if (!starts_with_one(sizes(0))) return false;
     if (is_reduction(node_.op())) return spares_first(axes_of(node_));
     switch (node_.op()) {
-      case Pad:
-      case Tile: return true;
-      case Slice: {
+      case Op::Pad:
+      case Op::Tile: return true;
+      case Op::Slice: {
         const std::optional<SliceOperands> bounds = slice_operands_of(node_);
         return bounds && spares_first(bounds->axes);
       }
-      case Transpose: return permutation_of(node_).value().at(0) == 0;
-      case Trilu: return sizes(0).size() > 2;
-      case GatherND:
-      case ScatterND: return false;
+      case Op::Transpose: return permutation_of(node_).value().at(0) == 0;
+      case Op::Trilu: return sizes(0).size() > 2;
+      case Op::GatherND:
+      case Op::ScatterND: return false;
       default: return own_axis().value_or(0) > 0;
     }
   }
@@ -120,7 +119,7 @@ class Vectorizer {
     Values inputs;
     for (size_t i = 0; i < operands_.size(); ++i) inputs.push_back(aligned(i));
     // PRelu broadcasts only its slope.
-    if (node_.op() == PRelu) inputs[0] = stack(0);
+    if (node_.op() == Op::PRelu) inputs[0] = stack(0);
     return build_.copy(node_, inputs).output();
   }
 
@@ -135,8 +134,8 @@ class Vectorizer {
     if (sizes(0).size() > 2 || sizes(1).size() > 2) return std::nullopt;
     const int64_t inner = sizes(1)[0];
     if (inner == 0) return std::nullopt;
-    return Values{build_.op(MatMul, {stack_as(0, {element_count(sizes(0)) / inner, inner}),
-                                     stack_as(1, {inner, element_count(sizes(1)) / inner})})};
+    return Values{build_.op(Op::MatMul, {stack_as(0, {element_count(sizes(0)) / inner, inner}),
+                                         stack_as(1, {inner, element_count(sizes(1)) / inner})})};
   }
 
   Results einsum() const {
@@ -157,7 +156,7 @@ class Vectorizer {
       if (symbol == ',') start_operand();
       if (symbol == '>') longer += letter;
     }
-    return Values{build_.op(Einsum, inputs, {{"equation", longer}})};
+    return Values{build_.op(Op::Einsum, inputs, {{"equation", longer}})};
   }
 
   Results gather_at_varying_indices() const {
@@ -169,7 +168,7 @@ class Vectorizer {
     if (outer == 1 && !varies(0))
       return Values{build_.gather(build_.reshape(operands_[0].value, {axis, all.end()}), stack_as(1, sizes(1)))};
     if (outer == 1 && inner > 1 && build_.opset() >= 12) {
-      return Values{build_.op(GatherND,
+      return Values{build_.op(Op::GatherND,
                               {stack_as(0, {axis, all.end()}), build_.cast(stack_as(1, {picks, 1}), DType::Int64)},
                               {{"batch_dims", int64_t{1}}})};
     }
@@ -182,7 +181,7 @@ class Vectorizer {
     };
     Value* indices = stack_as(1, around(1, picks, 1));
     if (outer * inner != 1) indices = build_.expand(indices, around(outer, picks, inner));
-    return Values{build_.op(GatherElements, {stack_as(0, around(outer, *axis, inner)), indices},
+    return Values{build_.op(Op::GatherElements, {stack_as(0, around(outer, *axis, inner)), indices},
                             {{"axis", int64_t{outer == 1 ? 1 : 2}}})};
   }
 
@@ -197,15 +196,15 @@ class Vectorizer {
   Results gather_tuples() const {
     const int64_t batch_axes = node_.get_int("batch_dims");
     if (!varies(0) && batch_axes == 0) return build_.copy(node_, {operands_[0].value, stack(1)}).outputs();
-    if (build_.opset() < 12) return Values{build_.op(GatherND, {stack(0), numbered_tuples()})};
-    return Values{build_.op(GatherND, all_stacked(), {{"batch_dims", batch_axes + 1}})};
+    if (build_.opset() < 12) return Values{build_.op(Op::GatherND, {stack(0), numbered_tuples()})};
+    return Values{build_.op(Op::GatherND, all_stacked(), {{"batch_dims", batch_axes + 1}})};
   }
 
   Results roi_align() const {
     if (!varies(0)) return build_.copy(node_, {operands_[0].value, join(1), join(2)}).outputs();
     if (build_.opset() < 11) return std::nullopt;
-    Value* firsts = build_.with(Mul, items_.numbers(build_), static_cast<double>(sizes(0)[0]));
-    Value* maps = build_.op(Add, {items_.stacked(build_, firsts, {1}), stack_as(2, sizes(2))});
+    Value* firsts = build_.with(Op::Mul, items_.numbers(build_), static_cast<double>(sizes(0)[0]));
+    Value* maps = build_.op(Op::Add, {items_.stacked(build_, firsts, {1}), stack_as(2, sizes(2))});
     return build_.copy(node_, {join(0), join(1), items_.joined(build_, maps, sizes(2))}).outputs();
   }
 
@@ -248,7 +247,7 @@ class Vectorizer {
     std::ranges::copy(extended(0, *after), std::back_inserter(pads));
     if (build_.opset() >= 11) return build_.copy(node_, {stack(0), build_.ints(pads), operand(2)}).outputs();
     return Values{
-        build_.op(Pad, {stack(0)}, {{"mode", padding->mode}, {"pads", pads}, {"value", node_.get_float("value")}})};
+        build_.op(Op::Pad, {stack(0)}, {{"mode", padding->mode}, {"pads", pads}, {"value", node_.get_float("value")}})};
   }
 
   Value* operand(size_t index) const { return index < operands_.size() ? operands_[index].value : nullptr; }
@@ -294,32 +293,33 @@ class Vectorizer {
     if (is_unary_elementwise(node_.op())) return build_.copy(node_, with_first(aligned(0))).outputs();
     if (is_reduction(node_.op())) return reduction();
     switch (node_.op()) {
-      case Slice: return slice();
-      case Pad: return pad();
-      case Tile: return tile();
-      case CumSum: return running_sum();
-      case Expand: return Values{build_.expand(aligned(0), extended(1, result_sizes()))};
-      case Transpose: return Values{build_.transpose(stack(0), extended(0, shifted(permutation_of(node_).value())))};
-      case Trilu: return build_.copy(node_, with_first(stack(0))).outputs();
-      case DequantizeLinear:
-      case QuantizeLinear: return quantization();
-      case ArgMax:
-      case ArgMin:
-      case Gather:
-      case Hardmax:
-      case LogSoftmax:
-      case LpNormalization:
-      case Softmax:
-      case Split:
-      case TopK: return with_shifted_axis(with_first(stack(0)));
-      case LayerNormalization:
-      case RMSNormalization:
+      case Op::Slice: return slice();
+      case Op::Pad: return pad();
+      case Op::Tile: return tile();
+      case Op::CumSum: return running_sum();
+      case Op::Expand: return Values{build_.expand(aligned(0), extended(1, result_sizes()))};
+      case Op::Transpose:
+        return Values{build_.transpose(stack(0), extended(0, shifted(permutation_of(node_).value())))};
+      case Op::Trilu: return build_.copy(node_, with_first(stack(0))).outputs();
+      case Op::DequantizeLinear:
+      case Op::QuantizeLinear: return quantization();
+      case Op::ArgMax:
+      case Op::ArgMin:
+      case Op::Gather:
+      case Op::Hardmax:
+      case Op::LogSoftmax:
+      case Op::LpNormalization:
+      case Op::Softmax:
+      case Op::Split:
+      case Op::TopK: return with_shifted_axis(with_first(stack(0)));
+      case Op::LayerNormalization:
+      case Op::RMSNormalization:
         return node_.outputs().size() == 1 ? with_shifted_axis(with_first(stack(0))) : std::nullopt;
-      case Gemm: {
+      case Op::Gemm: {
         const bool has_bias_rows = node_.input(2) && sizes(2).size() == 2 && sizes(2)[0] > 1;
         return node_.get_int("transA") == 0 && !has_bias_rows ? within_first_axis() : std::nullopt;
       }
-      case Resize: return resize();
+      case Op::Resize: return resize();
       default: return works_on_each_image(node_) ? within_first_axis() : std::nullopt;
     }
   }
@@ -344,12 +344,14 @@ std::optional<Values> add_leading_axis(Builder& build, const Node& node, const s
 }
 
 bool works_on_each_image(const Node& node) {
+  using enum Op;
   return node.outputs().size() == 1 &&
          computes(node, {AveragePool, BatchNormalization, Conv, ConvTranspose, DepthToSpace, GlobalAveragePool,
                          GlobalMaxPool, GroupNormalization, InstanceNormalization, LRN, LpPool, MaxPool, SpaceToDepth});
 }
 
 std::optional<size_t> index_operand(const Node& node) {
+  using enum Op;
   if (node.is({Gather, GatherElements, GatherND, ScatterElements, ScatterND})) return 1;
   return node.op() == RoiAlign ? std::optional<size_t>(2) : std::nullopt;
 }

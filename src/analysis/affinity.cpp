@@ -10,8 +10,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 const Value* second_operand(const Node& layer) { return layer.input(row_of(layer.op()).second_operand); }
 
 /// At most `count` of them.
@@ -24,7 +22,7 @@ std::vector<double> first_elements(const Tensor& tensor, int64_t count) {
 /// first elements tell, so that no layer's weights are read whole.
 bool is_fixed_formula(const Value& source) {
   if (source.dtype() == DType::Bool) return true;
-  const Node* fill = source.producer_if(ConstantOfShape);
+  const Node* fill = source.producer_if(Op::ConstantOfShape);
   const Tensor* matrix = fill ? fill->find<Tensor>("value") : source.constant();
   // Reading a deferred tensor computes all of it, and only rewrites of large, trained weights are deferred.
   if (!matrix || !is_float(matrix->dtype()) || !is_plain(matrix->dtype()) || matrix->is_deferred()) return false;
@@ -52,6 +50,7 @@ Affinity Affinities::of(const Node& node) {
 }
 
 Affinity Affinities::own_affinity(const Node& node) {
+  using enum Op;
   if (selects(node) || has_trait(node.op(), Trait::PostProcessing)) return Affinity::Host;
   if (node.is({ScatterElements, ScatterND}) && follows_from_floats(node.input(1))) return Affinity::Host;
   const bool is_product = computes(node, {MatMul, Gemm, Einsum});

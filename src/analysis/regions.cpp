@@ -13,8 +13,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 /// Stages before the empty ones are dropped: even levels are the host's, and odd ones the network's.
 using Level = int;
 /// The level of what follows from inputs and constants alone, and so could run anywhere.
@@ -25,12 +23,14 @@ Level host_level_from(Level level) { return level % 2 == 0 ? level : level + 1; 
 Level network_level_from(Level level) { return is_network(level) ? level : std::max(level + 1, 1); }
 
 bool normalizes(const Node& node) {
+  using enum Op;
   return computes(
       node, {BatchNormalization, GroupNormalization, InstanceNormalization, LayerNormalization, LRN, RMSNormalization});
 }
 
 /// Bias, scale, residual adds, activations and resampling. Sigmoid is not among them: a score is decoded with it.
 bool may_finish_layer(const Node& node) {
+  using enum Op;
   if (computes(node, {Cast})) return node.output() && is_float(node.output()->dtype());
   return normalizes(node) || computes(node, {Add,
                                              AveragePool,
@@ -58,7 +58,9 @@ bool may_finish_layer(const Node& node) {
 }
 
 /// With the operators above, these write SiLU, GELU, Mish and hard swish as x * gate(x).
-bool may_be_gate(const Node& node) { return computes(node, {Erf, HardSigmoid, Pow, Sigmoid, Softplus, Tanh}); }
+bool may_be_gate(const Node& node) {
+  return computes(node, {Op::Erf, Op::HardSigmoid, Op::Pow, Op::Sigmoid, Op::Softplus, Op::Tanh});
+}
 
 bool has_one_consumer(const Value& value) {
   auto consumers = value.uses() | std::views::filter([](const Use& use) { return !reads_only_shape(*use.node); });
@@ -73,6 +75,7 @@ ValueSet data_of(const Graph& graph, const Values& inputs) {
 }
 
 bool decodes_boxes(const Node& node, const ValueSet& data) {
+  using enum Op;
   const auto is_grid = [&data](const Value* operand) { return !data.contains(operand) && long_axes(operand) > 1; };
   if (!data.contains(node.output())) return false;
   return node.op() == Exp || (computes(node, {Add, Div, Mul, Sub}) && std::ranges::any_of(operands_of(node), is_grid));
@@ -139,7 +142,7 @@ class Division {
     }
     // A detector's loops over images or boxes are the host's, as where TensorFlow crops and resizes.
     for (Vertex& vertex : vertices_) {
-      if (selects_ && vertex.is_data && vertex.affinity == Affinity::None && vertex.node->is({Loop, Scan}))
+      if (selects_ && vertex.is_data && vertex.affinity == Affinity::None && vertex.node->is({Op::Loop, Op::Scan}))
         vertex.affinity = Affinity::Host;
     }
   }
@@ -150,7 +153,7 @@ class Division {
       const Node& node = *vertex.node;
       if (vertex.affinity != Affinity::Network) {
         if (!vertex.feeds_layer) continue;
-        vertex.enters_network = vertex.is_data && (normalizes(node) || computes(node, {QuantizeLinear}));
+        vertex.enters_network = vertex.is_data && (normalizes(node) || computes(node, {Op::QuantizeLinear}));
         if (!vertex.enters_network && !hands_on(node, Through::Layouts | Through::Conversions)) continue;
       }
       if (Vertex* producer = producer_of(node.input(0))) producer->feeds_layer = true;
@@ -199,7 +202,7 @@ class Division {
       const bool continues_layer =
           hands_on(node, Through::Quantization) ||
           (may_finish_layer(node) && (data_operands > 1 || std::ranges::none_of(node.inputs(), is_shared)));
-      if (gates == 0 ? continues_layer : computes(node, {Mul}) && gates < data_operands) {
+      if (gates == 0 ? continues_layer : computes(node, {Op::Mul}) && gates < data_operands) {
         add_to_epilogue(vertex, level);
       } else {
         vertex.awaits_product = may_be_gate(node) || may_finish_layer(node) || hands_on(node, Through::Quantization);
@@ -233,7 +236,7 @@ class Division {
   bool decodes(const Vertex& vertex) const {
     const Node& node = *vertex.node;
     if (!vertex.is_data || vertex.role != NodeRole::Host || vertex.level == any_level) return false;
-    return decodes_boxes(node, *data_) || (underlying_op(node) == Other && !model_->function_of(node));
+    return decodes_boxes(node, *data_) || (underlying_op(node) == Op::Other && !model_->function_of(node));
   }
 
   void merge_into_network() {

@@ -13,7 +13,7 @@ std::optional<double> tolerance(const Invocation& call, std::string_view option)
   return number;
 }
 
-Outcome run(const Invocation& call) {
+Outcome run_compare_command(const Invocation& call) {
   if (call.has("B") == call.has("--expect")) {
     throw InputError("give either a second model, or saved outputs with --expect");
   }
@@ -48,7 +48,7 @@ Command compare_command() {
               "  onnxcut compare model.onnx model.cut.onnx\n"
               "  onnxcut compare model.onnx --data input.npy --expect tflite_outputs.npz\n"
               "  onnxcut compare model.onnx --expect test_data_set_0\n",
-          .run = run};
+          .run = run_compare_command};
 }
 
 }  // namespace onnxcut::cli

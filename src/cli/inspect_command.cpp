@@ -7,7 +7,7 @@
 namespace onnxcut::cli {
 namespace {
 
-Outcome run(const Invocation& call) {
+Outcome run_inspect_command(const Invocation& call) {
   const Model model = load(call.text("MODEL"));
   InspectOptions options{.draws = call.has("--draw")};
   if (call.has("--find")) options.find = call.text("--find");
@@ -39,7 +39,7 @@ Command inspect_command() {
               "  onnxcut inspect model.onnx --target tflite\n"
               "  onnxcut inspect model.onnx --suggest > fix.json\n"
               "  onnxcut inspect model.onnx --draw tail.svg\n",
-          .run = run};
+          .run = run_inspect_command};
 }
 
 }  // namespace onnxcut::cli

@@ -102,7 +102,7 @@ Outcome version_outcome(const Invocation& call) {
   return {cat("onnxcut ", of.onnxcut, " (ONNX ", of.onnx, ", ONNX Runtime ", of.onnxruntime, ')')};
 }
 
-Outcome run(const Invocation& call) {
+Outcome run_job_command(const Invocation& call) {
   if (call.has("--version")) return version_outcome(call);
   if (!call.has("MODEL")) {
     const bool may_be_swallowed =
@@ -172,7 +172,7 @@ Command job_command() {
               "  onnxcut split detector.onnx --emit c            the network for an NPU, and the rest as C\n"
               "  onnxcut split --help                            each subcommand has its own help\n"
               "\nExit status: 0 done; 1 results differ, or the request cannot be met; 2 bad usage or bad input.\n",
-          .run = run};
+          .run = run_job_command};
 }
 
 Command split_command() {

@@ -8,7 +8,7 @@
 namespace onnxcut::cli {
 namespace {
 
-Outcome run(const Invocation& call) {
+Outcome run_list_command(const Invocation& call) {
   const Catalog& catalog = builtin_catalog();
   const std::string wanted = call.text("WHAT");
   const bool of_targets = wanted == "targets";
@@ -31,7 +31,7 @@ Command list_command() {
                   {"--markdown", Takes::Nothing, "", "Print the reference page of the steps"}},
       .examples =
           "  onnxcut list rules\n  onnxcut list recipes --show static > mine.json\n  onnxcut list targets --show npu\n",
-      .run = run};
+      .run = run_list_command};
 }
 
 }  // namespace onnxcut::cli

@@ -13,7 +13,6 @@
 namespace onnxcut::eval {
 namespace {
 
-using enum Op;
 using Numbers = std::vector<double>;
 
 constexpr int64_t most_elements = 1 << 20;
@@ -44,6 +43,7 @@ double power(double base, double exponent) {
 using Elementwise = double (*)(double a, double b, double c);
 
 Elementwise formula_of(const Node& node) {
+  using enum Op;
   const bool is_whole = is_integer(node.output()->dtype());
   // clang-format off
   switch (node.op()) {
@@ -74,7 +74,8 @@ Elementwise formula_of(const Node& node) {
 std::optional<Numbers> elementwise(const Node& node, const Ints& shape) {
   const Elementwise formula = formula_of(node);
   const size_t count = node.inputs().size();
-  if (!formula || (node.is({Max, Min}) && count != 2) || (node.op() == Pow && !is_float(node.output()->dtype())))
+  if (!formula || (node.is({Op::Max, Op::Min}) && count != 2) ||
+      (node.op() == Op::Pow && !is_float(node.output()->dtype())))
     return std::nullopt;
   std::array<Numbers, 3> operands;
   for (size_t i = 0; i < count; ++i) {
@@ -108,7 +109,7 @@ std::optional<Numbers> reduction(const Node& node, int64_t count) {
   if (numbers.empty() || !fits(numbers, node.input(0)->dtype())) return std::nullopt;
   if (count != 1) return count == std::ssize(numbers) ? std::optional(numbers) : std::nullopt;
   double result = numbers[0];
-  for (const double number : numbers) result = extreme(node.op() == ReduceMax, result, number);
+  for (const double number : numbers) result = extreme(node.op() == Op::ReduceMax, result, number);
   return Numbers{result};
 }
 
@@ -135,15 +136,15 @@ std::optional<Numbers> scatter(const Node& node, const Ints& shape) {
 }
 
 std::optional<Numbers> numbers_of(const Node& node, const Ints& shape) {
-  if (node.op() == ScatterND) return scatter(node, shape);
-  if (node.is({ReduceMax, ReduceMin})) return reduction(node, element_count(shape));
+  if (node.op() == Op::ScatterND) return scatter(node, shape);
+  if (node.is({Op::ReduceMax, Op::ReduceMin})) return reduction(node, element_count(shape));
   return elementwise(node, shape);
 }
 
 }  // namespace
 
 std::optional<Tensor> compute_exactly(const Node& node) {
-  if (node.op() == Range && is_known_type(node.output()->dtype())) return range(node);
+  if (node.op() == Op::Range && is_known_type(node.output()->dtype())) return range(node);
   const auto is_small_and_known = [](const Value* value) {
     return value && is_known_type(value->dtype()) && value->sizes() && element_count(*value->sizes()) <= most_elements;
   };

@@ -17,9 +17,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 // A little below the largest int32, so that an offset can be added to a token id.
 constexpr double assumed_limit = 2e9;
 constexpr double largest_offset = INT32_MAX - assumed_limit;
@@ -42,32 +39,35 @@ struct Estimate {
 bool fits(ValueRange range) { return range.low >= INT32_MIN && range.high <= INT32_MAX; }
 double magnitude(ValueRange range) { return std::max(std::abs(range.low), std::abs(range.high)); }
 ValueRange symmetric(double limit) { return std::isnan(limit) ? ValueRange{} : ValueRange{-limit, limit}; }
-ValueRange hull(ValueRange a, ValueRange b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 ValueRange intersection(ValueRange a, ValueRange b) { return {std::max(a.low, b.low), std::min(a.high, b.high)}; }
 
 bool has_64_bits(const Value* value) { return value && is_integer(value->dtype()) && bit_width(value->dtype()) == 64; }
-bool converts(const Node& node) { return node.is({Cast, CastLike}); }
+bool converts(const Node& node) { return node.is({Op::Cast, Op::CastLike}); }
 
 bool scatters(const Node& node, std::string_view reduction) {
-  return node.is({ScatterElements, ScatterND}) && node.get_string("reduction") == reduction;
+  return node.is({Op::ScatterElements, Op::ScatterND}) && node.get_string("reduction") == reduction;
 }
 
-bool adds(const Node& node) { return node.is({Add, CumSum, ReduceL1, ReduceSum, Sub, Sum}) || scatters(node, "add"); }
+bool adds(const Node& node) {
+  return node.is({Op::Add, Op::CumSum, Op::ReduceL1, Op::ReduceSum, Op::Sub, Op::Sum}) || scatters(node, "add");
+}
 
 bool multiplies(const Node& node) {
+  using enum Op;
   return node.is({BitShift, CumProd, Einsum, Gemm, MatMul, Mul, Pow, PRelu, ReduceL2, ReduceProd, ReduceSumSquare}) ||
          scatters(node, "mul");
 }
 
 /// Each result is an element of an operand, or 0.
 bool picks_elements(const Node& node) {
+  using enum Op;
   return node.is({CenterCropPad, MaxPool, OneHot, Pad, ReduceMax, ReduceMin, Scatter, ScatterElements, ScatterND, Trilu,
                   Unique}) &&
          !adds(node) && !multiplies(node);
 }
 
 /// The most elements that a tensor can have.
-double count_of(const Value* value) {
+double most_elements_of(const Value* value) {
   if (!value->shape()) return infinity;
   double count = 1;
   for (const Dim& size : *value->shape()) count *= static_cast<double>(size.bounds().high);
@@ -78,7 +78,7 @@ double count_of(const Value* value) {
 double terms_of(const Node& node) {
   const auto* shape = node.input(0)->shape();
   const std::optional<Ints> axes = is_reduction(node.op()) ? axes_of(node) : known_ints(node.input(1));
-  if (!shape || !axes) return count_of(node.input(0));
+  if (!shape || !axes) return most_elements_of(node.input(0));
   double terms = 1;
   for (const int64_t written : *axes) {
     const std::optional<int64_t> axis = normalize_axis(written, std::ssize(*shape));
@@ -89,6 +89,7 @@ double terms_of(const Node& node) {
 
 /// The run fails unless this operand is a valid index or size.
 bool is_index_operand(const Use& use) {
+  using enum Op;
   const Node& node = *use.node;
   if (node.is({Expand, Gather, GatherElements, GatherND, Pad, Reshape, Scatter, ScatterElements, ScatterND, Split, Tile,
                TopK})) {
@@ -104,7 +105,7 @@ std::optional<ValueRange> range_as_index(const Value& value) {
   for (const Use& use : value.uses()) {
     if (&use.node->graph() != &value.graph() || !is_index_operand(use)) continue;
     range = range.value_or(assumed_range);
-    const auto* table = use.node->op() == Gather ? use.node->input(0)->shape() : nullptr;
+    const auto* table = use.node->op() == Op::Gather ? use.node->input(0)->shape() : nullptr;
     if (const std::optional<int64_t> axis = table ? axis_of(*use.node) : std::nullopt)
       range = intersection(*range, symmetric(static_cast<double>((*table)[*axis].bounds().high)));
   }
@@ -113,6 +114,7 @@ std::optional<ValueRange> range_as_index(const Value& value) {
 
 /// The low 32 bits of the result depend only on the low 32 bits of this operand.
 bool keeps_low_bits(const Use& use) {
+  using enum Op;
   const Node& node = *use.node;
   if (!node.output() || !is_integer(node.output()->dtype())) return false;
   return node.is({Add, Concat, Mul, Neg, Sub, Where}) ||
@@ -136,7 +138,7 @@ Estimate estimate_of_input(const Value& input) {
   const ValueRange any = range_of(&input);
   if (!is_integer(input.dtype())) return {any};
   if (const Node* owner = input.graph().owner()) {
-    const bool counts_iterations = owner->op() == Loop && input.graph().inputs().front() == &input;
+    const bool counts_iterations = owner->op() == Op::Loop && input.graph().inputs().front() == &input;
     return counts_iterations ? Estimate{{0, assumed_limit}, Source::Index} : Estimate{any};
   }
   if (input.initializer() && estimate_of_stored(input, *input.initializer()).from_wide_constant)
@@ -204,7 +206,7 @@ class Propagation {
   std::vector<Estimate> operands_of(const Value& output) {
     const Node& node = *output.producer();
     if (converts(node)) return {estimate_of(node.input(0))};
-    if (node.op() == NonMaxSuppression) return {};  // Its limit shares the result's type, and no more.
+    if (node.op() == Op::NonMaxSuppression) return {};  // Its limit shares the result's type, and no more.
     std::vector<Estimate> operands;
     const Signature* signature = node.subgraphs().empty() ? signature_of(model_, node) : nullptr;
     for (size_t i = 0; signature && i < node.inputs().size(); ++i) {
@@ -229,33 +231,33 @@ class Propagation {
     if (converts(node) && node.input(0)->dtype() == DType::Float16 && is_integer(node.output()->dtype()))
       return intersection(range(0), symmetric(largest_half));
     if (converts(node)) return range(0);
-    if (node.op() == Clip && node.input(1) && node.input(2)) return hull(range(1), range(2));
-    if (node.op() == Abs) return {0, most};
-    if (node.op() == Neg) return {-all.high, -all.low};
-    if (node.is({CumSum, ReduceSum})) {
+    if (node.op() == Op::Clip && node.input(1) && node.input(2)) return hull(range(1), range(2));
+    if (node.op() == Op::Abs) return {0, most};
+    if (node.op() == Op::Neg) return {-all.high, -all.low};
+    if (node.is({Op::CumSum, Op::ReduceSum})) {
       const double terms = std::min(terms_of(node), double{FLT_MAX});  // finite, so that zeros add up to 0
       return {all.low * terms, all.high * terms};
     }
     if (!is_integer(node.output()->dtype())) return {};
-    if (scatters(node, "add")) return symmetric(most * (count_of(node.input(2)) + 1));
-    if (scatters(node, "mul")) return symmetric(std::pow(std::max(most, 1.0), count_of(node.input(2)) + 1));
+    if (scatters(node, "add")) return symmetric(most * (most_elements_of(node.input(2)) + 1));
+    if (scatters(node, "mul")) return symmetric(std::pow(std::max(most, 1.0), most_elements_of(node.input(2)) + 1));
     switch (node.op()) {
-      case Clip: return all;
-      case Sign: return {-1, 1};
-      case Div:
-      case ReduceMean: return symmetric(magnitude(range(0)));
-      case Mod: return symmetric(magnitude(range(1)));
-      case ReduceL1: return symmetric(most * terms_of(node));
-      case ReduceL2:
-      case ReduceSumSquare: return symmetric(most * most * terms_of(node));
-      case CumProd:
-      case ReduceProd: return symmetric(std::pow(std::max(most, 1.0), terms_of(node)));
-      case Pow: return symmetric(std::pow(std::max(most, 1.0), std::max(range(1).high, 0.0)));
-      case MatMul: return symmetric(magnitude(range(0)) * magnitude(range(1)) * count_of(node.input(1)));
-      case BitwiseAnd:
-      case BitwiseNot:
-      case BitwiseOr:
-      case BitwiseXor: {
+      case Op::Clip: return all;
+      case Op::Sign: return {-1, 1};
+      case Op::Div:
+      case Op::ReduceMean: return symmetric(magnitude(range(0)));
+      case Op::Mod: return symmetric(magnitude(range(1)));
+      case Op::ReduceL1: return symmetric(most * terms_of(node));
+      case Op::ReduceL2:
+      case Op::ReduceSumSquare: return symmetric(most * most * terms_of(node));
+      case Op::CumProd:
+      case Op::ReduceProd: return symmetric(std::pow(std::max(most, 1.0), terms_of(node)));
+      case Op::Pow: return symmetric(std::pow(std::max(most, 1.0), std::max(range(1).high, 0.0)));
+      case Op::MatMul: return symmetric(magnitude(range(0)) * magnitude(range(1)) * most_elements_of(node.input(1)));
+      case Op::BitwiseAnd:
+      case Op::BitwiseNot:
+      case Op::BitwiseOr:
+      case Op::BitwiseXor: {
         const double power_of_two = std::exp2(std::ceil(std::log2(std::max(-all.low, all.high + 1))));
         return is_signed(node.output()->dtype()) ? ValueRange{-power_of_two, power_of_two - 1} : ValueRange{};
       }
@@ -269,14 +271,15 @@ class Propagation {
     const Node& node = *output.producer();
     if (output.facts.elements || has_trait(node.op(), Trait::ReadsOnlyShape)) return Source::Size;
     if (operands.empty()) {
-      const bool finds = node.is({ArgMax, ArgMin, MaxPool, Multinomial, NonMaxSuppression, NonZero, TopK, Unique});
+      const bool finds = node.is({Op::ArgMax, Op::ArgMin, Op::MaxPool, Op::Multinomial, Op::NonMaxSuppression,
+                                  Op::NonZero, Op::TopK, Op::Unique});
       return finds ? std::optional(Source::Index) : std::nullopt;
     }
     if (source == Source::Size && converts(node)) return source;
     if (!std::ranges::all_of(operands, fits, &Estimate::range)) return std::nullopt;
-    if (node.is({CumSum, ReduceSum}) && magnitude(operands[0].range) <= 1) return Source::Index;
+    if (node.is({Op::CumSum, Op::ReduceSum}) && magnitude(operands[0].range) <= 1) return Source::Index;
     // An index times a size is an offset. An index times a number may as well be a hash.
-    const bool is_offset = node.op() == Mul && std::ranges::count(operands, Source::Size, &Estimate::source) > 0;
+    const bool is_offset = node.op() == Op::Mul && std::ranges::count(operands, Source::Size, &Estimate::source) > 0;
     if (source == Source::Size || (source == Source::Index && (!multiplies(node) || is_offset))) return source;
     return std::nullopt;
   }
@@ -289,7 +292,7 @@ class Propagation {
     const std::vector<Estimate> operands = operands_of(output);
     Estimate result{range_from_operands(output, [this](const Value* value) { return estimate_of(value).range; }),
                     operands.empty() ? Source::Data : Source::Bounded};
-    if (node.op() == Range) result.source = Source::Index;
+    if (node.op() == Op::Range) result.source = Source::Index;
     for (const Estimate& operand : operands) {
       result.source = std::max(result.source, operand.source);
       result.from_wide_constant |= operand.from_wide_constant;
@@ -343,8 +346,9 @@ bool Int32Fits::may_overflow(const Node& node) const {
 }
 
 bool may_clamp_to_int32(const Node& node, size_t input) {
-  if (node.op() == Slice) return input == 1 || input == 2;
-  const std::optional<double> bound = node.op() == Clip && input > 0 ? scalar_value(node.input(input)) : std::nullopt;
+  if (node.op() == Op::Slice) return input == 1 || input == 2;
+  const std::optional<double> bound =
+      node.op() == Op::Clip && input > 0 ? scalar_value(node.input(input)) : std::nullopt;
   return bound && (input == 1 ? *bound <= INT32_MIN : *bound >= INT32_MAX);
 }
 

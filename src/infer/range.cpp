@@ -15,11 +15,8 @@ namespace {
 
 using RangeOf = std::function<ValueRange(const Value*)>;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 // Integers up to here are exact as doubles, and no tensor has as many elements.
 constexpr double largest_index = 1e15;
-
-ValueRange hull(ValueRange a, ValueRange b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
 template <class Operation>
 ValueRange corners(ValueRange a, ValueRange b, Operation operation) {

@@ -10,7 +10,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
 using Level = Sensitivity::Level;
 
 // A float32 error that grows by this factor stays below 1e-5.
@@ -23,6 +22,7 @@ bool is_small(const Value* value) {
 
 // How sensitive the node itself is to a rounding error in its input `index`.
 Level level_at(const Node& node, size_t index) {
+  using enum Op;
   // A node that is pinned for a later step keeps its type's name in another domain.
   switch (node.op() == Other ? parse_op(node.op_type()) : node.op()) {
     case Sin:
@@ -59,6 +59,7 @@ Level level_at(const Node& node, size_t index) {
 
 // Whether the operator can give round numbers for round numbers, so that a result may lie exactly on a threshold.
 bool preserves_round_numbers(const Node& node) {
+  using enum Op;
   return is_reshaping(node.op()) ||
          node.is({Compress, Concat, Expand, Gather, GatherElements, GatherND, Identity, Pad, ReduceMax, ReduceMin,
                   ScatterElements, ScatterND, Slice, Split, Tile, Transpose, Where}) ||
@@ -68,6 +69,7 @@ bool preserves_round_numbers(const Node& node) {
 
 // A layer's own rounding, which differs from runtime to runtime, outweighs the last bit of its input.
 bool drowns_input_rounding(const Node& node) {
+  using enum Op;
   return node.is({Attention, Conv, ConvTranspose, GroupNormalization, GRU, InstanceNormalization, LayerNormalization,
                   LSTM, RMSNormalization, RNN, Softmax});
 }
@@ -82,7 +84,7 @@ Values sources_of(const Value& value, Level level) {
   Values sources = node->inputs();
   for (const Graph* subgraph : subgraphs) {
     const Values& results = subgraph->outputs();
-    if (node->op() == If && value.index() < results.size()) {
+    if (node->op() == Op::If && value.index() < results.size()) {
       sources.push_back(results[value.index()]);
     } else {
       sources.insert(sources.end(), results.begin(), results.end());

@@ -17,7 +17,7 @@ namespace verify {
 namespace {
 
 /// Convolutions average out noise on single pixels, so inputs are perturbed more than synthetic heads are.
-constexpr double perturbation = 1e-3;
+constexpr double input_perturbation = 1e-3;
 /// A model of more operations than this takes seconds to run.
 constexpr double costly = 3e10;
 
@@ -116,7 +116,7 @@ class Comparer {
   /// Runs both models on the sample, and returns whether the reference accepted it.
   bool attempt(const Sample& sample) {
     report_progress("verifying", builder_.comparison.samples.size(), 0);
-    const Trial trial = pair_.run(sample.feeds, perturbation);
+    const Trial trial = pair_.run(sample.feeds, input_perturbation);
     if (!base_ || (trial.result != Trial::Result::ReferenceFailed && !has_run())) {
       base_ = sample;
       base_tensors_ = trial.reference_trace.recorded;
@@ -190,7 +190,7 @@ class Comparer {
     if (!goes_on() || std::ranges::equal(apart, specs_, {}, &InputSpec::shape, &InputSpec::shape)) return;
     Sample sample = generate(apart, options_.seed, 1, 0);
     sample.description += ", with unequal sizes of one name";
-    const Trial trial = pair_.run(sample.feeds, perturbation);
+    const Trial trial = pair_.run(sample.feeds, input_perturbation);
     if (trial.result != Trial::Result::ReferenceFailed && trial.result != Trial::Result::Unsupported)
       record(trial, sample, pair_);
   }
@@ -238,7 +238,7 @@ class Comparer {
     const std::optional<ForcedModels> forced = force_branch(reference_, other_, branch);
     if (!forced) return false;
     ModelPair pair = pair_of(forced->reference, forced->other, Shapes::Withheld);
-    const Trial trial = pair.run(base_->feeds, perturbation);
+    const Trial trial = pair.run(base_->feeds, input_perturbation);
     const bool counts = trial.result == Trial::Result::Agreed || trial.result == Trial::Result::Borderline ||
                         (trial.result == Trial::Result::Differed && forced->have_same_conditions);
     if (counts) {

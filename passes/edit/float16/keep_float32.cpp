@@ -14,12 +14,12 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
 using Reasons = std::unordered_map<const Node*, std::string_view>;
 
 /// The operands that hold coordinates, angles, or scores to be ranked: at 1024, float16 is half a pixel or half a
 /// radian off; and it makes ties.
 Values precise_operands(const Node& node) {
+  using enum Op;
   if (node.op() == NonMaxSuppression || (node.op() != If && !node.subgraphs().empty())) return operands_of(node);
   if (node.is({RoiAlign, MaxRoiPool, GridSample})) return {node.input(1)};
   if (node.is({TopK, Floor, Ceil, Round, Sin, Cos, Tan, Mod})) return {node.input(0)};
@@ -33,7 +33,7 @@ void keep_precise(const std::vector<const Node*>& nodes, const Regions& regions,
   Values sinks;
   for (const Node* node : nodes) {
     const Values operands = precise_operands(*node);
-    if (!operands.empty() && !node->is({Resize, Upsample})) reasons.emplace(node, reason);
+    if (!operands.empty() && !node->is({Op::Resize, Op::Upsample})) reasons.emplace(node, reason);
     std::ranges::copy_if(operands, std::back_inserter(sinks), is_float32);
   }
   for (const Value* value : regions.back_to_layers(sinks, sources_of)) {
@@ -63,10 +63,10 @@ void keep_tail(const std::vector<const Node*>& nodes, const Regions& regions, Re
 /// between.
 void keep_quantized(const std::vector<const Node*>& nodes, Reasons& reasons) {
   for (const Node* node : nodes) {
-    if (node->op() == QuantizeLinear && node->input(0)->producer())
+    if (node->op() == Op::QuantizeLinear && node->input(0)->producer())
       reasons.emplace(node->input(0)->producer(), "as quantized");
-    if (node->is({QuantizeLinear, DequantizeLinear})) reasons.emplace(node, "as quantized");
-    if (std::ranges::any_of(operands_of(*node), [](Value* value) { return value->producer_if(DequantizeLinear); }))
+    if (node->is({Op::QuantizeLinear, Op::DequantizeLinear})) reasons.emplace(node, "as quantized");
+    if (std::ranges::any_of(operands_of(*node), [](Value* value) { return value->producer_if(Op::DequantizeLinear); }))
       reasons.emplace(node, "as quantized");
   }
 }
@@ -81,14 +81,15 @@ double peak_of(const Tensor& tensor) {
 
 /// 1 / sqrt(x + epsilon), the factor of a normalisation.
 bool is_inverse_deviation(const Node& node) {
-  const Node* root = node.op() == Reciprocal ? node.input(0)->producer_if(Sqrt) : nullptr;
-  const Node* sum = root ? root->input(0)->producer_if(Add) : nullptr;
+  const Node* root = node.op() == Op::Reciprocal ? node.input(0)->producer_if(Op::Sqrt) : nullptr;
+  const Node* sum = root ? root->input(0)->producer_if(Op::Add) : nullptr;
   const auto is_epsilon = [](const Value* value) { return scalar_value(value) > 1 / (largest_half * largest_half); };
   return sum && std::ranges::any_of(sum->inputs(), is_epsilon);
 }
 
 /// Whether the node's result may leave float16's range, or need more digits, even if its operands do not.
 bool widens(const Node& node) {
+  using enum Op;
   if (node.op() == Cast) return bit_width(node.input(0)->dtype()) > 8 && node.input(0)->dtype() != DType::Float16;
   if (is_inverse_deviation(node)) return false;
   if (node.op() == Mul) return node.input(0) == node.input(1);
@@ -98,6 +99,7 @@ bool widens(const Node& node) {
 
 /// Whether the node brings a large operand back to a moderate range, as the end of a normalisation does.
 bool narrows(const Node& node) {
+  using enum Op;
   return has_trait(underlying_op(node), Trait::Layer) || is_inverse_deviation(node) ||
          computes(node, {Attention, Softmax, LogSoftmax, Sigmoid, HardSigmoid, Tanh, Erf, Sin, Cos, Log, Div,
                          LayerNormalization, InstanceNormalization, GroupNormalization, RMSNormalization,
@@ -107,7 +109,7 @@ bool narrows(const Node& node) {
 bool is_out_of_range(const Value* value) {
   const Tensor* tensor = value->constant() ? value->constant() : value->initializer();
   if (!tensor) {
-    const Node* fill = value->producer_if(ConstantOfShape);
+    const Node* fill = value->producer_if(Op::ConstantOfShape);
     tensor = fill ? fill->find<Tensor>("value") : nullptr;
   }
   if (!tensor || tensor->dtype() != DType::Float32) return false;
@@ -117,6 +119,7 @@ bool is_out_of_range(const Value* value) {
 
 /// A wide tensor is one that may not fit float16. Its producer and its consumers stay in float32.
 void keep_wide(const std::vector<const Node*>& nodes, const Values& measured, Reasons& reasons) {
+  using enum Op;
   // What follows a tensor that was measured to be wide was measured too, so only the others pass it on.
   const ValueSet seen_wide(measured.begin(), measured.end());
   const auto was_seen_wide = [&seen_wide](const Value* value) { return seen_wide.contains(value); };

@@ -10,11 +10,12 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
 using Reason = std::optional<std::string>;
 
-bool indexes_one_axis(const Node& node) { return node.is({Gather, GatherElements, Scatter, ScatterElements}); }
-bool indexes_leading_axes(const Node& node) { return node.is({GatherND, ScatterND}); }
+bool indexes_one_axis(const Node& node) {
+  return node.is({Op::Gather, Op::GatherElements, Op::Scatter, Op::ScatterElements});
+}
+bool indexes_leading_axes(const Node& node) { return node.is({Op::GatherND, Op::ScatterND}); }
 
 std::optional<int64_t> size_at(const Value* value, int64_t axis) {
   return value && axis >= 0 && value->rank() > axis ? value->shape()->at(axis).constant() : std::nullopt;
@@ -28,6 +29,7 @@ std::optional<int64_t> known_scalar(const Value* value) {
 /// Some of the numbers that a tensor of indices holds on every run, among them the extremes. A long Range is never
 /// folded.
 Ints certain_indices(const Value* indices) {
+  using enum Op;
   int64_t offset = 0;
   const std::optional<Ints> sizes = indices->sizes();
   if (!sizes || element_count(*sizes) == 0) return {};
@@ -78,8 +80,8 @@ Reason reflects_too_far(const Node& pad) {
 
 Reason indivisible_by_block(const Node& node) {
   const int64_t block = node.get_int("blocksize");
-  const int64_t multiple = node.op() == SpaceToDepth ? block : block * block;
-  for (const int64_t axis : node.op() == SpaceToDepth ? Ints{2, 3} : Ints{1}) {
+  const int64_t multiple = node.op() == Op::SpaceToDepth ? block : block * block;
+  for (const int64_t axis : node.op() == Op::SpaceToDepth ? Ints{2, 3} : Ints{1}) {
     if (multiple > 0 && size_at(node.input(0), axis).value_or(0) % multiple != 0)
       return cat("axis ", axis, " of ", *node.input(0)->shape(), " is no multiple of ", multiple);
   }
@@ -96,6 +98,7 @@ Reason wrong_parameter_count(const Node& node, size_t index, int64_t axis) {
 }  // namespace
 
 Reason failure_of(const Node& node) {
+  using enum Op;
   if (indexes_one_axis(node) || indexes_leading_axes(node)) return index_past_the_end(node);
   switch (node.op()) {
     case Pad: return reflects_too_far(node);

@@ -8,8 +8,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 /// Where the image lies on the canvas. Each is [2]: y, then x.
 struct Placement {
   Value* image_size;  ///< float32
@@ -20,6 +18,7 @@ struct Placement {
 
 /// The frameworks compute in double, and the last bit decides a size where the exact one is a half or a whole.
 Placement place(Builder& build, Value* image_size, const Canvas& canvas, bool is_centered) {
+  using enum Op;
   const Ints whole{canvas.height, canvas.width};
   Value* given = build.cast(image_size, DType::Float64);
   Value* ratios = build.op(Div, {build.constant(Tensor::from_ints(DType::Float64, {2}, whole)), given});
@@ -39,13 +38,13 @@ Value* paint(Builder& build, Value* image, const Canvas& canvas, const Placement
   Value* batch = build.narrow(build.op(Op::Shape, {image}), 0, 0, 1);
   Value* sizes = build.concat({batch, build.ints({canvas.channels}), placement.size}, 0);
   Value* unused = build.opset() < 13 ? build.filled(DType::Float32, {0}, 0) : nullptr;
-  Value* resized = build.op(Resize, {planes, unused, unused, sizes}, {{"mode", std::string("linear")}});
+  Value* resized = build.op(Op::Resize, {planes, unused, unused, sizes}, {{"mode", std::string("linear")}});
 
   Value* none = build.ints({0, 0});
-  Value* end = build.op(Add, {placement.offset, placement.size});
-  Value* rest = build.op(Sub, {build.ints({canvas.height, canvas.width}), end});
+  Value* end = build.op(Op::Add, {placement.offset, placement.size});
+  Value* rest = build.op(Op::Sub, {build.ints({canvas.height, canvas.width}), end});
   Value* pads = build.concat({none, placement.offset, none, rest}, 0);
-  Value* painted = build.op(Pad, {resized, pads, build.scalar(DType::Float32, fill)});
+  Value* painted = build.op(Op::Pad, {resized, pads, build.scalar(DType::Float32, fill)});
   // Inference cannot see that the sizes add up.
   const int64_t images = image->shape()->front().constant().value_or(-1);
   return build.reshape(painted, {images, canvas.channels, canvas.height, canvas.width});
@@ -64,6 +63,7 @@ Value* for_columns(Builder& build, Value* pair, const std::string& columns, std:
 }
 
 Value* map_back(Builder& build, Value* rows, const Coordinates& what, const Placement& placement) {
+  using enum Op;
   const std::string& columns = what.columns;
   Value* zero = build.scalar(DType::Float32, 0);
   Value* moved = build.op(Sub, {rows, for_columns(build, placement.offset, columns, "yx", 0)});
@@ -83,6 +83,7 @@ Value* map_back(Builder& build, Value* rows, const Coordinates& what, const Plac
 
 /// Samples, linearly along one axis, as many points as there are: evenly from `start` on, over the share `length`.
 Value* stretch(Builder& build, Value* map, int64_t axis, Value* start, Value* length) {
+  using enum Op;
   const int64_t count = map->shape()->at(axis).constant().value();
   const auto last = static_cast<double>(count - 1);
   Value* centres = build.with(Add, build.cast(build.range(count), DType::Float32), 0.5);
@@ -102,7 +103,7 @@ Value* crop_to_image(Builder& build, Value* map, int64_t height_axis, const Canv
   for (const int64_t side : {0, 1}) {
     const auto share = [&](Value* pair) {
       Value* pixels = build.cast(build.narrow(pair, 0, side, side + 1), DType::Float32);
-      return build.with(Div, pixels, static_cast<double>(side == 0 ? canvas.height : canvas.width));
+      return build.with(Op::Div, pixels, static_cast<double>(side == 0 ? canvas.height : canvas.width));
     };
     map = stretch(build, map, height_axis + side, share(placement.offset), share(placement.size));
   }
@@ -111,7 +112,7 @@ Value* crop_to_image(Builder& build, Value* map, int64_t height_axis, const Canv
 
 /// Integers are rounded.
 Value* from_float32(Builder& build, Value* x, DType dtype) {
-  return build.cast(is_float(dtype) ? x : build.op(Round, {x}), dtype);
+  return build.cast(is_float(dtype) ? x : build.op(Op::Round, {x}), dtype);
 }
 
 void convert_output(Model& model, size_t output, const Convert& convert) {

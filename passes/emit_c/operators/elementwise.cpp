@@ -10,8 +10,6 @@
 namespace onnxcut::emit {
 namespace {
 
-using enum Op;
-
 /// `#` stands for libm's suffix, and $1 and $2 of a unary operator for its attributes.
 struct Formula {
   std::string_view for_floats, for_integers;
@@ -19,6 +17,7 @@ struct Formula {
 };
 
 const std::map<Op, Formula>& formulas() {
+  using enum Op;
   static const std::map<Op, Formula> all{
       {Abs, {"fabs#($0)", "is_less($0, 0) ? subtract(0, $0) : $0"}},
       {Acos, {"acos#($0)"}},
@@ -73,7 +72,7 @@ const std::map<Op, Formula>& formulas() {
 std::string_view pattern_of(const Node& node) {
   const Formula& formula = formulas().at(node.op());
   if (is_float(node.input(0)->dtype())) return formula.for_floats;
-  return node.op() == Mod && node.get_int("fmod") != 0 ? "rest($0, $1)" : formula.for_integers;
+  return node.op() == Op::Mod && node.get_int("fmod") != 0 ? "rest($0, $1)" : formula.for_integers;
 }
 
 std::string operand(PartWriter& writer, const Node& node, size_t index, const Position& at) {
@@ -102,6 +101,7 @@ std::string converted(const std::string& value, DType from, DType to) {
 }
 
 std::string by_formula(PartWriter& writer, const Value& result, const Position& at) {
+  using enum Op;
   const Node& node = *result.producer();
   const DType dtype = node.input(0)->dtype();
   std::string value = operand(writer, node, 0, at);
@@ -134,7 +134,8 @@ std::string clip(PartWriter& writer, const Value& result, const Position& at) {
     if (node.input(side)) bound = operand(writer, node, side, at);
     if (node.opset() < 11) bound = literal(node.get_float(is_low ? "min" : "max"), dtype);
     const std::string_view for_floats = is_low ? "at_least#($0, $1)" : "at_most#($0, $1)";
-    const std::string_view pattern = is_float(dtype) ? for_floats : formulas().at(is_low ? Max : Min).for_integers;
+    const std::string_view pattern =
+        is_float(dtype) ? for_floats : formulas().at(is_low ? Op::Max : Op::Min).for_integers;
     if (!bound.empty()) value = apply(writer, pattern, dtype, {value, bound});
   }
   return narrowed(value, dtype);
@@ -160,14 +161,14 @@ std::string select(PartWriter& writer, const Value& result, const Position& at) 
   const size_t first = condition_of(node).value();
   const std::string condition = operand(writer, node, first, at);
   const auto side = [&](size_t index) { return [&, index] { return operand(writer, node, index, at); }; };
-  if (node.op() == And) return body.choose("uint8_t", condition, side(1 - first), [] { return "0"; });
-  if (node.op() == Or) return body.choose("uint8_t", condition, [] { return "1"; }, side(1 - first));
+  if (node.op() == Op::And) return body.choose("uint8_t", condition, side(1 - first), [] { return "0"; });
+  if (node.op() == Op::Or) return body.choose("uint8_t", condition, [] { return "1"; }, side(1 - first));
   body.unswitch(condition, body.outermost_place(depth_of(broadcast_to_operand(at, sizes_of(node.input(0))))));
   return body.choose(c_type(result.dtype()), condition, side(1), side(2));
 }
 
 Reads select_reads(const Node& node, size_t index) {
-  const bool is_guarded = node.op() == Where && index > 0 && node.input(3 - index)->constant();
+  const bool is_guarded = node.op() == Op::Where && index > 0 && node.input(3 - index)->constant();
   return {spread_over_result(node, index).elements * (is_guarded ? selected_share : 1)};
 }
 
@@ -183,7 +184,7 @@ std::string quantization(PartWriter& writer, const Value& result, const Position
   const Node& node = *result.producer();
   const std::string x = converted(writer.read(node.input(0), at), node.input(0)->dtype(), DType::Float32);
   const Texts operands{x, quantization_parameter(writer, node, 1, at), quantization_parameter(writer, node, 2, at)};
-  if (node.op() != QuantizeLinear) return substitute("($0 - $2) * $1", operands);
+  if (node.op() != Op::QuantizeLinear) return substitute("($0 - $2) * $1", operands);
   const double levels = std::ldexp(1.0, bit_width(result.dtype())), low = is_signed(result.dtype()) ? -levels / 2 : 0;
   return substitute("($0)at_mostf(at_leastf($1, $2), $3)",
                     {c_type(result.dtype()), literal(low, DType::Float32), substitute("rintf($0 / $1) + $2", operands),
@@ -193,12 +194,13 @@ std::string quantization(PartWriter& writer, const Value& result, const Position
 }  // namespace
 
 std::optional<size_t> condition_of(const Node& node) {
-  if (!node.is({Where, And, Or})) return std::nullopt;
+  if (!node.is({Op::Where, Op::And, Op::Or})) return std::nullopt;
   // The smaller operand of And is likely the mask of real rows.
-  return node.op() != Where && count_of(node.input(1)) < count_of(node.input(0)) ? 1 : 0;
+  return node.op() != Op::Where && count_of(node.input(1)) < count_of(node.input(0)) ? 1 : 0;
 }
 
 OperatorGenerators elementwise_generators() {
+  using enum Op;
   std::vector<Op> with_formula;
   for (const auto& [op, formula] : formulas()) with_formula.push_back(op);
   const auto lacks_formula = [](const Node& node) {

@@ -7,8 +7,6 @@
 namespace onnxcut::emit {
 namespace {
 
-using enum Op;
-
 const Value* source_of(const Value& result) { return result.producer()->input(0); }
 
 std::string reshape(PartWriter& writer, const Value& result, const Position& at) {
@@ -166,7 +164,7 @@ Position slice_target(PartWriter& writer, const Node& node, const Position& at) 
 }
 
 Position target_of(PartWriter& writer, const Node& node, const Position& at) {
-  return node.is({GatherND, ScatterND}) ? slice_target(writer, node, at) : element_target(writer, node, at);
+  return node.is({Op::GatherND, Op::ScatterND}) ? slice_target(writer, node, at) : element_target(writer, node, at);
 }
 
 std::string gather_by_target(PartWriter& writer, const Value& result, const Position& at) {
@@ -203,6 +201,7 @@ std::string range(PartWriter& writer, const Value& result, const Position& at) {
 }  // namespace
 
 OperatorGenerators movement_generators() {
+  using enum Op;
   const auto slice_obstacle = [](const Node& node) {
     const auto ranges = slice_ranges_of(node);
     const auto is_fixed = [](const SliceRange& range) { return range.start.is_constant(); };

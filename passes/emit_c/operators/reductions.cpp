@@ -7,14 +7,13 @@
 namespace onnxcut::emit {
 namespace {
 
-using enum Op;
-
 /// `term` turns an element into what is accumulated, and `finish` the total and the count into the result.
 struct ReductionFormula {
   std::string_view accumulation, term = "$0", finish = "$0";
 };
 
 ReductionFormula formula_of(const Node& node) {
+  using enum Op;
   static const std::map<Op, ReductionFormula> all{{ReduceMax, {"max"}},
                                                   {ReduceMin, {"min"}},
                                                   {ReduceProd, {"mul"}},
@@ -149,7 +148,8 @@ std::string arg_extreme(PartWriter& writer, const Value& result, const Position&
   };
   const std::string type = c_type(x->dtype()), place = body.fresh(PartWriter::stem_of(&result)),
                     best = body.fresh("best");
-  const std::string beats = cat(node.op() == ArgMax ? " >" : " <", node.get_int("select_last_index") != 0 ? "= " : " ");
+  const std::string beats =
+      cat(node.op() == Op::ArgMax ? " >" : " <", node.get_int("select_last_index") != 0 ? "= " : " ");
   body.define(place, [&] {
     body.line("int64_t ", place, " = 0;");
     if (sizes_of(x)[axis] < 2) return;
@@ -171,6 +171,7 @@ std::string arg_extreme(PartWriter& writer, const Value& result, const Position&
 }  // namespace
 
 OperatorGenerators reduction_generators() {
+  using enum Op;
   return {{.ops = {ReduceL1, ReduceL2, ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum, ReduceSumSquare},
            .form = Form::Reduction,
            .element = [](PartWriter& writer, const Value& result,

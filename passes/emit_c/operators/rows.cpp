@@ -7,8 +7,6 @@
 namespace onnxcut::emit {
 namespace {
 
-using enum Op;
-
 /// The row of a result that a position lies in.
 class Row {
  public:
@@ -70,7 +68,7 @@ std::string softmax(PartWriter& writer, const Value& result, const Position& at)
     body.line(c_type(result.dtype()), ' ', largest, " = -INFINITY, ", total, " = 0;");
     body.loop(row.length(), [&](const Index& i) { body.line(row.element(i), " = ", row.read(node.input(0), i), ';'); });
     for_each("$1 = at_least#($1, $0);");
-    if (node.op() == Softmax) {
+    if (node.op() == Op::Softmax) {
       for_each("$2 += $0 = exp#($0 - $1);");
       for_each("$0 /= $2;");
     } else {
@@ -159,18 +157,18 @@ std::string mat_mul_obstacle(const Node& node) {
 
 int64_t row_axis(const Node& node) {
   const int64_t rank = node.output()->rank().value();
-  if (node.op() == MatMul) return rank - 1;
-  return node.op() == CumSum ? normalize_axis(known_ints(node.input(1)).value().at(0), rank).value()
-                             : axis_of(node).value();
+  if (node.op() == Op::MatMul) return rank - 1;
+  return node.op() == Op::CumSum ? normalize_axis(known_ints(node.input(1)).value().at(0), rank).value()
+                                 : axis_of(node).value();
 }
 
 OperatorGenerators row_generators() {
   const auto cum_sum_obstacle = [](const Node& node) {
     return std::string(known_ints(node.input(1)) ? "" : "its axis is not fixed");
   };
-  return {{.ops = {LogSoftmax, Softmax}, .form = Form::Row, .element = softmax, .obstacle = softmax_obstacle},
-          {.ops = {CumSum}, .form = Form::Row, .element = cum_sum, .obstacle = cum_sum_obstacle},
-          {.ops = {MatMul}, .form = Form::Row, .element = mat_mul, .obstacle = mat_mul_obstacle}};
+  return {{.ops = {Op::LogSoftmax, Op::Softmax}, .form = Form::Row, .element = softmax, .obstacle = softmax_obstacle},
+          {.ops = {Op::CumSum}, .form = Form::Row, .element = cum_sum, .obstacle = cum_sum_obstacle},
+          {.ops = {Op::MatMul}, .form = Form::Row, .element = mat_mul, .obstacle = mat_mul_obstacle}};
 }
 
 }  // namespace onnxcut::emit

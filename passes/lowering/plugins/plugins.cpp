@@ -13,12 +13,12 @@
 namespace onnxcut::lowering {
 namespace {
 
-using Form = std::variant<EfficientNms, BatchedNms, MmcvRoiAlign>;
+using PluginForm = std::variant<EfficientNms, BatchedNms, MmcvRoiAlign>;
 
 /// The first opset that has all the operators of a tail.
 constexpr int64_t opset_with_tail = 11;
 
-Form form_of(const Node& node, int64_t opset) {
+PluginForm form_of(const Node& node, int64_t opset) {
   if (node.get_string("plugin_version", "1") != "1" || !node.get_string("plugin_namespace", "").empty())
     throw Refusal("only version 1 of the plugin, in no namespace, is known");
   if (!has_published_operands(node)) throw Refusal("its inputs and outputs are not those of the published plugin");

@@ -7,7 +7,6 @@
 namespace onnxcut::lowering::runtime {
 namespace {
 
-using enum Op;
 using decompose::Extent;
 using decompose::reshape;
 
@@ -41,7 +40,7 @@ Values thirds(Builder& build, Value* x, const Ints& widths) {
 Value* attend(Builder& build, const Node& node, const Values& operands, Value* bias) {
   Attributes attributes{{"softcap", node.get_float("softcap")}};
   if (node.get_float("scale") != 0) attributes.push_back({"scale", node.get_float("scale")});
-  Value* y = written_out(build, Attention, {operands[0], operands[1], operands[2], bias}, attributes).front();
+  Value* y = written_out(build, Op::Attention, {operands[0], operands[1], operands[2], bias}, attributes).front();
   return reshape(build, build.transpose(y, {0, 2, 1, 3}), {Extent(y, 0), Extent(y, 2), Extent(y, 1) * Extent(y, 3)});
 }
 
@@ -52,6 +51,7 @@ Value* lowest_of(Builder& build, DType dtype, double number = std::numeric_limit
 /// bool, broadcastable to [batch, heads, queries, keys]. A mask of rank 1 has each row's end, and then perhaps each
 /// start.
 Value* unmasked_keys(Builder& build, Value* mask, const Extent& batch, const Extent& keys) {
+  using enum Op;
   const int64_t rank = need(mask->rank(), "the rank of its mask");
   if (rank == 2 || rank == 3) return build.unsqueeze(build.with(Greater, mask, 0), rank == 2 ? Ints{1, 2} : Ints{1});
   if (rank != 1) throw Refusal("its mask has rank ", rank);
@@ -75,17 +75,18 @@ Value* masked_attention(Builder& build, const Node& node, const Values& operands
                        lowest_of(build, dtype, node.get_float("mask_filter_value")));
   }
   if (node.get_int("unidirectional") != 0) {
-    Value* last = build.op(Add, {build.unsqueeze(queries.positions(build), {1}), past.scalar(build)});
+    Value* last = build.op(Op::Add, {build.unsqueeze(queries.positions(build), {1}), past.scalar(build)});
     // A single query reads all keys.
     if ((past + queries).dim() != keys.dim())
-      last = build.where(build.with(Equal, queries.scalar(build), 1), keys.scalar(build), last);
-    bias = build.where(build.op(Greater, {keys.positions(build), last}), lowest_of(build, dtype), bias ? bias : zero);
+      last = build.where(build.with(Op::Equal, queries.scalar(build), 1), keys.scalar(build), last);
+    bias =
+        build.where(build.op(Op::Greater, {keys.positions(build), last}), lowest_of(build, dtype), bias ? bias : zero);
   }
   return attend(build, node, operands, bias ? plus(build, bias, given_bias) : given_bias);
 }
 
 Value* rotated(Builder& build, Value* x, Value* positions, Value* cos, Value* sin, Attributes attributes) {
-  return written_out(build, RotaryEmbedding, {x, cos, sin, positions}, std::move(attributes)).front();
+  return written_out(build, Op::RotaryEmbedding, {x, cos, sin, positions}, std::move(attributes)).front();
 }
 
 /// The rows of GroupQueryAttention's caches. Each sample's new rows follow its own past ones, and zeros follow them.
@@ -96,21 +97,22 @@ class Cache {
       : build_(build), tokens_(query, 2), room_(past ? Extent(past, 2) : 0) {
     total = build.cast(build.reshape(total, {}), DType::Int64);
     Value* count = tokens_.scalar(build);
-    ends = build.reshape(build.with(Add, build.cast(lengths, DType::Int64), 1), {-1, 1, 1});
+    ends = build.reshape(build.with(Op::Add, build.cast(lengths, DType::Int64), 1), {-1, 1, 1});
     // A first prompt has no past, and may be padded at its end.
-    starts = build.where(build.op(Equal, {total, count}), build.scalar_int(0), build.op(Sub, {ends, count}));
-    places = build.op(Range, {build.scalar_int(0), build.maximum(total, room_.scalar(build)), build.scalar_int(1)});
-    Value* offsets = build.op(Sub, {places, starts});
-    is_empty_ = build.op(Not, {build.op(Less, {offsets, count})});
-    sources_ = build.where(build.op(Less, {places, starts}), places, build.op(Add, {offsets, room_.scalar(build)}));
+    starts = build.where(build.op(Op::Equal, {total, count}), build.scalar_int(0), build.op(Op::Sub, {ends, count}));
+    places = build.op(Op::Range, {build.scalar_int(0), build.maximum(total, room_.scalar(build)), build.scalar_int(1)});
+    Value* offsets = build.op(Op::Sub, {places, starts});
+    is_empty_ = build.op(Op::Not, {build.op(Op::Less, {offsets, count})});
+    sources_ =
+        build.where(build.op(Op::Less, {places, starts}), places, build.op(Op::Add, {offsets, room_.scalar(build)}));
     sources_ = build.where(is_empty_, build.scalar_int(0), sources_);
   }
 
   Value* updated(Value* past, Value* fresh) const {
     const Extent batch(fresh, 0), heads(fresh, 1), rows = room_ + tokens_;
-    Value* firsts = build_.op(Mul, {(batch * heads).positions(build_), rows.scalar(build_)});
+    Value* firsts = build_.op(Op::Mul, {(batch * heads).positions(build_), rows.scalar(build_)});
     Value* all = build_.reshape(past ? build_.concat({past, fresh}, 2) : fresh, {-1, fixed_size(fresh, 3)});
-    Value* cache = build_.gather(all, build_.op(Add, {reshape(build_, firsts, {batch, heads, 1}), sources_}));
+    Value* cache = build_.gather(all, build_.op(Op::Add, {reshape(build_, firsts, {batch, heads, 1}), sources_}));
     return build_.where(build_.unsqueeze(is_empty_, {3}), build_.scalar(fresh->dtype(), 0), cache);
   }
 
@@ -131,7 +133,7 @@ Values rotary_embedding(const Node& node, Builder& build) {
   const int64_t channels = 2 * fixed_size(cos, 1), part = node.get_int("rotary_embedding_dim");
   if (need(positions->rank(), "the rank of its positions") < 2) {
     Value* steps = build.unsqueeze(Extent(x, -2).positions(build), {0});
-    positions = build.op(Add, {steps, positions});
+    positions = build.op(Op::Add, {steps, positions});
   }
   int64_t heads = node.get_int("num_heads");
   if (heads == 0 && x->rank() == 3 && channels > 0) heads = fixed_size(x, 2) / channels;
@@ -146,7 +148,7 @@ Values projecting_attention(const Node& node, Builder& build) {
   Value* weights = operand(node, 1);
   Value* projected = is_quantized ? scaled_product(build, {node.input(0), operand(node, 3), node.input(6)},
                                                    {weights, operand(node, 4), node.input(7)})
-                                  : build.op(MatMul, {node.input(0), weights});
+                                  : build.op(Op::MatMul, {node.input(0), weights});
   const Ints widths = node.get_ints("qkv_hidden_sizes", Ints(3, fixed_size(weights, 1) / 3));
   if (widths.size() != 3) throw Refusal("it needs three 'qkv_hidden_sizes'");
   Values operands = thirds(build, plus(build, projected, node.input(2)), widths);
@@ -170,7 +172,7 @@ Values multi_head_attention(const Node& node, Builder& build) {
   if (Value* bias = node.input(3)) {
     const int64_t width = fixed_size(operands[0], -1);
     const Values parts = thirds(build, bias, {width, width, fixed_size(bias, 0) - 2 * width});
-    for (size_t i = 0; i < (comes_by_head ? 1 : 3); ++i) operands[i] = build.op(Add, {operands[i], parts[i]});
+    for (size_t i = 0; i < (comes_by_head ? 1 : 3); ++i) operands[i] = build.op(Op::Add, {operands[i], parts[i]});
   }
   for (Value*& x : operands) x = by_head(build, x, heads);
   Value* past = node.input(past_key);
@@ -180,6 +182,7 @@ Values multi_head_attention(const Node& node, Builder& build) {
 }
 
 Values group_query_attention(const Node& node, Builder& build) {
+  using enum Op;
   constexpr size_t past_key = 3, lengths = 5, total = 6, cos = 7, sin = 8;
   const int64_t heads = heads_in(node), groups = heads_in(node, "kv_num_heads");
   Values operands{node.input(0), node.input(1), node.input(2)};

@@ -7,11 +7,11 @@
 namespace onnxcut::lowering::runtime {
 namespace {
 
-using enum Op;
 using decompose::Extent;
 
 /// A Conv lists the parameters, and a Gemm names each.
 Value* activated(Builder& build, const Node& node, Value* x) {
+  using enum Op;
   const Op op = parse_op(node.get_string("activation"));
   const auto* listed = node.find<std::vector<float>>("activation_params");
   const std::vector<float> numbers = listed ? *listed : std::vector<float>();
@@ -33,8 +33,9 @@ Value* activated(Builder& build, const Node& node, Value* x) {
 Values gelu(const Node& node, Builder& build) {
   Value* x = plus(build, node.input(0), node.input(1));
   if (node.op_type() == "QuickGelu")
-    return {build.op(Mul, {x, build.op(Sigmoid, {build.with(Mul, x, node.get_float("alpha"))})})};
-  return {standard(build, Gelu, {x}, {{"approximate", std::string(node.op_type() == "FastGelu" ? "tanh" : "none")}})};
+    return {build.op(Op::Mul, {x, build.op(Op::Sigmoid, {build.with(Op::Mul, x, node.get_float("alpha"))})})};
+  return {
+      standard(build, Op::Gelu, {x}, {{"approximate", std::string(node.op_type() == "FastGelu" ? "tanh" : "none")}})};
 }
 
 // A Conv's fourth input is added before the activation.
@@ -60,27 +61,29 @@ Values fused_mat_mul(const Node& node, Builder& build) {
     }
     factors.push_back(x);
   }
-  Value* product = build.op(MatMul, factors);
+  Value* product = build.op(Op::MatMul, factors);
   const float alpha = node.get_float("alpha");
-  return {alpha == 1 ? product : build.with(Mul, product, alpha)};
+  return {alpha == 1 ? product : build.with(Op::Mul, product, alpha)};
 }
 
 Values simplified_norm(const Node& node, Builder& build) {
-  return {standard(build, RMSNormalization, {node.input(0), operand(node, 1)},
+  return {standard(build, Op::RMSNormalization, {node.input(0), operand(node, 1)},
                    {{"axis", node.get_int("axis")}, {"epsilon", node.get_float("epsilon")}})};
 }
 
 // The simplified one has no shift, so its bias comes one input earlier.
 Values skip_norm(const Node& node, Builder& build) {
   const Op op = underlying_op(node);
-  Value* sum = plus(build, plus(build, node.input(0), operand(node, 1)), node.input(op == RMSNormalization ? 3 : 4));
+  Value* sum =
+      plus(build, plus(build, node.input(0), operand(node, 1)), node.input(op == Op::RMSNormalization ? 3 : 4));
   Values inputs{sum, operand(node, 2)};
-  if (op == LayerNormalization && node.input(3)) inputs.push_back(node.input(3));
+  if (op == Op::LayerNormalization && node.input(3)) inputs.push_back(node.input(3));
   return {standard(build, op, inputs, {{"epsilon", node.get_float("epsilon")}}), nullptr, nullptr, sum};
 }
 
 // The quantized one has a scale and a zero point for each of its inputs 2 to 6, and no positions.
 Values embedding_norm(const Node& node, Builder& build) {
+  using enum Op;
   constexpr size_t words = 2, places = 3, segments = 4, gamma = 5, beta = 6, mask = 7, to_scale = 6, to_zero_point = 11;
   const bool is_quantized = node.op_type() == "QEmbedLayerNormalization";
   const auto read = [&](size_t table, Value* rows) {

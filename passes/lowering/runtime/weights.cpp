@@ -9,8 +9,6 @@
 namespace onnxcut::lowering::runtime {
 namespace {
 
-using enum Op;
-
 /// The first with blocks of scales, and with integers of 4 and 16 bits.
 constexpr int64_t opset_with_blocks = 21;
 
@@ -75,6 +73,7 @@ Value* sized(Builder& build, Value* x, const Ints& sizes) {
 // The weights are [N, K], in blocks along K. From opset 21 on the result is what ONNX Runtime's quantizer writes as
 // QDQ.
 Values mat_mul_n_bits(const Node& node, Builder& build) {
+  using enum Op;
   if (node.input(4)) throw Refusal("its input g_idx is not supported");
   const int64_t depth = node.get_int("K"), columns = node.get_int("N"), bits = node.get_int("bits");
   const int64_t block = block_size_of(node), blocks = depth / block + (depth % block > 0 ? 1 : 0);
@@ -127,13 +126,13 @@ Values gather_block_quantized(const Node& node, Builder& build) {
     return build.gather(x, build.ints(owners), need(indices->rank(), "the rank of its indices"));
   };
   Value* x = gathered(node.input(0), columns);
-  if (zeros) x = build.op(Sub, {x, for_each_column(gathered(zeros, blocks))});
-  return {build.op(Mul, {x, for_each_column(build.gather(scales, indices))})};
+  if (zeros) x = build.op(Op::Sub, {x, for_each_column(gathered(zeros, blocks))});
+  return {build.op(Op::Mul, {x, for_each_column(build.gather(scales, indices))})};
 }
 
 Value* scaled_product(Builder& build, const Values& a, const Values& b) {
-  Value* product = build.op(MatMulInteger, {a[0], b[0], per_tensor(build, a[2]), per_tensor(build, b[2])});
-  return build.op(Mul, {build.cast(product, b[1]->dtype()), build.op(Mul, {per_tensor(build, a[1]), b[1]})});
+  Value* product = build.op(Op::MatMulInteger, {a[0], b[0], per_tensor(build, a[2]), per_tensor(build, b[2])});
+  return build.op(Op::Mul, {build.cast(product, b[1]->dtype()), build.op(Op::Mul, {per_tensor(build, a[1]), b[1]})});
 }
 
 Values integer_mat_mul(const Node& node, Builder& build) {
@@ -144,7 +143,7 @@ Values integer_mat_mul(const Node& node, Builder& build) {
                  node.input(6))};
   }
   const Values weights{operand(node, 1), operand(node, 2), node.input(3)};
-  const Values quantized = build.node(DynamicQuantizeLinear, {node.input(0)}, {}, 3).outputs();
+  const Values quantized = build.node(Op::DynamicQuantizeLinear, {node.input(0)}, {}, 3).outputs();
   return {plus(build, scaled_product(build, quantized, weights), node.input(4))};
 }
 
@@ -152,9 +151,9 @@ Values conversion(const Node& node, Builder& build) {
   const Op op = underlying_op(node);
   Values inputs{node.input(0), per_tensor(build, operand(node, 1))};
   if (node.input(2)) inputs.push_back(per_tensor(build, node.input(2)));
-  const int bits = bit_width(op == DequantizeLinear ? inputs[0]->dtype()
-                             : inputs.size() > 2    ? inputs[2]->dtype()
-                                                    : DType::UInt8);
+  const int bits = bit_width(op == Op::DequantizeLinear ? inputs[0]->dtype()
+                             : inputs.size() > 2        ? inputs[2]->dtype()
+                                                        : DType::UInt8);
   const bool has_axis = inputs[1]->rank() != 0;
   const int64_t opset = bits == 4 || bits == 16                ? opset_with_blocks
                         : inputs[1]->dtype() != DType::Float32 ? 19

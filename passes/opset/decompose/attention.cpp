@@ -11,15 +11,13 @@
 namespace onnxcut::decompose {
 namespace {
 
-using enum Op;
-
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 /// Longer than any sequence, and short enough to be added to a position.
 constexpr int64_t longest_window = int64_t{1} << 62;
 
 /// [rows, columns]: how far each element lies above the main diagonal.
 Value* diagonals(Builder& build, const Extent& rows, const Extent& columns) {
-  return build.op(Sub, {columns.positions(build), build.unsqueeze(rows.positions(build), {1})});
+  return build.op(Op::Sub, {columns.positions(build), build.unsqueeze(rows.positions(build), {1})});
 }
 
 /// Whether the heads lie side by side on the last axis of [batch, sequence, hidden].
@@ -44,9 +42,9 @@ Value* by_head(Builder& build, Value* x, int64_t heads, Value* past = nullptr) {
 /// a x b for each head of `a`, where several may share one of `b`. Their rows are stacked, so that `b` is not repeated.
 Value* grouped_product(Builder& build, Value* a, Value* b) {
   const Extent batch(a, 0), heads(a, 1), rows(a, 2), groups(b, 1);
-  if (heads.dim() == groups.dim() || groups.dim() == 1) return build.op(MatMul, {a, b});
+  if (heads.dim() == groups.dim() || groups.dim() == 1) return build.op(Op::MatMul, {a, b});
   Value* stacked = reshape(build, a, {batch, groups, heads / groups * rows, Extent(a, 3)});
-  return reshape(build, build.op(MatMul, {stacked, b}), {batch, heads, rows, Extent(b, 3)});
+  return reshape(build, build.op(Op::MatMul, {stacked, b}), {batch, heads, rows, Extent(b, 3)});
 }
 
 /// How many keys before and after its own position a query attends to, from opset 25 on; negative for all.
@@ -57,11 +55,12 @@ int64_t right_window(const Node& attention) { return attention.get_int("right_wi
 Value* first_query_position(Builder& build, const Node& node, const Extent& queries) {
   if (node.input(4)) return Extent(node.input(4), 2).scalar(build);
   if (!node.input(6)) return build.scalar_int(0);
-  return build.op(Sub, {build.unsqueeze(node.input(6), {1, 2, 3}), queries.scalar(build)});
+  return build.op(Op::Sub, {build.unsqueeze(node.input(6), {1, 2, 3}), queries.scalar(build)});
 }
 
 /// What the mask, causality, the window and the keys' lengths add to the scores; null for nothing.
 Value* attention_bias(Builder& build, const Node& node, const Extent& queries, const Extent& keys) {
+  using enum Op;
   const DType dtype = node.input(0)->dtype();
   Value *zero = build.scalar(dtype, 0), *never = build.scalar(dtype, minus_infinity);
   Value* bias = node.input(3);
@@ -97,6 +96,7 @@ bool may_mask_all_keys(const Node& attention) {
 
 // The cap comes before the bias, so that a masked key stays masked. ONNX corrected that order in 1.22, for all opsets.
 Values attention(const Node& node, Builder& build) {
+  using enum Op;
   if (node.input(6) && node.get_int("is_causal") != 0)
     throw Refusal("releases of ONNX disagree on where 'is_causal' starts when the keys' lengths are given");
   const int64_t mode = node.get_int("qk_matmul_output_mode");
@@ -150,13 +150,13 @@ Values rotary_embedding(const Node& node, Builder& build) {
     return build.unsqueeze(build.narrow(cache, 2, 0, half), {is_packed ? 2 : 1});
   };
   Value *cos = at_positions(node.input(1)), *sin = at_positions(node.input(2));
-  const auto times = [&](Value* a, Value* b) { return build.op(Mul, {a, b}); };
+  const auto times = [&](Value* a, Value* b) { return build.op(Op::Mul, {a, b}); };
 
   Values parts;
   if (node.get_int("interleaved") == 0) {
     Value *real = build.narrow(x, 3, 0, half), *imaginary = build.narrow(x, 3, half, rotated);
-    parts = {build.op(Sub, {times(real, cos), times(imaginary, sin)}),
-             build.op(Add, {times(real, sin), times(imaginary, cos)})};
+    parts = {build.op(Op::Sub, {times(real, cos), times(imaginary, sin)}),
+             build.op(Op::Add, {times(real, sin), times(imaginary, cos)})};
   } else {
     // Gathers pair the neighbours, which needs neither a fifth axis nor a Slice with steps.
     Ints partners, pairs, signs;
@@ -169,7 +169,7 @@ Values rotary_embedding(const Node& node, Builder& build) {
     sin =
         times(build.gather(sin, build.ints(pairs), 3), build.constant(Tensor::from_ints(x->dtype(), {rotated}, signs)));
     parts = {build.op(
-        Add, {times(build.narrow(x, 3, 0, rotated), cos), times(build.gather(x, build.ints(partners), 3), sin)})};
+        Op::Add, {times(build.narrow(x, 3, 0, rotated), cos), times(build.gather(x, build.ints(partners), 3), sin)})};
   }
   if (size != rotated) parts.push_back(build.narrow(x, 3, rotated, unbounded));
   Value* y = build.concat(parts, 3);
@@ -180,8 +180,8 @@ Values trilu(const Node& node, Builder& build) {
   Value* x = node.input(0);
   if (!is_plain(x->dtype())) throw Refusal("its input must be known to hold numbers");
   Value* k = node.input(1) ? node.input(1) : build.scalar_int(0);
-  Value* is_outside =
-      build.op(node.get_int("upper") != 0 ? Less : Greater, {diagonals(build, Extent(x, -2), Extent(x, -1)), k});
+  Value* is_outside = build.op(node.get_int("upper") != 0 ? Op::Less : Op::Greater,
+                               {diagonals(build, Extent(x, -2), Extent(x, -1)), k});
   return {build.where(is_outside, build.scalar(x->dtype(), 0), x)};
 }
 

@@ -10,8 +10,6 @@
 namespace onnxcut::decompose {
 namespace {
 
-using enum Op;
-
 Value* float_input(const Node& node) {
   if (!is_float(node.input(0)->dtype())) throw Refusal("the type of its input must be known");
   return node.input(0);
@@ -24,6 +22,7 @@ struct Standardized {
 // The standard's definitions take the variance as E[x²] - E[x]², which cancels, and compute shapes at run time. This
 // is the form that exporters write and runtimes resolve_operator.
 Standardized standardized(Builder& build, const Node& node, Value* x, const Ints& axes) {
+  using enum Op;
   x = build.cast(x, working_type(x));
   Value* mean = node.op() == RMSNormalization ? nullptr : build.reduce(ReduceMean, x, axes, true);
   if (mean) x = build.op(Sub, {x, mean});
@@ -33,6 +32,7 @@ Standardized standardized(Builder& build, const Node& node, Value* x, const Ints
 }
 
 Value* gelu_gate(Builder& build, Value* x, bool approximates) {
+  using enum Op;
   if (!approximates) return build.op(Erf, {build.with(Div, x, std::numbers::sqrt2)});
   Value* cubic = build.op(Add, {x, build.with(Mul, build.op(Mul, {x, build.op(Mul, {x, x})}), 0.044715)});
   return build.op(Tanh, {build.with(Mul, cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
@@ -50,23 +50,23 @@ Values layer_norm(const Node& node, Builder& build) {
   const int64_t origin = node.output(1) || node.output(2) ? x->rank().value_or(0) : 0;
   for (int64_t& each : axes) each += origin + axis;
   const Standardized normal = standardized(build, node, x, axes);
-  Value* y = build.op(Mul, {normal.result, node.input(1)});
-  if (node.input(2)) y = build.op(Add, {y, node.input(2)});
+  Value* y = build.op(Op::Mul, {normal.result, node.input(1)});
+  if (node.input(2)) y = build.op(Op::Add, {y, node.input(2)});
   return {y, node.output(1) ? build.cast(normal.mean, node.output(1)->dtype()) : nullptr,
-          node.output(2) ? build.cast(build.op(Reciprocal, {normal.deviation}), node.output(2)->dtype()) : nullptr};
+          node.output(2) ? build.cast(build.op(Op::Reciprocal, {normal.deviation}), node.output(2)->dtype()) : nullptr};
 }
 
 Values group_norm(const Node& node, Builder& build) {
   Value* x = float_input(node);
   const Extent channels(x, 1);
-  const Extent groups = node.op() == GroupNormalization ? Extent(node.get_int("num_groups")) : channels;
-  const Extent members = node.op() == GroupNormalization ? channels / groups : 1;
+  const Extent groups = node.op() == Op::GroupNormalization ? Extent(node.get_int("num_groups")) : channels;
+  const Extent members = node.op() == Op::GroupNormalization ? channels / groups : 1;
   Value* grouped = reshape(build, x, {Extent(x, 0), groups, members * product_of(extents_of(x, 2))});
   const auto scaled = [&](Value* y) {
     Ints along(*y->rank() - 1, 1);
     along[0] = -1;
-    return build.op(Add,
-                    {build.op(Mul, {y, build.reshape(node.input(1), along)}), build.reshape(node.input(2), along)});
+    return build.op(Op::Add,
+                    {build.op(Op::Mul, {y, build.reshape(node.input(1), along)}), build.reshape(node.input(2), along)});
   };
   Value* normal = standardized(build, node, grouped, {2}).result;
   if (!normal->rank()) throw Refusal("its groups do not fit its input");
@@ -76,6 +76,7 @@ Values group_norm(const Node& node, Builder& build) {
 }
 
 Values activation(const Node& node, Builder& build) {
+  using enum Op;
   Value* x = float_input(node);
   const auto gated = [&](Value* gate) { return build.op(Mul, {x, gate}); };
   switch (node.op()) {
@@ -103,10 +104,11 @@ Values bernoulli(const Node& node, Builder& build) {
   Attributes seed;
   if (const Attribute* given = node.attribute("seed")) seed.push_back(*given);
   const auto dtype = static_cast<DType>(node.get_int("dtype", static_cast<int64_t>(p->dtype())));
-  return {build.cast(build.op(Less, {build.op(RandomUniformLike, {p}, seed), p}), dtype)};
+  return {build.cast(build.op(Op::Less, {build.op(Op::RandomUniformLike, {p}, seed), p}), dtype)};
 }
 
 Values log_sum_exp(const Node& node, Builder& build) {
+  using enum Op;
   const DType dtype = node.input(0)->dtype();
   if (!is_plain(dtype)) throw Refusal("the type of its input must be known");
   const std::optional<Ints> axes = axes_of(node);
@@ -138,14 +140,15 @@ Value* gemm_by_mat_mul(const Node& gemm, Builder& build) {
   if (gemm.get_int("transB") != 0) b = build.transpose(b, {1, 0});
   const auto scaled = [&](Value* x, float factor) {
     if (factor != 1 && !is_float(a->dtype())) throw Refusal("with 'alpha' or 'beta', its inputs must be floats");
-    return factor == 1 ? x : build.with(Mul, x, factor);
+    return factor == 1 ? x : build.with(Op::Mul, x, factor);
   };
-  Value* product = scaled(build.op(MatMul, {a, b}), gemm.get_float("alpha"));
+  Value* product = scaled(build.op(Op::MatMul, {a, b}), gemm.get_float("alpha"));
   const float beta = gemm.get_float("beta");
-  return gemm.input(2) && beta != 0 ? build.op(Add, {product, scaled(gemm.input(2), beta)}) : product;
+  return gemm.input(2) && beta != 0 ? build.op(Op::Add, {product, scaled(gemm.input(2), beta)}) : product;
 }
 
 Value* mean_variance_norm(const Node& node, Builder& build) {
+  using enum Op;
   Value* x = build.cast(float_input(node), working_type(node.input(0)));
   Ints axes = node.get_ints("axes");
   if (axes.empty()) axes = iota(need(x->rank(), "its rank"));

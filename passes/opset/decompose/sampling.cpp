@@ -10,8 +10,6 @@
 namespace onnxcut::decompose {
 namespace {
 
-using enum Op;
-
 /// What lies outside the image.
 enum class Outside : uint8_t {
   Zeros,
@@ -28,6 +26,7 @@ struct Tap {
 
 /// Linear interpolation for two taps, and Keys' cubic kernel for four.
 Values tap_weights(Builder& build, Value* fraction, int64_t taps) {
+  using enum Op;
   Value* rest = build.op(Sub, {build.scalar(fraction->dtype(), 1), fraction});
   if (taps == 2) return {rest, fraction};
   constexpr double a = -0.75;
@@ -40,6 +39,7 @@ Values tap_weights(Builder& build, Value* fraction, int64_t taps) {
 }
 
 Value* mirrored(Builder& build, Value* pixel, const Extent& size, Outside outside) {
+  using enum Op;
   const DType dtype = pixel->dtype();
   const bool repeats_edge = outside == Outside::MirrorAtEdge;
   const Extent length = repeats_edge ? size * 2 : size * 2 - 2;
@@ -71,7 +71,7 @@ class Sampler {
     table_ = reshape(build, build.transpose(planes, {0, 2, 1}), {batch * pixels, channels});
     if (provably_le((batch * pixels).dim(), std::numeric_limits<int32_t>::max())) index_type_ = DType::Int32;
     if (batch.dim() == 1) return;
-    Value* starts = build.op(Mul, {batch.positions(build, index_type_), pixels.scalar(build, index_type_)});
+    Value* starts = build.op(Op::Mul, {batch.positions(build, index_type_), pixels.scalar(build, index_type_)});
     first_rows_ = build.unsqueeze(starts, {1});
   }
 
@@ -91,21 +91,21 @@ class Sampler {
       place = build_.maximum(place, build_.scalar(place->dtype(), -3));
       place = build_.minimum(place, (size + 2).scalar(build_, place->dtype()));
     }
-    Value* whole = build_.op(taps_ == 1 ? Round : Floor, {place});
+    Value* whole = build_.op(taps_ == 1 ? Op::Round : Op::Floor, {place});
     Values weights(1);
     if (taps_ > 1) {
-      Value* fraction = build_.cast(build_.op(Sub, {place, whole}), table_->dtype());
+      Value* fraction = build_.cast(build_.op(Op::Sub, {place, whole}), table_->dtype());
       weights = tap_weights(build_, build_.unsqueeze(fraction, {2}), taps_);
     }
     std::vector<Tap> taps;
     for (int64_t tap = 0; tap < taps_; ++tap) {
       const int64_t shift = frame_ + tap - (taps_ == 4 ? 1 : 0);
-      Value* pixel = shift == 0 ? whole : build_.with(Add, whole, static_cast<double>(shift));
+      Value* pixel = shift == 0 ? whole : build_.with(Op::Add, whole, static_cast<double>(shift));
       if (mirrors) pixel = mirrored(build_, pixel, size, outside_);
       // Clamping the integer keeps the index of a NaN inside the table too.
       pixel = build_.maximum(build_.cast(pixel, index_type_), build_.scalar(index_type_, 0));
       pixel = build_.minimum(pixel, (size + (2 * frame_ - 1)).scalar(build_, index_type_));
-      if (strides_[axis].dim() != 1) pixel = build_.op(Mul, {pixel, strides_[axis].scalar(build_, index_type_)});
+      if (strides_[axis].dim() != 1) pixel = build_.op(Op::Mul, {pixel, strides_[axis].scalar(build_, index_type_)});
       taps.push_back({pixel, weights[tap]});
     }
     return taps;
@@ -115,9 +115,9 @@ class Sampler {
     if (axes.empty()) return build_.gather(table_, rows);
     Value* sum = nullptr;
     for (const Tap& tap : axes.front()) {
-      Value* term = blend(axes.subspan(1), rows ? build_.op(Add, {rows, tap.offset}) : tap.offset);
-      if (tap.weight) term = build_.op(Mul, {term, tap.weight});
-      sum = sum ? build_.op(Add, {sum, term}) : term;
+      Value* term = blend(axes.subspan(1), rows ? build_.op(Op::Add, {rows, tap.offset}) : tap.offset);
+      if (tap.weight) term = build_.op(Op::Mul, {term, tap.weight});
+      sum = sum ? build_.op(Op::Add, {sum, term}) : term;
     }
     return sum;
   }
@@ -151,6 +151,7 @@ int64_t spatial_rank(const Value* image, const Value* other) {
 }  // namespace
 
 Values grid_sample(const Node& node, Builder& build) {
+  using enum Op;
   Value *x = node.input(0), *grid = node.input(1);
   const int64_t axes = spatial_rank(x, grid);
   const std::string mode = node.get_string("mode");
@@ -182,6 +183,7 @@ Values grid_sample(const Node& node, Builder& build) {
 
 // Each group of channels that shares its offsets is sampled as an image of its own, at all places of the kernel.
 Values deform_conv(const Node& node, Builder& build) {
+  using enum Op;
   Value *x = node.input(0), *weights = node.input(1), *offsets = node.input(2);
   const int64_t axes = spatial_rank(x, offsets), groups = node.get_int("offset_group");
   if (!is_float(x->dtype())) throw Refusal("the type of its input must be known");

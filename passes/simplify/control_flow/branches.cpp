@@ -13,8 +13,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 bool has_well_formed_branches(const Node& branch) {
   return std::ranges::all_of(std::array{"then_branch", "else_branch"}, [&](const char* name) {
     const Graph* body = branch.get_graph(name);
@@ -76,7 +74,7 @@ Replacement branch_as_condition(Node& branch, Rewriter& build) {
     const std::optional<double> when_true = scalar_value(yes), when_false = scalar_value(no);
     if (!when_true || !when_false || when_true == when_false) continue;
     Values results(i + 1);
-    results[i] = build.reshape(when_true != 0 ? branch.input(0) : build.op(Not, {branch.input(0)}), *yes->sizes());
+    results[i] = build.reshape(when_true != 0 ? branch.input(0) : build.op(Op::Not, {branch.input(0)}), *yes->sizes());
     return results;
   }
   return no_match;
@@ -86,10 +84,10 @@ Replacement branch_as_condition(Node& branch, Rewriter& build) {
 
 Rules branch_rules() {
   return {
-      {"drop_failing_branch", "If(c) {a} else {what cannot run on these shapes} = a", {If}, drop_failing_branch},
-      {"drop_dead_branch_outputs", "y, unread = If(c) becomes y = If(c)", {If}, drop_dead_branch_outputs},
-      {"hoist_common_output", "If(c) {x} else {x} = x", {If}, hoist_common_output},
-      {"branch_as_condition", "If(c) {true} else {false} = c", {If}, branch_as_condition},
+      {"drop_failing_branch", "If(c) {a} else {what cannot run on these shapes} = a", {Op::If}, drop_failing_branch},
+      {"drop_dead_branch_outputs", "y, unread = If(c) becomes y = If(c)", {Op::If}, drop_dead_branch_outputs},
+      {"hoist_common_output", "If(c) {x} else {x} = x", {Op::If}, hoist_common_output},
+      {"branch_as_condition", "If(c) {true} else {false} = c", {Op::If}, branch_as_condition},
   };
 }
 

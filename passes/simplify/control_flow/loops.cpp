@@ -10,8 +10,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 Replacement hoist_fixed_state(Node& node, Rewriter& build) {
   const auto loop = iteration_of(node, build.opset());
   for (size_t i = 0; loop && i < loop->states; ++i) {
@@ -58,7 +56,7 @@ Replacement drop_dead_loop_outputs(Node& node, Rewriter& build) {
   const auto loop = std::ranges::all_of(node.outputs(), is_read) ? std::nullopt : iteration_of(node, build.opset());
   if (!loop) return no_match;
   // Before opset 11 a Loop must have a state.
-  if (node.op() == Loop && build.opset() < 11) return no_match;
+  if (node.op() == Op::Loop && build.opset() < 11) return no_match;
   const std::vector<bool> live = live_outputs(node, *loop);
   if (std::ranges::count(live, false) == 0) return no_match;
   Values kept_inputs = node.inputs();
@@ -92,8 +90,14 @@ Replacement drop_dead_loop_outputs(Node& node, Rewriter& build) {
 
 Rules loop_rules() {
   return {
-      {"hoist_fixed_state", "a state that no iteration changes = its initial value", {Loop, Scan}, hoist_fixed_state},
-      {"drop_dead_loop_outputs", "y, unread = Loop(...) becomes y = Loop(...)", {Loop, Scan}, drop_dead_loop_outputs},
+      {"hoist_fixed_state",
+       "a state that no iteration changes = its initial value",
+       {Op::Loop, Op::Scan},
+       hoist_fixed_state},
+      {"drop_dead_loop_outputs",
+       "y, unread = Loop(...) becomes y = Loop(...)",
+       {Op::Loop, Op::Scan},
+       drop_dead_loop_outputs},
       loop_unrolling(16, 256),
   };
 }

@@ -13,8 +13,6 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 struct UnrollLimits {
   int64_t iterations, nodes;
 };
@@ -51,7 +49,7 @@ std::optional<int64_t> iterations_of_scan(const Node& scan, const Iteration& loo
 void bind_iteration(const Node& node, const Iteration& loop, int64_t iteration, int64_t iterations, Cloner& cloner,
                     Rewriter& build) {
   const Values& parameters = loop.body.inputs();
-  if (node.op() == Loop) {
+  if (node.op() == Op::Loop) {
     const auto shape_of = [](const Value* x) { return x->sizes().value_or(Ints{}); };
     cloner.bind(parameters[0], build.constant(Tensor::from_ints(DType::Int64, shape_of(parameters[0]), {iteration})));
     cloner.bind(parameters[1], build.constant(Tensor::from_ints(DType::Bool, shape_of(parameters[1]), {1})));
@@ -87,7 +85,7 @@ bool can_unroll(const Node& node, const Iteration& loop, int64_t iterations, int
   if (iterations == 0) return true;
   const std::vector<Node*> nodes = loop.body.all_nodes();
   const auto is_sparse = [](const Value* value) { return !value->constant(); };
-  const auto is_loop = [](const Node* inner) { return inner->is({Loop, Scan}); };
+  const auto is_loop = [](const Node* inner) { return inner->is({Op::Loop, Op::Scan}); };
   if (std::ranges::any_of(loop.body.initializers(), is_sparse)) return false;
   // Copies of a seeded random node would all draw the same numbers.
   return iterations == 1 || (std::ssize(nodes) * iterations <= most.nodes && std::ranges::none_of(nodes, is_loop) &&
@@ -107,7 +105,8 @@ int64_t nested_constant_bytes(Graph& body) {
 Replacement unroll_loop(Node& node, Rewriter& build, UnrollLimits most) {
   const auto loop = iteration_of(node, build.opset());
   if (!loop) return no_match;
-  const auto iterations = node.op() == Loop ? iterations_of_loop(node, loop->body) : iterations_of_scan(node, *loop);
+  const auto iterations =
+      node.op() == Op::Loop ? iterations_of_loop(node, loop->body) : iterations_of_scan(node, *loop);
   if (!iterations || !can_unroll(node, *loop, *iterations, build.opset(), most)) return no_match;
   if (*iterations > 1 && !build.may_copy((*iterations - 1) * nested_constant_bytes(loop->body)))
     return build.decline("every iteration would get a copy of the weights in its branches");
@@ -149,7 +148,7 @@ Rule loop_unrolling(int64_t most_iterations, int64_t most_nodes) {
   return {"unroll_loop",
           cat("Loop(n, x) = body(...body(x)), up to ", most_iterations, " iterations and ", most_nodes,
               " nodes; Scan likewise"),
-          {Loop, Scan},
+          {Op::Loop, Op::Scan},
           [=](Node& node, Rewriter& build) { return unroll_loop(node, build, {most_iterations, most_nodes}); },
           Exactness::BitExact,
           Stage::Late};

@@ -10,10 +10,8 @@
 namespace onnxcut {
 namespace {
 
-using enum Op;
-
 // Limits the depth of the searches below, which may branch at each node.
-constexpr int deepest = 12;
+constexpr int max_search_depth = 12;
 
 const Value* uncast(const Value* value) { return look_through(value, Through::Reshapes | Through::Casts); }
 
@@ -22,15 +20,15 @@ int64_t most_elements_of(const Value* value) {
 }
 
 bool is_one_hot(const Node* node) {
-  const Tensor* off_on = node && node->op() == OneHot ? node->input(2)->constant() : nullptr;
+  const Tensor* off_on = node && node->op() == Op::OneHot ? node->input(2)->constant() : nullptr;
   return off_on && off_on->doubles() == std::vector<double>{0, 1};
 }
 
 // The operand of 1 - x or of Not(x).
 const Value* complemented(const Value* value) {
   const Node* node = uncast(value)->producer();
-  if (node && node->op() == Not) return node->input(0);
-  return node && node->op() == Sub && uniform_value(node->input(0)) == 1 ? node->input(1) : nullptr;
+  if (node && node->op() == Op::Not) return node->input(0);
+  return node && node->op() == Op::Sub && uniform_value(node->input(0)) == 1 ? node->input(1) : nullptr;
 }
 
 // Whether each element is 0 or 1.
@@ -45,7 +43,7 @@ bool is_mask(const Value* value) {
 
 // What a scatter writes, if that is one number.
 std::optional<double> scattered_number(const Node& node) {
-  const bool overwrites = node.is({ScatterElements, ScatterND}) && node.get_string("reduction") == "none";
+  const bool overwrites = node.is({Op::ScatterElements, Op::ScatterND}) && node.get_string("reduction") == "none";
   return overwrites ? uniform_value(node.input(2)) : std::nullopt;
 }
 
@@ -57,7 +55,7 @@ class Masking {
 
   /// In how many iterations the state can change at most, if `next` is masked from it.
   int64_t changes_in(const Value* next) {
-    if (!next->shape() || !state_->shape() || *next->shape() != *state_->shape() || !follows(next, deepest))
+    if (!next->shape() || !state_->shape() || *next->shape() != *state_->shape() || !follows(next, max_search_depth))
       return unbounded;
     return std::min(mask_elements_, elements_for_each_entry(state_));
   }
@@ -80,12 +78,12 @@ class Masking {
   bool follows(const Value* value, int depth) {
     const Node* node = value->producer();
     if (value == state_ || !node || depth == 0) return value == state_;
-    if (node->op() == Identity) return follows(node->input(0), depth - 1);
+    if (node->op() == Op::Identity) return follows(node->input(0), depth - 1);
     for (const size_t side : {0, 1}) {
-      if (node->is({And, Mul, Or}) && is_mask(node->input(1 - side)) &&
-          masks(node->input(side), node->input(1 - side), node->op() == Or ? 1 : 0, depth))
+      if (node->is({Op::And, Op::Mul, Op::Or}) && is_mask(node->input(1 - side)) &&
+          masks(node->input(side), node->input(1 - side), node->op() == Op::Or ? 1 : 0, depth))
         return true;
-      if (node->op() == Where &&
+      if (node->op() == Op::Where &&
           masks(node->input(1 + side), node->input(0), uniform_value(node->input(2 - side)), depth))
         return true;
     }
@@ -148,6 +146,7 @@ int64_t iterations_to_settle(const Iteration& loop) {
 using Outcomes = std::unordered_map<const Value*, bool>;
 
 void add_outcomes(const Value* condition, bool holds, Outcomes& outcomes) {
+  using enum Op;
   condition = unreshaped(condition);
   const Node* node = outcomes.emplace(condition, holds).second ? condition->producer() : nullptr;
   if (!node || node->inputs().empty() || node->input(0)->dtype() != DType::Bool) return;
@@ -160,14 +159,16 @@ const Value* list_with_best(const Value* value, size_t output) {
   value = output == 0 ? unreshaped(value) : uncast(value);
   const Node* node = value->producer();
   if (!node || most_elements_of(value) != 1) return nullptr;
-  const bool sorts = node->op() == TopK && value->index() == output && node->get_int("largest") != 0;
-  if (sorts || node->op() == (output == 0 ? ReduceMax : ArgMax)) return unreshaped(node->input(0));
-  const bool reads_best = output == 0 && node->op() == Gather && list_with_best(node->input(1), 1) == node->input(0);
+  const bool sorts = node->op() == Op::TopK && value->index() == output && node->get_int("largest") != 0;
+  if (sorts || node->op() == (output == 0 ? Op::ReduceMax : Op::ArgMax)) return unreshaped(node->input(0));
+  const bool reads_best =
+      output == 0 && node->op() == Op::Gather && list_with_best(node->input(1), 1) == node->input(0);
   return reads_best ? node->input(0) : nullptr;
 }
 
 // The list whose largest element is above 0, if the test has this outcome.
 const Value* list_above_zero(const Node* test, bool holds) {
+  using enum Op;
   if (!test || !test->is({Greater, GreaterOrEqual, Less, LessOrEqual})) return nullptr;
   const size_t larger = test->is({Greater, GreaterOrEqual}) == holds ? 0 : 1;
   const double least = range_of(test->input(1 - larger)).low;
@@ -200,12 +201,12 @@ struct Suppression {
       const auto places = known_ints(list);
       return places && std::ssize(*places) == most_elements_of(scores) && places == iota(std::ssize(*places));
     };
-    return node && node->op() == Equal && std::ranges::any_of(node->inputs(), numbers_places) &&
+    return node && node->op() == Op::Equal && std::ranges::any_of(node->inputs(), numbers_places) &&
            std::ranges::any_of(node->inputs(),
                                [this](const Value* index) { return list_with_best(index, 1) == scores; });
   }
 
-  Effect effect_of(const Value* value, int depth = deepest) const {
+  Effect effect_of(const Value* value, int depth = max_search_depth) const {
     if (value == scores) return Effect::Keeps;
     if (is_suppressed(uniform_value(value))) return Effect::SuppressesBest;
     const Node* node = value->producer();
@@ -225,10 +226,10 @@ struct Suppression {
       return effect_of(node->get_graph(holds ? "then_branch" : "else_branch")->outputs()[value->index()], depth - 1);
     };
     switch (node->op()) {
-      case Identity: return operand(0);
-      case If: return std::min(branch(true), branch(false));
-      case Mul: return std::max(factor(0), factor(1));
-      case Where:
+      case Op::Identity: return operand(0);
+      case Op::If: return std::min(branch(true), branch(false));
+      case Op::Mul: return std::max(factor(0), factor(1));
+      case Op::Where:
         return std::min(operand(1, marks_best(complemented(node->input(0)))), operand(2, marks_best(node->input(0))));
       default:
         return is_suppressed(scattered_number(*node)) ? operand(0, list_with_best(node->input(1), 1) == scores)

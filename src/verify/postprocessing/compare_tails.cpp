@@ -19,7 +19,7 @@ using ValuePair = std::pair<Value*, Value*>;
 constexpr double budget = 8e9;
 constexpr size_t least_runs = 4, most_runs = 16;
 /// Around rank 1000, scores are about 1e-3 apart; the perturbation should mostly keep their order.
-constexpr double perturbation = 1e-4;
+constexpr double head_perturbation = 1e-4;
 
 std::string input_name(size_t head) { return cat("onnxcut::head::", head); }
 
@@ -218,7 +218,7 @@ class TailComparer {
       report_progress("verifying", run_index, runs + 2);
       Feeds feeds = synthesize(profiles_, is_calibrated ? schedule.next() : HeadSettings{}, random);
       if (!is_calibrated) leave_classes_alone(feeds);
-      const Trial trial = pair.run(feeds, perturbation);
+      const Trial trial = pair.run(feeds, head_perturbation);
       if (!pair.reference_loads() || trial.result == Trial::Result::Unsupported)
         throw RequestError(trial.findings.fault);
       // Some exports fail when no proposal survives.

@@ -11,7 +11,7 @@
 namespace onnxcut::verify {
 namespace {
 
-using Field = std::vector<float>;
+using HeadValues = std::vector<float>;
 
 /// The layout of a head's channels in its flat data.
 struct Channels {
@@ -29,12 +29,12 @@ struct Channels {
 };
 
 /// How much each element of a head stands out: by its channel, by its nearness to `centre`, and by chance.
-Field prominence(const HeadProfile& head, const HeadSettings& settings, const std::array<double, 2>& centre,
-                 Random& random) {
-  Field field{static_cast<float>(random.normal() * (settings.clustered ? 1.5 : 0.7))};
+HeadValues prominence(const HeadProfile& head, const HeadSettings& settings, const std::array<double, 2>& centre,
+                      Random& random) {
+  HeadValues field{static_cast<float>(random.normal() * (settings.clustered ? 1.5 : 0.7))};
   for (size_t axis = 0; axis < head.shape.size(); ++axis) {
     const auto size = static_cast<size_t>(head.shape[axis]);
-    Field terms(size), wider(field.size() * size);
+    HeadValues terms(size), wider(field.size() * size);
     for (size_t i = 0; i < size && size > 1; ++i) {
       const double place = (static_cast<double>(i) + 0.5) / static_cast<double>(size);
       const double distance = std::abs(place - centre.at((head.shape.size() - axis) % 2));
@@ -56,12 +56,12 @@ Field prominence(const HeadProfile& head, const HeadSettings& settings, const st
 }
 
 /// Maps prominence to logits: 0 for the best element, and about -6 for the thousandth.
-std::pair<double, double> top_and_slope(const std::vector<Field>& fields) {
+std::pair<double, double> top_and_slope(const std::vector<HeadValues>& fields) {
   size_t total = 0;
-  for (const Field& field : fields) total += field.size();
+  for (const HeadValues& field : fields) total += field.size();
   const size_t rank = std::min<size_t>(1000, total / 2 + 1);
-  Field best;  // A heap with the least on top.
-  for (const Field& field : fields) {
+  HeadValues best;  // A heap with the least on top.
+  for (const HeadValues& field : fields) {
     float least = best.size() < rank ? -INFINITY : best[0];
     for (const float *value = field.data(), *end = value + field.size(); value != end; ++value) {
       if (*value <= least) continue;
@@ -80,13 +80,13 @@ std::pair<double, double> top_and_slope(const std::vector<Field>& fields) {
 }
 
 /// The head's values at places without an object.
-Field background(const HeadProfile& head, double level, double box_offset, Random& random) {
+HeadValues background(const HeadProfile& head, double level, double box_offset, Random& random) {
   constexpr std::array<double, 4> spreads{0.25, 0.5, 1, 2};
   const bool is_relative = head.feeds_softmax && !head.has_boxes;
   const double spread =
       is_relative ? 0.1 : std::max(head.deviation, 0.05) * (head.has_scores ? 0.5 : spreads.at(random.between(0, 3)));
   const double highest = std::ranges::max(head.means);
-  Field field(element_count(head.shape));
+  HeadValues field(element_count(head.shape));
   float* values = field.data();
   Channels(head).each_run(field.size(), [&](size_t channel, size_t first, size_t end) {
     // A softmax ignores what is added to all its inputs: widen the lead of the usual winner, the background class.
@@ -116,7 +116,7 @@ Tensor class_offsets(const HeadProfile& head, const HeadSettings& settings, doub
   return Tensor::from_doubles(head.dtype, {classes}, offsets);
 }
 
-Tensor to_tensor(const HeadProfile& head, const Field& field) {
+Tensor to_tensor(const HeadProfile& head, const HeadValues& field) {
   if (head.dtype == DType::Float32) return Tensor::of<float>(head.shape, field);
   return Tensor::from_doubles(head.dtype, head.shape, {field.begin(), field.end()});
 }
@@ -158,9 +158,9 @@ std::map<std::string, Tensor> synthesize(const std::vector<HeadProfile>& heads, 
   // In a two-stage model the first stage always gets high scores, so that there are proposals.
   const double level = std::ranges::any_of(heads, &HeadProfile::is_per_row) ? 5 : settings.level;
   const std::array<double, 2> centre{random.uniform(0.2, 0.8), random.uniform(0.2, 0.8)};
-  std::vector<Field> fields;
+  std::vector<HeadValues> fields;
   for (const HeadProfile& head : heads) {
-    fields.push_back(head.has_scores && !head.is_per_row ? prominence(head, settings, centre, random) : Field{});
+    fields.push_back(head.has_scores && !head.is_per_row ? prominence(head, settings, centre, random) : HeadValues{});
   }
   const auto [top, slope] = top_and_slope(fields);
 
@@ -173,7 +173,7 @@ std::map<std::string, Tensor> synthesize(const std::vector<HeadProfile>& heads, 
       feeds[heads[h].input] = class_offsets(heads[h], settings, gain, random);
       continue;
     }
-    Field field = background(heads[h], level, settings.box_offset, random);
+    HeadValues field = background(heads[h], level, settings.box_offset, random);
     float* values = field.data();
     const float* standing = fields[h].data();
     for (size_t i = 0, end = fields[h].size(); i < end; ++i) {

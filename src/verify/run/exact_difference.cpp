@@ -10,12 +10,11 @@
 namespace onnxcut::verify {
 namespace {
 
-using enum Op;
-
 bool may_be_real(const Value* value) { return is_float(value->dtype()) || !is_plain(value->dtype()); }
 
 /// Whether another spelling of the same arithmetic could give other bits.
 bool rounds(const Node& node) {
+  using enum Op;
   if (!is_standard(node.op()) || node.is({QuantizeLinear, DynamicQuantizeLinear, QLinearConv, QLinearMatMul}))
     return true;
   if (std::ranges::none_of(results_of(node), may_be_real)) return false;
