@@ -14,6 +14,7 @@ endif()
 option(ONNXCUT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXCUT_PYTHON "Build the Python extension" OFF)
 option(ONNXCUT_FUZZERS "Build the libFuzzer targets with the tests; needs Clang" OFF)
+option(ONNXCUT_UNITY "Compile each layer as one translation unit" ON)
 set(ONNXCUT_SOURCES "" CACHE PATH "A folder from scripts/fetch_sources.py: compile ONNX, protobuf, Abseil and RE2, and link them statically")
 
 include(cmake/libraries.cmake)
@@ -72,6 +73,7 @@ set_source_files_properties(src/job/version.cpp PROPERTIES
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(onnxcut ${cli_sources})
+onnxcut_unity_build(onnxcut)
 target_link_libraries(onnxcut PRIVATE onnxcut_inspect onnxcut_job onnxcut_steps CLI11::CLI11 mimalloc)
 target_compile_options(onnxcut PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 onnxcut_set_run_path(onnxcut workers ../${installed_worker_folder})

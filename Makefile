@@ -94,7 +94,7 @@ lint: build
 	$(ACTIVATE) clang++-22 -std=c++20 -O3 -DNDEBUG -fPIC -ffp-contract=off -fno-semantic-interposition -fpch-instantiate-templates -w -x c++-header \
 	  $(PRECOMPILED) -o $(PRECOMPILED).pch
 	$(ACTIVATE) run-clang-tidy -quiet -hide-progress -p $(BUILD) -extra-arg=-idirafter"$(CURDIR)/.env/include" \
-	  $$(git ls-files '*.cpp')
+	  /Unity/ $$(git ls-files '*.cpp')
 
 format: python
 	PYTHONPATH=$(SITE) $(PYTHON) scripts/python_stub.py python/onnxcut/_core.pyi

@@ -13,6 +13,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 # A domain of our own keeps nanobind's state apart from that of other extensions, onnx's among them.
 nanobind_add_module(_core STABLE_ABI NB_DOMAIN onnxcut NB_SUPPRESS_WARNINGS ${sources})
+onnxcut_unity_build(_core)
 target_link_libraries(_core PRIVATE onnxcut_inspect onnxcut_steps)
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 # The loader would merge any other symbol with its namesake from another ONNX, protobuf or libstdc++ in the process.
