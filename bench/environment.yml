@@ -11,6 +11,6 @@ dependencies:
       - onnxruntime==1.32.0
       - onnxscript==0.7.2
       - onnxsim==0.8.1
-      - onnxslim==0.1.99
+      - onnxslim==0.1.101
       - numpy==2.4.6
       - pillow==11.3.0

@@ -84,8 +84,12 @@ void MappedFile::release(std::string_view part) const {
   constexpr size_t block = 2 << 20;
   const auto offset = static_cast<size_t>(part.data() - bytes_.data());
   const size_t begin = offset / block * block;
-  const size_t end = std::min((offset + part.size() + block - 1) / block * block, bytes_.size());
-  os::release_pages({bytes_.data() + begin, end - begin});
+  const std::string_view blocks = bytes_.substr(begin, (offset + part.size() + block - 1) / block * block - begin);
+  // Small tensors share a block, which each would have to map again. So that block stays until reading moves on.
+  const bool stays = blocks.size() <= block && part.size() < blocks.size() / 8;
+  const size_t previous = resident_block_.exchange(stays ? begin : no_block);
+  if (previous != no_block && previous != begin) os::release_pages(bytes_.substr(previous, block));
+  if (!stays) os::release_pages(blocks);
 }
 
 }  // namespace onnxcut

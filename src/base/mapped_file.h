@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -24,15 +25,18 @@ class MappedFile {
   /// during the call; what `use` has seen is then worthless.
   void read(const std::function<void(std::string_view)>& use) const;
 
-  /// Gives back the resident memory around `part`, which stays readable.
+  /// Gives back the resident memory around `part`, which stays readable. For a small part, the next call may do so.
   void release(std::string_view part) const;
 
  private:
   class Watch;
+  static constexpr size_t no_block = std::string_view::npos;
 
   std::string path_;
   std::string_view bytes_;
   std::unique_ptr<Watch> watch_;
+  /// The offset of the block that `release` has left resident.
+  mutable std::atomic<size_t> resident_block_ = no_block;
 };
 
 }  // namespace onnxcut
