@@ -10,11 +10,14 @@ foreach(folder IN LISTS debian_folders)
   add_compile_options(-idirafter${CMAKE_CURRENT_BINARY_DIR}/debian)
 endforeach()
 
+# nanobind uses stderr without including this header, which neither libc++ nor Python's limited API includes for it.
+add_compile_options("SHELL:-include cstdio")
+
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 # A domain of our own keeps nanobind's state apart from that of other extensions, onnx's among them.
 nanobind_add_module(_core STABLE_ABI NB_DOMAIN onnxcut NB_SUPPRESS_WARNINGS ${sources})
 onnxcut_unity_build(_core)
-target_link_libraries(_core PRIVATE onnxcut_inspect onnxcut_steps)
+target_link_libraries(_core PRIVATE onnxcut_inspect onnxcut_steps ${hash_tables})
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 # The loader would merge any other symbol with its namesake from another ONNX, protobuf or libstdc++ in the process.
 if(APPLE)
